@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.25)
+project(varve VERSION 0.1.0 LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_FIND_USE_CMAKE_SYSTEM_PATH OFF)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+
+include(cmake/targets.cmake)
+enable_testing()
+
+# A folder may use only those before it.
+set(VARVE_FOLDERS base platform format text ops cpu gpu tiers model engine chat server app)
+foreach(folder IN LISTS VARVE_FOLDERS)
+  add_subdirectory(src/${folder})
+endforeach()
+add_subdirectory(tests)

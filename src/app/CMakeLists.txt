@@ -1,0 +1,1 @@
+varve_library(app USES server gpu)

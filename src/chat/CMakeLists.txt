@@ -1,0 +1,1 @@
+varve_library(chat USES engine text)

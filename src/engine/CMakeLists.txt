@@ -1,0 +1,1 @@
+varve_library(engine USES model text)

@@ -1,0 +1,1 @@
+varve_library(ops USES format)

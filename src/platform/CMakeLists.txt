@@ -1,0 +1,1 @@
+varve_library(platform USES base)
