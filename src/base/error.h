@@ -30,12 +30,12 @@ std::string format_message(fmt::string_view pattern, fmt::format_args arguments)
 /// fmt::format, without its heavy header.
 template <class... Args>
 std::string message(fmt::format_string<Args...> pattern, Args&&... arguments) {
-  return format_message(pattern, fmt::make_format_args(arguments...));
+  return format_message(pattern.get(), fmt::make_format_args(arguments...));
 }
 
 template <class... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> pattern, Args&&... arguments) {
-  throw Error(format_message(pattern, fmt::make_format_args(arguments...)));
+  throw Error(format_message(pattern.get(), fmt::make_format_args(arguments...)));
 }
 
 [[noreturn]] void broken_invariant(const char* expectation, std::source_location where);

@@ -14,12 +14,12 @@ void log_line(std::string_view line);
 
 template <class... Args>
 void log_info(fmt::format_string<Args...> pattern, Args&&... arguments) {
-  log_line(format_message(pattern, fmt::make_format_args(arguments...)));
+  log_line(format_message(pattern.get(), fmt::make_format_args(arguments...)));
 }
 
 template <class... Args>
 void log_warning(fmt::format_string<Args...> pattern, Args&&... arguments) {
-  log_line("warning: " + format_message(pattern, fmt::make_format_args(arguments...)));
+  log_line("warning: " + format_message(pattern.get(), fmt::make_format_args(arguments...)));
 }
 
 /// "1.5 GiB", "320 MiB", "12 B".

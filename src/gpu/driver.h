@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace varve::gpu {
+
+struct CardInfo {
+  std::string name;
+  std::string architecture;      // "sm_90", "gfx1100"
+  int compute_units;             // multiprocessors
+  std::size_t max_shared_bytes;  // for one block
+  std::size_t cache_bytes;       // last level
+  std::size_t total_bytes;
+  bool overlaps_launches;  // a kernel can start before the previous one ends
+};
+
+// Handles last until their driver does, unless destroyed sooner.
+enum class Stream : std::uintptr_t {};
+enum class Event : std::uintptr_t {};
+enum class Function : std::uintptr_t {};
+enum class Graph : std::uintptr_t {};
+
+struct Grid {
+  int x = 1;
+  int y = 1;
+  int z = 1;
+};
+
+struct LaunchShape {
+  Grid grid;
+  int threads;
+  std::size_t shared_bytes;
+  bool overlap;  // may start early; see await_previous() in primitives.h
+};
+
+/// One card, through its vendor's driver or the emulator. Failures throw Error.
+/// Calls that take a stream only enqueue, except for copies from or to memory that is not pinned.
+class Driver {
+ public:
+  virtual ~Driver() = default;
+
+  virtual const CardInfo& info() const = 0;
+  virtual std::size_t free_bytes() const = 0;
+
+  /// Both last until released, or as long as the driver.
+  virtual std::uint8_t* allocate(std::size_t bytes) = 0;
+  /// Pinned, zeroed, coherent host memory that kernels reach at the same address.
+  virtual std::uint8_t* allocate_mapped(std::size_t bytes) = 0;
+  virtual void release(std::uint8_t* memory) = 0;
+  virtual bool pin(std::span<const std::uint8_t> memory) = 0;
+  virtual void unpin(std::span<const std::uint8_t> memory) = 0;
+
+  virtual Stream create_stream() = 0;
+  virtual bool idle(Stream stream) = 0;
+  virtual void synchronize(Stream stream) = 0;
+
+  /// Between any two of host and card.
+  virtual void copy(void* to, const void* from, std::size_t bytes, Stream stream) = 0;
+  virtual void zero(void* to, std::size_t bytes, Stream stream) = 0;
+
+  /// An event that was never recorded counts as reached. A wait is for the latest record made before the call.
+  virtual Event create_event() = 0;
+  virtual void record(Event event, Stream stream) = 0;
+  virtual void wait(Stream stream, Event event) = 0;
+  virtual bool reached(Event event) = 0;
+  virtual void synchronize(Event event) = 0;
+
+  /// Every kernel is loaded when the driver opens: loading one later could block behind a kernel that spins.
+  virtual Function function(std::string_view kernel) = 0;
+  /// `parameter`, the kernel's only one, is copied before this returns.
+  virtual void launch(Function function, const LaunchShape& shape, std::span<const std::byte> parameter,
+                      Stream stream) = 0;
+
+  /// Launches between these two are recorded instead of run.
+  virtual void begin_capture(Stream stream) = 0;
+  virtual Graph end_capture(Stream stream) = 0;
+  virtual void launch(Graph graph, Stream stream) = 0;
+  virtual void destroy(Graph graph) = 0;
+};
+
+}  // namespace varve::gpu

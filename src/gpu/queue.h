@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <unordered_map>
+
+#include "gpu/driver.h"
+#include "gpu/kernel.h"
+#include "ops/arena.h"
+
+namespace varve::gpu {
+
+/// What an op needs to put its kernels on the card: an ordered stream of launches, and scratch memory.
+class Queue {
+ public:
+  explicit Queue(Driver& driver) : driver_(driver), stream_(driver.create_stream()) {}
+
+  Driver& driver() const { return driver_; }
+  const CardInfo& card() const { return driver_.info(); }
+  Stream stream() const { return stream_; }
+
+  /// An op opens an Arena::Scope and takes what it needs. Contents do not outlast the op, and start as anything.
+  Arena& scratch() { return scratch_; }
+  void use_scratch(std::span<std::uint8_t> memory) {
+    scratch_ = Arena(memory);
+    measuring_ = false;
+  }
+  /// Until the next use_scratch, launches do nothing and scratch is only counted.
+  void measure_scratch() {
+    scratch_ = Arena();
+    measuring_ = true;
+  }
+  bool measuring() const { return measuring_; }
+
+  /// Later launches store the time of their end at `address`; null turns that off.
+  void stamp_at(std::uint64_t* address) { finished_at_ = address; }
+
+  template <class Args>
+  void launch(const Kernel<Args>& kernel, Grid grid, std::size_t shared_bytes, const Args& args) {
+    if (measuring_ || grid.x == 0 || grid.y == 0 || grid.z == 0) return;
+    const KernelParameter<Args> parameter{args, finished_at_};
+    driver_.launch(function(kernel.name), {grid, kernel.threads, shared_bytes, card().overlaps_launches},
+                   std::as_bytes(std::span(&parameter, 1)), stream_);
+  }
+
+ private:
+  Function function(const char* name) {
+    const auto known = functions_.find(name);
+    return known != functions_.end() ? known->second : functions_[name] = driver_.function(name);
+  }
+
+  Driver& driver_;
+  Stream stream_;
+  Arena scratch_;
+  bool measuring_ = false;
+  std::uint64_t* finished_at_ = nullptr;
+  std::unordered_map<const char*, Function> functions_;
+};
+
+}  // namespace varve::gpu

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "ops/device.h"
+
+namespace varve {
+
+/// A row's use of an expert that is not on the card.
+struct Miss {
+  std::int32_t expert;
+  const float* input;  // [width]
+  float* out;          // [width]: F_expert(input), not weighted
+};
+
+/// The host's side of an accelerator's experts. It is called from inside `run`, on that thread, and may not call back.
+class ExpertHost {
+ public:
+  virtual ~ExpertHost() = default;
+
+  /// The card waits for this, so every microsecond counts. `misses` is sorted by expert.
+  virtual void compute(const ExpertBank& bank, std::span<const Miss> misses) = 0;
+  /// Reports a layer's routes, [rows, used], once a pass.
+  virtual void observe(int bank, std::span<const Route> routes, int used) = 0;
+};
+
+/// Background copies are numbered from 1 and land in order.
+using CopyTicket = std::uint64_t;
+
+/// A device with memory of its own, which may hold only some of the experts. In a narrow pass the host computes the
+/// others; in a wide one the device streams them from their banks through its scratch memory.
+/// Everything here is called between passes.
+class Accelerator : public Device {
+ public:
+  virtual std::size_t free_bytes() const = 0;
+  /// Memory that lasts as long as the device. Throws if there is not enough.
+  virtual std::span<std::uint8_t> reserve(std::size_t bytes) = 0;
+
+  /// Lets the card read host memory at the link's full speed. False if the system refuses; copies still work then.
+  /// A copy must not straddle two pinned ranges. Unlike the rest, these two may be called from any thread.
+  virtual bool pin(std::span<const std::uint8_t> memory) = 0;
+  virtual void unpin(std::span<const std::uint8_t> memory) = 0;
+
+  /// Called once, before any pass with experts; no expert has a slot yet. `banks[i].index` is i.
+  virtual void attach(std::span<const ExpertBank> banks, ExpertHost& host) = 0;
+  /// From the next pass on, the expert is read at `record` on the card; null makes it a miss.
+  virtual void set_slot(int bank, int expert, const std::uint8_t* record) = 0;
+
+  /// Copies from host to card beside later passes, without delaying them.
+  virtual CopyTicket copy_in_background(std::uint8_t* to, const std::uint8_t* from, std::size_t bytes) = 0;
+  /// The last copy known to have landed.
+  virtual CopyTicket landed() = 0;
+  virtual void await(CopyTicket ticket) = 0;
+};
+
+}  // namespace varve
