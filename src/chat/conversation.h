@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+// A conversation in no API's dialect. JSON is carried as text, which keeps the order of its keys.
+
+namespace varve {
+
+/// OpenAI's "developer" is kSystem.
+enum class Role { kSystem, kUser, kAssistant, kTool };
+
+struct ToolCall {
+  std::string id;
+  std::string name;
+  std::string arguments;  ///< A JSON object. Empty means none.
+};
+
+struct Message {
+  Role role = Role::kUser;
+  std::vector<std::string> parts;    ///< Joined with nothing between them.
+  std::string reasoning;             ///< kAssistant. A `<think>` block that opens the text is understood too.
+  std::vector<ToolCall> tool_calls;  ///< kAssistant.
+  std::string tool_call_id;          ///< kTool: the call that this answers.
+};
+
+struct Tool {
+  std::string name;
+  std::string definition;  ///< The JSON `{"type": "function", "function": {"name", "description", "parameters"}}`.
+};
+
+/// What is left unset is up to the template.
+struct TemplateOptions {
+  bool add_generation_prompt = true;
+  std::optional<bool> enable_thinking;
+  std::optional<std::string> reasoning_effort;  ///< none, off, minimal, low, medium, high, xhigh or max.
+  std::string arguments;  ///< `chat_template_kwargs`: a JSON object of more variables, which override those above.
+};
+
+struct Conversation {
+  std::vector<Message> messages;
+  std::vector<Tool> tools;
+  TemplateOptions options;
+};
+
+}  // namespace varve
