@@ -1,0 +1,93 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/ids.h"
+#include "ops/delta_net.h"
+
+namespace varve {
+
+class ModelFile;
+
+/// How a layer lets tokens see one another.
+enum class Mixer { kDeltaNet, kAttention };
+
+struct RotaryConfig {
+  int dims = 0;  // of a head that are rotated
+  double base = 0;
+  std::array<int, 3> sections{};  // pairs that follow time, row and column
+};
+
+struct AttentionConfig {
+  int heads = 0;
+  int kv_heads = 0;
+  int index_heads = 0;   // 0 without an indexer: every position is read
+  int block_budget = 0;  // the blocks that the indexer picks
+};
+
+struct DeltaConfig {
+  int key_heads = 0;
+  int value_heads = 0;
+  DeltaGate gate = DeltaGate::kSilu;
+
+  int channels() const { return (2 * key_heads + value_heads) * kDeltaHeadSize; }
+  int value_width() const { return value_heads * kDeltaHeadSize; }
+};
+
+struct ExpertsConfig {
+  int count = 0;  // 0 in a dense model
+  int used = 0;
+  int width = 0;
+  int shared_width = 0;
+};
+
+/// The hashed n-gram embedding. A token reads one table row for each head.
+struct NgramConfig {
+  struct Head {
+    std::uint64_t offset;  // its first row
+    std::uint64_t size;
+  };
+
+  int layer = 0;  // it is mixed in before this layer
+  int row_width = 0;
+  int heads_per_length = 0;
+  std::vector<std::uint64_t> multipliers;  // for the token itself, and then each one before it
+  std::vector<Head> heads;                 // of the 2-grams, then of the 3-grams
+  TokenId reset_token = 0;                 // hides what precedes it from the tokens that follow it
+  TokenId image_token = 0;                 // stands for a row that brings its own embedding
+
+  int longest() const { return static_cast<int>(multipliers.size()); }
+  int width() const { return row_width * static_cast<int>(heads.size()); }
+};
+
+/// The sizes of a `qwen4exp`, `qwen35` or `qwen35moe` model, without its draft layer.
+struct ModelConfig {
+  std::string architecture;
+  int vocabulary = 0;
+  int context_length = 0;  // as trained
+  int width = 0;           // of one residual stream
+  int streams = 1;
+  int hyper_rank = 0;  // 0 without hyper-connections: one stream, read through a plain norm
+  float epsilon = 0;
+  std::vector<Mixer> mixers;  // one for each layer
+  int draft_layers = 0;       // that follow the trunk in its file
+
+  RotaryConfig rotary;
+  AttentionConfig attention;
+  DeltaConfig delta;
+  ExpertsConfig experts;
+  int feed_forward_width = 0;  // of a dense model
+  std::optional<NgramConfig> ngram;
+
+  int layers() const { return static_cast<int>(mixers.size()); }
+  int residual_width() const { return streams * width; }
+};
+
+/// Fails, naming the key, if a size is missing or is one that the ops cannot take, or if the file is not a trunk.
+ModelConfig read_config(const ModelFile& file);
+
+}  // namespace varve

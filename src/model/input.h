@@ -1,0 +1,50 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <span>
+
+#include "base/ids.h"
+
+namespace varve {
+
+class Probe;
+class Sequence;
+
+/// A token's rotary position: time, row and column. They are equal for text.
+using Position = std::array<int, 3>;
+
+/// Consecutive rows of a run that bring their own embeddings, such as an image's.
+struct OwnEmbeddings {
+  int first_row;
+  std::span<const float> values;  // [rows, width]
+};
+
+enum class LogitRows { kNone, kLast, kAll };
+
+/// Tokens to append to one sequence: a segment of a batch.
+struct TokenRun {
+  Sequence* sequence;
+  std::span<const TokenId> tokens;  // at least one, all in the vocabulary
+  LogitRows logits = LogitRows::kLast;
+  /// One for each token; or none, and they count on from one past the highest so far.
+  std::span<const Position> positions = {};
+  std::span<const OwnEmbeddings> embeddings = {};
+};
+
+/// Receives the logits that follow `tokens[row]` of the run `batch[run]`, in order. It may change them, and may not
+/// keep them or call the model.
+using LogitsSink = std::function<void(int run, int row, std::span<float> logits)>;
+
+/// Receives the residual after a layer: [rows of the batch, streams, width].
+using TapSink = std::function<void(int layer, std::span<const float> residual)>;
+
+struct ForwardOptions {
+  /// Allows `Model::rewind` until the next pass. Only for batches of at most kNarrowRows rows.
+  bool tentative = false;
+  std::span<const int> tapped_layers = {};  // ascending
+  TapSink on_tap = {};
+  Probe* probe = nullptr;
+};
+
+}  // namespace varve

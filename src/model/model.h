@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "base/log.h"
+#include "model/input.h"
+#include "model/sequence.h"
+#include "model/sizes.h"
+#include "ops/device.h"
+
+namespace varve {
+
+class Residence;
+class NgramRows;
+namespace cpu {
+class Pool;
+}
+
+/// Where a run of consecutive layers lives and runs.
+struct StagePlace {
+  LayerRange layers;
+  Device* device;
+  Residence* residence;
+};
+
+/// A loaded model. One thread uses it at a time.
+class Model {
+ public:
+  /// Checks the file's tensors and then loads them. `places` cover the layers in order. The file, the pool and what
+  /// the places point to outlive the model.
+  Model(const ModelFile& file, std::span<const StagePlace> places, cpu::Pool& pool, const Progress& progress = {});
+  ~Model();
+
+  const ModelConfig& config() const;
+
+  /// An empty sequence.
+  Sequence start();
+  /// Copies nothing on a device: the checkpoint shares the sequence's pages and its present state.
+  Checkpoint save(const Sequence& sequence) const;
+  /// Any number of sequences may go on from one checkpoint.
+  Sequence resume(const Checkpoint& checkpoint);
+
+  /// Appends each run to its sequence, in one pass; a sequence occurs once in `batch`. Any number of rows will do,
+  /// memory allowing. If memory is short it throws Error and no sequence has changed.
+  void forward(std::span<const TokenRun> batch, const LogitsSink& on_logits, const ForwardOptions& options = {});
+
+  /// Keeps only the first `keep` tokens of the sequence's run in the last pass, which was tentative.
+  void rewind(Sequence& sequence, int keep);
+
+ private:
+  class Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace varve

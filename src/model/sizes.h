@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "model/config.h"
+#include "ops/attention.h"
+#include "ops/experts.h"
+
+namespace varve {
+
+/// Layers [first, end).
+struct LayerRange {
+  int first;
+  int end;
+
+  bool contains(int layer) const { return first <= layer && layer < end; }
+};
+
+struct LayerSizes {
+  /// On its device for good: everything but routed experts. The last layer's includes the head.
+  std::size_t dense_bytes;
+  FeedForward expert;          // the shape of a routed expert; all zeros in a dense model
+  std::size_t state_bytes;     // its part of one recurrent state; a running sequence holds two states
+  std::size_t kv_page_values;  // its part of a page of kPageTokens tokens, in elements of the KvType
+};
+
+/// What a model will occupy, known from its file's headers.
+struct ModelSizes {
+  ModelConfig config;
+  std::vector<LayerSizes> layers;
+
+  LayerRange all_layers() const { return {0, config.layers()}; }
+  std::size_t dense_bytes(LayerRange range) const;
+  std::size_t expert_bytes(LayerRange range) const;
+  std::size_t state_bytes(LayerRange range) const;
+  std::size_t kv_page_bytes(LayerRange range, KvType type) const;
+  /// The workspace for the activations of a pass of `rows`. The device's own scratch memory comes on top.
+  std::size_t activation_bytes(int rows) const;
+};
+
+/// Reads no weights, but checks all that loading would: fails on an unknown or missing tensor or a wrong shape.
+ModelSizes measure_model(const ModelFile& file);
+
+}  // namespace varve
