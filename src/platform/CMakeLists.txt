@@ -1,1 +1,1 @@
-varve_library(platform USES base)
+varve_library(platform USES base PRIVATE ${CMAKE_DL_LIBS})

@@ -1,0 +1,108 @@
+#include "platform/file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+#include "base/error.h"
+
+namespace varve {
+namespace {
+
+constexpr std::intptr_t kClosed = -1;
+
+void advise(std::intptr_t handle, std::uint64_t offset, std::uint64_t bytes, int advice) {
+  posix_fadvise(static_cast<int>(handle), static_cast<off_t>(offset), static_cast<off_t>(bytes), advice);
+}
+
+}  // namespace
+
+std::string system_reason() { return std::generic_category().message(errno); }
+
+// O_NONBLOCK, so that a named pipe is refused rather than waited for.
+File::File(std::filesystem::path path)
+    : path_(std::move(path)), handle_(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+  if (handle_ == kClosed) fail("cannot open {}: {}", path_.string(), system_reason());
+  struct stat status{};
+  if (fstat(static_cast<int>(handle_), &status) != 0 || !S_ISREG(status.st_mode)) {
+    close(static_cast<int>(handle_));
+    fail("cannot read {}: it is {}", path_.string(), S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
+  }
+  size_ = static_cast<std::uint64_t>(status.st_size);
+}
+
+File::~File() {
+  if (handle_ != kClosed) close(static_cast<int>(handle_));
+}
+
+File::File(File&& other) noexcept
+    : path_(std::move(other.path_)), handle_(std::exchange(other.handle_, kClosed)), size_(other.size_) {}
+
+File& File::operator=(File&& other) noexcept {
+  std::swap(path_, other.path_);
+  std::swap(handle_, other.handle_);
+  std::swap(size_, other.size_);
+  return *this;
+}
+
+void File::read(std::uint64_t offset, std::span<std::uint8_t> to) const {
+  while (!to.empty()) {
+    const ssize_t count = pread(static_cast<int>(handle_), to.data(), to.size(), static_cast<off_t>(offset));
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) fail("cannot read {} at byte {}: {}", path_.string(), offset, system_reason());
+    if (count == 0) fail("{} is cut short: it ends before byte {}", path_.string(), offset + to.size());
+    offset += static_cast<std::uint64_t>(count);
+    to = to.subspan(static_cast<std::size_t>(count));
+  }
+}
+
+bool File::read_if_cached(std::uint64_t offset, std::span<std::uint8_t> to) const {
+  const iovec piece{to.data(), to.size()};
+  return preadv2(static_cast<int>(handle_), &piece, 1, static_cast<off_t>(offset), RWF_NOWAIT) ==
+         static_cast<ssize_t>(to.size());
+}
+
+void File::expect(Access access) const {
+  advise(handle_, 0, 0, access == Access::kRandom ? POSIX_FADV_RANDOM : POSIX_FADV_SEQUENTIAL);
+}
+
+void File::prefetch(std::uint64_t offset, std::uint64_t bytes) const {
+  if (bytes > 0) advise(handle_, offset, bytes, POSIX_FADV_WILLNEED);
+}
+
+void File::evict(std::uint64_t offset, std::uint64_t bytes) const {
+  if (bytes > 0) advise(handle_, offset, bytes, POSIX_FADV_DONTNEED);
+}
+
+MappedFile::MappedFile(const File& file) {
+  if (file.size() == 0) return;
+  const void* address = mmap(nullptr, file.size(), PROT_READ, MAP_PRIVATE, static_cast<int>(file.handle_), 0);
+  if (address == MAP_FAILED) fail("cannot map {}: {}", file.path().string(), system_reason());
+  bytes_ = {static_cast<const std::uint8_t*>(address), file.size()};
+}
+
+MappedFile::~MappedFile() {
+  if (!bytes_.empty()) munmap(const_cast<std::uint8_t*>(bytes_.data()), bytes_.size());
+}
+
+MappedFile::MappedFile(MappedFile&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
+
+MappedFile& MappedFile::operator=(MappedFile&& other) noexcept {
+  std::swap(bytes_, other.bytes_);
+  return *this;
+}
+
+std::string read_file(const std::filesystem::path& path) {
+  const File file(path);
+  std::string text(file.size(), '\0');
+  file.read(0, {reinterpret_cast<std::uint8_t*>(text.data()), text.size()});
+  return text;
+}
+
+}  // namespace varve

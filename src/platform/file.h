@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+
+namespace varve {
+
+/// How a file is going to be read, so that the system reads ahead only where that helps.
+enum class Access { kSequential, kRandom };
+
+/// A regular file, open for reading. Every method is safe from many threads at once. Errors name the path and the
+/// system's reason.
+class File {
+ public:
+  explicit File(std::filesystem::path path);
+  ~File();
+  File(File&& other) noexcept;
+  File& operator=(File&& other) noexcept;
+
+  const std::filesystem::path& path() const { return path_; }
+  /// As it was when the file was opened.
+  std::uint64_t size() const { return size_; }
+
+  /// Fills all of `to`, or throws.
+  void read(std::uint64_t offset, std::span<std::uint8_t> to) const;
+  /// Like `read`, but returns false rather than wait for the disk, and leaves `to` undefined then.
+  bool read_if_cached(std::uint64_t offset, std::span<std::uint8_t> to) const;
+
+  void expect(Access access) const;
+  /// Starts reading a range into the system's cache and returns at once.
+  void prefetch(std::uint64_t offset, std::uint64_t bytes) const;
+  /// Tells the system that a range is not worth keeping in its cache.
+  void evict(std::uint64_t offset, std::uint64_t bytes) const;
+
+ private:
+  friend class MappedFile;
+
+  std::filesystem::path path_;
+  std::intptr_t handle_;
+  std::uint64_t size_ = 0;
+};
+
+/// A whole file as read-only memory, which may outlive the `File`.
+class MappedFile {
+ public:
+  explicit MappedFile(const File& file);
+  ~MappedFile();
+  MappedFile(MappedFile&& other) noexcept;
+  MappedFile& operator=(MappedFile&& other) noexcept;
+
+  std::span<const std::uint8_t> bytes() const { return bytes_; }
+
+ private:
+  std::span<const std::uint8_t> bytes_;
+};
+
+/// The contents of a small file.
+std::string read_file(const std::filesystem::path& path);
+
+/// The system's words for the last failed call on this thread.
+std::string system_reason();
+
+}  // namespace varve

@@ -1,0 +1,49 @@
+#include "platform/memory.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "platform/system_files.h"
+
+namespace varve {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct GroupFiles {
+  const char* limit;
+  const char* usage;
+  const char* active_cache;
+  const char* inactive_cache;
+};
+
+constexpr GroupFiles kGroupVersions[] = {
+    {"memory.limit_in_bytes", "memory.usage_in_bytes", "total_active_file ", "total_inactive_file "},
+    {"memory.max", "memory.current", "active_file ", "inactive_file "},
+};
+
+}  // namespace
+
+HostMemory host_memory(const fs::path& root) {
+  const fs::path summary = root / "proc/meminfo";
+  const auto total_kib = system_number(summary, "MemTotal");
+  const auto available_kib = system_number(summary, "MemAvailable");
+  if (!total_kib || !available_kib) fail("cannot learn from {} how much memory there is", summary.string());
+  HostMemory memory{*total_kib << 10, *available_kib << 10};
+
+  for (const fs::path& group : control_groups(root, "memory")) {
+    for (const GroupFiles& files : kGroupVersions) {
+      const auto limit = system_number(group / files.limit);
+      if (!limit) continue;
+      const std::uint64_t usage = system_number(group / files.usage).value_or(0);
+      const std::uint64_t cached = system_number(group / "memory.stat", files.active_cache).value_or(0) +
+                                   system_number(group / "memory.stat", files.inactive_cache).value_or(0);
+      const std::uint64_t held = std::min(usage - std::min(usage, cached), *limit);
+      memory.total_bytes = std::min(memory.total_bytes, *limit);
+      memory.available_bytes = std::min(memory.available_bytes, *limit - held);
+    }
+  }
+  return memory;
+}
+
+}  // namespace varve

@@ -1,0 +1,12 @@
+#include "platform/terminal.h"
+
+#include <unistd.h>
+
+namespace varve {
+
+bool is_terminal(StandardStream stream) {
+  constexpr int kDescriptors[] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
+  return isatty(kDescriptors[static_cast<int>(stream)]) == 1;
+}
+
+}  // namespace varve

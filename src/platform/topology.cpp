@@ -1,0 +1,101 @@
+#include "platform/topology.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <climits>
+#include <set>
+#include <sstream>
+
+#include "platform/system_files.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
+namespace varve {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::vector<int> allowed_cpus() {
+  cpu_set_t mask;
+  if (sched_getaffinity(0, sizeof mask, &mask) != 0) return {0};
+  std::vector<int> cpus;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &mask)) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
+/// Whether a list such as "0-3,8" includes `cpu`.
+bool lists(const std::string& list, int cpu) {
+  std::istringstream text(list);
+  for (int first = 0; text >> first; text.ignore()) {
+    int last = first;
+    if (text.peek() == '-') text.ignore() >> last;
+    if (first <= cpu && cpu <= last) return true;
+  }
+  return false;
+}
+
+/// Rounded down, because spinning workers that overrun a quota are all stopped together.
+std::size_t cpu_quota(const fs::path& root) {
+  std::uint64_t cpus = INT_MAX;
+  for (const fs::path& group : control_groups(root, "cpu")) {
+    std::uint64_t quota = system_number(group / "cpu.cfs_quota_us").value_or(0);
+    std::uint64_t period = system_number(group / "cpu.cfs_period_us").value_or(0);
+    if (const auto line = system_text(group / "cpu.max")) std::istringstream(*line) >> quota >> period;
+    if (quota > 0 && period > 0) cpus = std::min(cpus, quota / period);
+  }
+  return std::max<std::size_t>(cpus, 1);
+}
+
+}  // namespace
+
+std::vector<Core> usable_cores() {
+  static const std::vector<Core> cores = usable_cores(allowed_cpus(), "/");
+  return cores;
+}
+
+std::vector<Core> usable_cores(std::span<const int> allowed, const fs::path& root) {
+  const std::string efficiency_cpus = system_text(root / "sys/devices/cpu_atom/cpus").value_or("");
+  std::vector<Core> cores;
+  std::set<std::uint64_t> taken;
+  for (const int cpu : allowed) {
+    const fs::path topology = root / "sys/devices/system/cpu" / ("cpu" + std::to_string(cpu)) / "topology";
+    const std::uint64_t first_sibling = system_number(topology / "thread_siblings_list").value_or(cpu);
+    if (taken.insert(first_sibling).second) cores.push_back({cpu, !lists(efficiency_cpus, cpu)});
+  }
+  std::ranges::stable_partition(cores, &Core::performance);
+  cores.resize(std::min(cores.size(), cpu_quota(root)));
+  return cores;
+}
+
+bool pin_this_thread(int cpu) {
+  usable_cores();  // remembered before any thread's mask is narrowed
+  cpu_set_t mask;
+  CPU_ZERO(&mask);
+  CPU_SET(cpu, &mask);
+  return sched_setaffinity(0, sizeof mask, &mask) == 0;
+}
+
+std::string cpu_name() { return system_text("/proc/cpuinfo", "model name").value_or("unknown processor"); }
+
+InstructionSets instruction_sets() {
+  InstructionSets sets;
+#if defined(__x86_64__)
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  const bool f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
+  sets.avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && f16c;
+  sets.avx_vnni = sets.avx2 && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && (eax & bit_AVXVNNI);
+  sets.avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+  sets.avx512_vnni = sets.avx512 && __builtin_cpu_supports("avx512vnni");
+  sets.avx512_vbmi = sets.avx512 && __builtin_cpu_supports("avx512vbmi");
+  sets.avx512_bf16 = sets.avx512 && __builtin_cpu_supports("avx512bf16");
+#endif
+  return sets;
+}
+
+}  // namespace varve
