@@ -1,0 +1,30 @@
+#pragma once
+
+// The command line is parsed in one place, into one typed value for the command that was named.
+//
+// To add a command: declare `struct NameOptions` and `int run_name(const NameOptions&)` in app/name_command.h (with a
+// `ModelOptions` member if it takes a model), add the struct to `Command` below, and give it a `describe` function, an
+// `offer` line and a `run` line in command_line.cpp.
+
+#include <span>
+#include <string>
+#include <variant>
+
+#include "app/serve_command.h"
+
+namespace varve {
+
+/// The answer to --help or --version.
+struct PrintText {
+  std::string text;
+};
+
+using Command = std::variant<PrintText, ServeOptions>;
+
+/// `arguments` are those after the program's name. Without a command's name they belong to `serve`. Throws Error.
+Command parse_command_line(std::span<const std::string> arguments);
+
+/// Returns the exit status.
+int run_command(const Command& command);
+
+}  // namespace varve

@@ -1,0 +1,16 @@
+#include <exception>
+#include <string>
+#include <vector>
+
+#include "app/command_line.h"
+#include "base/log.h"
+
+int main(int argc, char** argv) {
+  try {
+    const std::vector<std::string> arguments(argv + 1, argv + argc);
+    return varve::run_command(varve::parse_command_line(arguments));
+  } catch (const std::exception& error) {
+    varve::log_info("error: {}", error.what());
+    return 1;
+  }
+}
