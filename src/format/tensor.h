@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -11,17 +12,29 @@
 
 namespace varve {
 
+class File;
+
 /// Sizes with the contiguous one first, as GGUF lists them: {columns, rows, experts}.
 using Shape = std::vector<std::int64_t>;
 
 /// "[2560, 640, 512]".
 std::string shape_text(const Shape& shape);
 
+/// Nothing if a size is not positive, or the product is beyond any real tensor's.
+std::optional<std::uint64_t> element_count(const Shape& shape);
+
+/// A place in an open file.
+struct FilePlace {
+  const File* file;
+  std::uint64_t offset;
+};
+
 /// Where a tensor's bytes come from. Safe from any thread.
 class TensorSource {
  public:
   virtual ~TensorSource() = default;
   virtual const std::filesystem::path& path() const = 0;
+  virtual std::optional<FilePlace> place() const = 0;
   virtual void read(std::uint64_t offset, std::span<std::uint8_t> out) const = 0;
   virtual std::span<const std::uint8_t> bytes() const = 0;
 };
@@ -43,6 +56,9 @@ class Tensor {
   std::uint64_t size_bytes() const { return row_size() * rows(); }
   /// The file that holds it.
   const std::filesystem::path& path() const { return source_->path(); }
+  /// Where it starts, for prefetching and the like. Nothing if it is not one unaltered range of a file, which only
+  /// happens in a Hugging Face folder.
+  std::optional<FilePlace> place() const { return source_->place(); }
 
   /// Fills `out` from byte `offset` of the tensor, without touching a mapping, so the bytes do not count towards the
   /// process's memory. Safe from any thread.

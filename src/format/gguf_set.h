@@ -1,0 +1,19 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "format/model_file.h"
+
+namespace varve {
+
+/// The files of the set that a name such as `x-00002-of-00003.gguf` belongs to, in order; any other name stands alone.
+/// Only the name is looked at, since in a download cache a link's target is named by a hash.
+std::vector<std::filesystem::path> shard_paths(const std::filesystem::path& any_shard);
+
+/// The first shard of each model in a folder, in order of name. Vision encoders and drafters are not models.
+std::vector<std::filesystem::path> gguf_models_in(const std::filesystem::path& folder);
+
+ModelFile open_gguf_set(const std::filesystem::path& any_shard);
+
+}  // namespace varve
