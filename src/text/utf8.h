@@ -25,6 +25,8 @@ class Utf8Stream {
 std::size_t first_character_size(std::string_view text);
 std::size_t last_character_size(std::string_view text);
 
+/// U+FFFD if the text does not start with a character.
+char32_t first_character(std::string_view text);
 void append_character(std::string& text, char32_t character);
 
 /// These remove what Python's str.strip() does, which includes U+00A0 and U+3000.
@@ -34,5 +36,9 @@ inline std::string_view trim(std::string_view text) { return trim_end(trim_start
 
 /// Normalisation form C of valid UTF-8.
 std::string to_nfc(std::string_view text);
+
+/// Character for character. Stray bytes are kept.
+std::string to_upper(std::string_view text);
+std::string to_lower(std::string_view text);
 
 }  // namespace varve
