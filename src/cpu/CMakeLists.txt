@@ -1,1 +1,1 @@
-varve_library(cpu USES ops)
+varve_library(cpu USES ops SUBFOLDERS reference)

@@ -1,0 +1,115 @@
+#include "cpu/reference/attention_steps.h"
+
+#include <cstring>
+
+#include "cpu/reference/maths.h"
+
+namespace varve::cpu::reference {
+namespace {
+
+void store(KvType type, ConstValues values, std::uint8_t* entry) {
+  if (type == KvType::kF32) {
+    std::memcpy(entry, values.data(), values.size_bytes());
+  } else {
+    std::ranges::transform(values, reinterpret_cast<Half*>(entry), [](float value) { return to_half(value); });
+  }
+}
+
+ConstValues rotary_of(const Batch& batch, int row) { return row_of(batch.rotary, row, batch.rotary_dims); }
+
+template <class Head>
+Head norm_and_rope(ConstValues values, const float* norm, float epsilon, ConstValues rotary) {
+  Head head;
+  rms_norm(values, norm, epsilon, head);
+  rope(head, rotary);
+  return head;
+}
+
+}  // namespace
+
+Token::Token(const Batch& batch, const KvLayout& kv, int row) : kv_(kv) {
+  const Segment& segment = batch.segments[batch.segment_of_row[row]];
+  pages_ = segment.pages;
+  position_ = segment.start + row - segment.first_row;
+}
+
+void store_block_keys(const SelectBlocks& op) {
+  for (const Segment& segment : segments_of(op.batch)) {
+    // Tokens as the state keeps them: a raw key, then a rotary row.
+    const int width = kIndexHeadSize + op.batch.rotary_dims;
+    std::vector<float> records;
+    for (int row = segment.first_row; row < segment.first_row + segment.rows; ++row) {
+      std::ranges::copy(row_of(op.raw_keys, row, kIndexHeadSize), std::back_inserter(records));
+      std::ranges::copy(rotary_of(op.batch, row), std::back_inserter(records));
+    }
+    const History tokens(state_before(segment, op.state_offset), kBlockTokens - 1, records.data(), width);
+    tokens.save(segment.rows, state_after(segment, op.state_offset));
+
+    const Token sequence(op.batch, op.kv, segment.first_row);
+    for (int block = segment.start / kBlockTokens; block < (segment.start + segment.rows) / kBlockTokens; ++block) {
+      const int first = block * kBlockTokens - segment.start;
+      IndexHead mean{};
+      for (int i = 0; i < kBlockTokens; ++i) add_scaled(mean, 1.0F / kBlockTokens, tokens[first + i]);
+      store(op.kv.type, norm_and_rope<IndexHead>(mean, op.key_norm, op.epsilon, tokens[first].subspan(kIndexHeadSize)),
+            sequence.block_key(block));
+    }
+  }
+}
+
+IndexHead index_query(const SelectBlocks& op, int row, int head) {
+  return norm_and_rope<IndexHead>(row_of(op.queries, row * op.heads + head, kIndexHeadSize), op.query_norm, op.epsilon,
+                                  rotary_of(op.batch, row));
+}
+
+void select_every_block(const SelectBlocks& op, int row, int count) {
+  const std::span<int> blocks = row_of(op.blocks, row, op.budget);
+  for (int i = 0; i < op.budget; ++i) blocks[i] = i < count ? i : -1;
+}
+
+void select_best_blocks(const SelectBlocks& op, int row, std::span<const float> scores) {
+  const std::span<int> blocks = row_of(op.blocks, row, op.budget);
+  highest_scoring(scores, blocks);
+  std::ranges::sort(blocks);
+}
+
+void store_key_and_value(const Attend& op, int row) {
+  const Token token(op.batch, op.kv, row);
+  for (int head = 0; head < op.kv.kv_heads; ++head) {
+    const int index = row * op.kv.kv_heads + head;
+    const auto key = norm_and_rope<AttentionHead>(row_of(op.keys, index, kAttentionHeadSize), op.key_norm, op.epsilon,
+                                                  rotary_of(op.batch, row));
+    store(op.kv.type, key, token.key(head, token.position()));
+    store(op.kv.type, row_of(op.values, index, kAttentionHeadSize), token.value(head, token.position()));
+  }
+}
+
+AttentionHead attention_query(const Attend& op, int row, int head) {
+  auto query = norm_and_rope<AttentionHead>(row_of(op.queries_gates, 2 * (row * op.heads + head), kAttentionHeadSize),
+                                            op.query_norm, op.epsilon, rotary_of(op.batch, row));
+  scale(query, 1 / std::sqrt(float{kAttentionHeadSize}));
+  return query;
+}
+
+std::vector<int> attended_positions(const Attend& op, int row) {
+  const Token token(op.batch, op.kv, row);
+  std::vector<int> positions;
+  int tail = 0;
+  if (op.blocks != nullptr) {
+    for (const int block : row_of(op.blocks, row, op.budget)) {
+      if (block < 0) break;
+      for (int i = 0; i < kBlockTokens; ++i) positions.push_back(block * kBlockTokens + i);
+    }
+    tail = token.whole_blocks() * kBlockTokens;
+  }
+  for (int position = tail; position <= token.position(); ++position) positions.push_back(position);
+  return positions;
+}
+
+void store_gated(const Attend& op, int row, int head, std::span<const float> mixed) {
+  const int index = row * op.heads + head;
+  const ConstValues gate = row_of(op.queries_gates, 2 * index + 1, kAttentionHeadSize);
+  const Values out = row_of(op.out, index, kAttentionHeadSize);
+  for (int i = 0; i < kAttentionHeadSize; ++i) out[i] = mixed[i] * sigmoid(gate[i]);
+}
+
+}  // namespace varve::cpu::reference

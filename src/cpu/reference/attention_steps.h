@@ -1,0 +1,60 @@
+#pragma once
+
+// The steps of the indexer and of attention that cost little, whatever the context. The fast kernels use them too.
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "ops/attention.h"
+
+namespace varve::cpu::reference {
+
+using IndexHead = std::array<float, kIndexHeadSize>;
+using AttentionHead = std::array<float, kAttentionHeadSize>;
+
+/// A row of a batch as a token of its sequence, and where the sequence keeps one layer's keys and values.
+class Token {
+ public:
+  Token(const Batch& batch, const KvLayout& kv, int row);
+
+  int position() const { return position_; }
+  int whole_blocks() const { return (position_ + 1) / kBlockTokens; }
+
+  std::uint8_t* key(int kv_head, int position) const { return entry(kv_.keys(kv_head), position); }
+  std::uint8_t* value(int kv_head, int position) const { return entry(kv_.values(kv_head), position); }
+  std::uint8_t* block_key(int block) const {
+    return pages_[block / kPageBlocks] + kv_.block_keys() +
+           kv_.element_bytes() * kIndexHeadSize * (block % kPageBlocks);
+  }
+
+ private:
+  std::uint8_t* entry(std::size_t offset, int position) const {
+    return pages_[position / kPageTokens] + offset +
+           kv_.element_bytes() * kAttentionHeadSize * (position % kPageTokens);
+  }
+
+  KvLayout kv_;
+  std::uint8_t* const* pages_;
+  int position_;
+};
+
+/// Stores the key of every block that the batch completes, and each segment's new state.
+void store_block_keys(const SelectBlocks& op);
+/// Normalised and rotated.
+IndexHead index_query(const SelectBlocks& op, int row, int head);
+/// Selects all of a row's `count` blocks, which fit the budget.
+void select_every_block(const SelectBlocks& op, int row, int count);
+/// `scores` has one for each of the row's whole blocks, which exceed the budget.
+void select_best_blocks(const SelectBlocks& op, int row, std::span<const float> scores);
+
+void store_key_and_value(const Attend& op, int row);
+/// Normalised, rotated and divided by 16.
+AttentionHead attention_query(const Attend& op, int row, int head);
+/// Ascending.
+std::vector<int> attended_positions(const Attend& op, int row);
+/// Stores mixed * sigmoid(gate) as the head's output.
+void store_gated(const Attend& op, int row, int head, std::span<const float> mixed);
+
+}  // namespace varve::cpu::reference

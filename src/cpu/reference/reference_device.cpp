@@ -1,0 +1,19 @@
+#include "cpu/reference/reference_device.h"
+
+#include <cstring>
+
+namespace varve::cpu {
+
+void ReferenceDevice::copy(void* to, const void* from, std::size_t bytes) {
+  if (bytes > 0) std::memcpy(to, from, bytes);
+}
+
+void ReferenceDevice::zero(void* to, std::size_t bytes) {
+  if (bytes > 0) std::memset(to, 0, bytes);
+}
+
+void ReferenceDevice::for_each(int count, const std::function<void(int)>& body) {
+  for (int i = 0; i < count; ++i) body(i);
+}
+
+}  // namespace varve::cpu

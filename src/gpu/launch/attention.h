@@ -1,0 +1,12 @@
+#pragma once
+
+#include "gpu/queue.h"
+#include "ops/attention.h"
+
+namespace varve::gpu {
+
+// Both need f16 keys and values. Of the batch, their launches and scratch depend only on `rows` and `context_bound`.
+void select_blocks(Queue& queue, const SelectBlocks& op);
+void attend(Queue& queue, const Attend& op);
+
+}  // namespace varve::gpu
