@@ -1,0 +1,57 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+
+#include "base/log.h"
+#include "format/model_file.h"
+#include "model/model.h"
+#include "tiers/plan.h"
+#include "tiers/residence.h"
+
+namespace varve {
+
+using LoadOptions = PlanOptions;
+
+/// Makes a device in place of the one that the planner would choose. An Accelerator is planned for as the only card,
+/// and anything else as the CPU. The pool outlives the device.
+using DeviceMaker = std::function<std::unique_ptr<Device>(cpu::WorkerPool& pool)>;
+
+/// A model ready to run, and all that it stands on. It is used and destroyed on the thread that loaded it.
+class LoadedModel {
+ public:
+  /// Measures the machine, logs the plan and loads the weights. A model that cannot run here is refused before any
+  /// weight is read. Throws Error, or what `progress` throws.
+  LoadedModel(ModelFile file, const LoadOptions& options, const Progress& progress = {},
+              const DeviceMaker& make_device = {});
+  ~LoadedModel();
+
+  const ModelFile& file() const { return file_; }
+  const Plan& plan() const { return plan_; }
+  cpu::WorkerPool& pool() { return *pool_; }
+  Device& device() { return *device_; }
+  Residence& residence() { return *residence_; }
+  Model& model() { return *model_; }
+
+ private:
+  // Each uses those before it.
+  ModelFile file_;
+  Plan plan_;
+  std::unique_ptr<cpu::WorkerPool> pool_;
+  std::unique_ptr<Device> device_;
+  std::unique_ptr<Residence> residence_;
+  std::unique_ptr<Model> model_;
+};
+
+/// The same, from anything that ModelFile::open takes.
+std::unique_ptr<LoadedModel> load_model(const std::filesystem::path& path, const LoadOptions& options,
+                                        const Progress& progress = {}, const DeviceMaker& make_device = {});
+
+/// This computer, with the cards that `device` allows.
+Machine measure_machine(const DeviceChoice& device);
+
+/// What loading would decide on `machine`. Reads no weights.
+Plan plan_model(const ModelFile& file, const Machine& machine, const LoadOptions& options);
+
+}  // namespace varve

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/log.h"
+#include "ops/device.h"
+#include "tiers/block_heap.h"
+#include "tiers/expert_arena.h"
+
+namespace varve {
+
+/// Counted since loading. Lookups and hits are those of narrow passes.
+struct ExpertStatistics {
+  std::uint64_t lookups = 0;
+  std::uint64_t hits = 0;
+  std::uint64_t promotions = 0;  // copies into the cache, after the first filling
+  double compute_seconds = 0;    // that the host spent on misses
+  std::size_t cached = 0;        // experts on the card now
+};
+
+/// Where one stage of a model lives: a device, and one span of its memory.
+///
+///   | dense weights | workspace ->        experts, if it is a card        <- KV pages and recurrent states |
+///
+/// A model calls `allocate` and `load_experts`, then `open` once, and only then the rest. One thread uses it at a time.
+/// Every address is aligned to kDeviceAlignment, and memory starts as anything. Running short throws Error and changes
+/// nothing.
+class Residence {
+ public:
+  virtual ~Residence() = default;
+  Residence(const Residence&) = delete;
+  Residence& operator=(const Residence&) = delete;
+
+  Device& device() const { return device_; }
+
+  /// Device memory for life.
+  std::uint8_t* allocate(std::size_t bytes);
+  /// Reads a layer's routed experts into host memory. Banks are numbered in the order of these calls.
+  /// `progress` counts the bytes of this bank.
+  ExpertBank load_experts(const ExpertSource& source, const Progress& progress = {});
+  /// Ends loading, and fills the expert cache if there is one.
+  void open();
+
+  /// Device memory for a KV page or a recurrent state, given back when its last holder lets go, which must be on the
+  /// model's thread and before the residence ends. Not during a pass.
+  std::shared_ptr<std::uint8_t> take(std::size_t bytes);
+  /// What is left for `take` and the workspace together, though perhaps not in one piece.
+  std::size_t spare_bytes() const;
+
+  /// Returns the workspace for a pass of `rows`: activations and the device's scratch memory. It always starts at the
+  /// same address. After a narrow pass its contents last until they are overwritten; after a wide one, until end_pass.
+  std::span<std::uint8_t> begin_pass(int rows, std::size_t workspace_bytes);
+  /// After Device::run has returned and the results are read. A pass that fails need not call it.
+  void end_pass();
+
+  virtual ExpertStatistics statistics() const { return {}; }
+
+ protected:
+  Residence(Device& device, std::span<std::uint8_t> memory, cpu::WorkerPool& pool);
+
+  // What a card does besides. The ranges are parts of `spare`.
+  virtual void on_loaded(const ExpertBank& /*bank*/) {}
+  virtual void on_open(std::span<const ExpertBank> /*banks*/, std::span<std::uint8_t> /*spare*/) {}
+  virtual void on_borrow(ByteRange /*range*/) {}
+  virtual void on_return(ByteRange /*range*/) {}
+  virtual void on_begin(int /*rows*/) {}
+  virtual void on_end() {}
+
+ private:
+  void resize_workspace(std::size_t bytes);
+  [[noreturn]] void run_short(const char* purpose, std::size_t bytes) const;
+
+  Device& device_;
+  std::span<std::uint8_t> spare_;  // what `allocate` has left
+  ExpertArena experts_;
+  std::optional<BlockHeap> blocks_;  // once open
+  std::size_t workspace_bytes_ = 0;
+  std::size_t narrow_workspace_bytes_ = 0;  // the most that a narrow pass has asked for
+};
+
+}  // namespace varve
