@@ -1,0 +1,25 @@
+#pragma once
+
+// A struct in varve::quant for each name in VARVE_QUANTISED_FORMATS. format.h says what they offer.
+
+#include "format/quant/iq1_m.h"
+#include "format/quant/iq1_s.h"
+#include "format/quant/iq2_s.h"
+#include "format/quant/iq2_xs.h"
+#include "format/quant/iq2_xxs.h"
+#include "format/quant/iq3_s.h"
+#include "format/quant/iq3_xxs.h"
+#include "format/quant/iq4_nl.h"
+#include "format/quant/iq4_xs.h"
+#include "format/quant/mxfp4.h"
+#include "format/quant/q2_0.h"
+#include "format/quant/q2_k.h"
+#include "format/quant/q3_k.h"
+#include "format/quant/q4_0.h"
+#include "format/quant/q4_1.h"
+#include "format/quant/q4_k.h"
+#include "format/quant/q5_0.h"
+#include "format/quant/q5_1.h"
+#include "format/quant/q5_k.h"
+#include "format/quant/q6_k.h"
+#include "format/quant/q8_0.h"
