@@ -1,1 +1,2 @@
-varve_library(format USES platform)
+find_package(nlohmann_json REQUIRED)
+varve_library(format USES platform PRIVATE nlohmann_json::nlohmann_json SUBFOLDERS hugging_face)

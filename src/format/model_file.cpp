@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "format/gguf_set.h"
+#include "format/hugging_face/folder.h"
 
 namespace varve {
 namespace {
@@ -19,6 +20,8 @@ ModelFile open_folder(const fs::path& folder) {
     for (const fs::path& model : models) names += "\n  " + model.string();
     fail("{} holds {} models. Name one of them:{}", folder.string(), models.size(), names);
   }
+  std::error_code error;
+  if (fs::exists(folder / "config.json", error)) return hugging_face::open_folder(folder);
   fail("{} holds neither a GGUF model nor a config.json. Name the model's file, or the folder that it is directly in.",
        folder.string());
 }

@@ -13,7 +13,8 @@ namespace varve {
 /// A model on disk, in whichever form it was published, presented as one GGUF file. Opening reads only headers.
 ///
 /// A Hugging Face folder appears as its conversion to GGUF would: the same keys, tensor names and values, without the
-/// vision encoder and the draft layer. Its end tokens are all listed in `tokenizer.ggml.eos_token_ids`.
+/// vision encoder and the draft layer. Its end tokens are all listed in `tokenizer.ggml.eos_token_ids`. As in every
+/// `llama` GGUF, a head's query and key rows are then interleaved, so that rows 2i and 2i + 1 rotate together.
 class ModelFile {
  public:
   /// `path` is any shard of a GGUF, a folder with one GGUF model in it, or a Hugging Face safetensors folder. Fails if

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "format/tensor.h"
+
+// Tensors that are rearrangements of others. Nothing is read until they are.
+
+namespace varve::hugging_face {
+
+/// Consecutive rows of a tensor.
+struct RowRun {
+  const Tensor* tensor;
+  std::int64_t first;
+  std::int64_t count;
+};
+
+/// The same bytes under another name, in a shape with as many elements.
+Tensor renamed(const Tensor& tensor, std::string name, Shape shape);
+
+/// The runs one after another. All have the same type, and together they fill `shape`.
+Tensor joined(const std::vector<RowRun>& runs, std::string name, Shape shape);
+
+/// Each row cut into `order.size()` equal parts: part i is the original's part `order[i]`.
+Tensor with_columns_reordered(const Tensor& tensor, std::vector<std::int64_t> order);
+
+/// `function` of each value, as F32.
+Tensor mapped_to_floats(const Tensor& tensor, float (*function)(float));
+
+}  // namespace varve::hugging_face
