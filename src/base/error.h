@@ -25,6 +25,12 @@ class RequestError : public Error {
   std::string field_;
 };
 
+/// A device has no room for something just now. Nothing has changed, so the caller may free some and try again.
+class OutOfMemory : public Error {
+ public:
+  using Error::Error;
+};
+
 std::string format_message(fmt::string_view pattern, fmt::format_args arguments);
 
 /// fmt::format, without its heavy header.
