@@ -5,19 +5,10 @@
 
 #include "base/error.h"
 #include "engine/event_stream.h"
+#include "engine/executor.h"
 #include "engine/request.h"
 
 namespace varve {
-
-class Executor;
-
-/// What a loaded model can take.
-struct Limits {
-  int vocabulary;
-  int context;       // tokens of one sequence, prompt and reply together
-  int parallel;      // sequences that run at once
-  int chunk_tokens;  // rows of the largest pass
-};
 
 /// The prompt leaves no room for a reply. Clients recognise this message, and shorten the conversation.
 class ContextOverflow : public RequestError {
@@ -26,7 +17,7 @@ class ContextOverflow : public RequestError {
 };
 
 /// Runs a model on a thread of its own. Requests arrive as values and leave as event streams; it knows only tokens.
-/// `start_engine` (engine/model_executor.h) makes one from a model file.
+/// For a model file, `load` calls `load_executor` (engine/model_executor.h).
 class Engine {
  public:
   using Loader = std::function<std::unique_ptr<Executor>()>;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <vector>
 
 #include "base/ids.h"
@@ -15,6 +16,7 @@ struct TokenBias {
 /// How a token is chosen from logits, in this order: bias, penalties, temperature, top-k, top-p, min-p, the draw.
 /// The defaults leave the model's distribution as it is.
 struct Sampling {
+  TokenId first_padding = std::numeric_limits<TokenId>::max();  // ids from this one up are never chosen
   std::vector<TokenBias> logit_bias;
 
   // Penalties count the tokens of the reply so far, not those of the prompt.

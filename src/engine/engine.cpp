@@ -1,0 +1,116 @@
+#include "engine/engine.h"
+
+#include <algorithm>
+#include <condition_variable>
+#include <future>
+#include <mutex>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "engine/scheduler.h"
+
+namespace varve {
+namespace {
+
+constexpr const char* kStopped = "the server is shutting down";
+
+void check(const Request& request, const Limits& limits) {
+  require(request.max_tokens > 0, "a request asks for at least one token");
+  if (request.prompt.empty()) throw RequestError("prompt", "prompt is empty; it needs at least one token");
+  if (std::ssize(request.prompt) >= limits.context) throw ContextOverflow(request.prompt.size(), limits.context);
+
+  const auto check_token = [&](const char* field, TokenId token) {
+    if (token >= 0 && token < limits.vocabulary) return;
+    throw RequestError(field,
+                       message("{} holds token {}, but ids run from 0 to {}", field, token, limits.vocabulary - 1));
+  };
+  for (const TokenId token : request.prompt) check_token("prompt", token);
+  for (const TokenBias& bias : request.sampling.logit_bias) check_token("logit_bias", bias.token);
+}
+
+}  // namespace
+
+// A prompt that exactly fills the context leaves no room either, and the inequality must still be true.
+ContextOverflow::ContextOverflow(std::size_t prompt_tokens, int context)
+    : RequestError(
+          "prompt",
+          message("prompt is too long: {} tokens > {} maximum. This model's maximum context length is {} tokens.",
+                  prompt_tokens, std::cmp_equal(prompt_tokens, context) ? context - 1 : context, context)) {}
+
+class Engine::Worker {
+ public:
+  explicit Worker(const Loader& load) {
+    std::promise<Limits> loaded;
+    std::future<Limits> outcome = loaded.get_future();
+    thread_ = std::jthread([this, &load, promise = std::move(loaded)]() mutable { run(load, promise); });
+    limits_ = outcome.get();
+  }
+
+  const Limits& limits() const { return limits_; }
+
+  void add(Job job) {
+    const std::scoped_lock lock(mutex_);
+    if (stopping_) return job.fail(kStopped);
+    arrivals_.push_back(std::move(job));
+    wake_.notify_one();
+  }
+
+  void stop() {
+    {
+      const std::scoped_lock lock(mutex_);
+      if (std::exchange(stopping_, true)) return;
+    }
+    wake_.notify_one();
+    thread_.join();
+  }
+
+ private:
+  void run(const Loader& load, std::promise<Limits>& loaded) {
+    std::unique_ptr<Executor> executor;
+    try {
+      executor = load();
+    } catch (...) {
+      return loaded.set_exception(std::current_exception());
+    }
+    loaded.set_value(executor->limits());
+
+    Scheduler scheduler(*executor);
+    while (collect(scheduler)) scheduler.step();
+    scheduler.fail_all(kStopped);
+  }
+
+  /// Hands new jobs to the scheduler, sleeping while there is nothing to do. False when it is time to stop.
+  bool collect(Scheduler& scheduler) {
+    std::unique_lock lock(mutex_);
+    wake_.wait(lock, [&] { return stopping_ || !arrivals_.empty() || !scheduler.idle(); });
+    for (Job& job : arrivals_) scheduler.add(std::move(job));
+    arrivals_.clear();
+    return !stopping_;
+  }
+
+  Limits limits_{};
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::vector<Job> arrivals_;
+  bool stopping_ = false;
+  std::jthread thread_;
+};
+
+Engine::Engine(const Loader& load) : worker_(std::make_unique<Worker>(load)) {}
+
+Engine::~Engine() { stop(); }
+
+const Limits& Engine::limits() const { return worker_->limits(); }
+
+EventStream Engine::submit(Request request) {
+  check(request, limits());
+  request.max_tokens = std::min(request.max_tokens, limits().context - static_cast<int>(request.prompt.size()));
+  auto events = std::make_shared<EventQueue>();
+  worker_->add(Job(std::move(request), events));
+  return EventStream(std::move(events));
+}
+
+void Engine::stop() { worker_->stop(); }
+
+}  // namespace varve

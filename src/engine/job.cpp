@@ -1,0 +1,82 @@
+#include "engine/job.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+#include "base/portable.h"
+
+namespace varve {
+
+Job::Job(Request request, std::shared_ptr<EventQueue> events)
+    : tokens_(std::move(request.prompt)),
+      prompt_length_(length()),
+      max_tokens_(request.max_tokens),
+      wanted_checkpoint_(std::min(request.checkpoint.value_or(0), prompt_length_)),
+      end_tokens_(std::move(request.end_tokens)),
+      top_logprobs_(request.top_logprobs),
+      sampler_(std::move(request.sampling)),
+      events_(std::move(events)) {
+  // A run points into the tokens, and its sample is appended while the pass is still under way.
+  tokens_.reserve(tokens_.size() + max_tokens_);
+}
+
+void Job::start(std::unique_ptr<Executor::Reader> reader, Reuse reuse) {
+  reader_ = std::move(reader);
+  read_ = reuse.from.length;
+  checkpoint_ = std::move(read_ == wanted_checkpoint_ ? reuse.from : reuse.checkpoint);
+  events_->push(Started{.cached_tokens = read_, .time = Clock::now()});
+}
+
+Executor::Run Job::next_run(int most_rows) const {
+  const int ahead = (read_ < wanted_checkpoint_ ? wanted_checkpoint_ : length()) - read_;
+  const int rows = ceil_div(ahead, ceil_div(ahead, most_rows));
+  return {reader_.get(), std::span(tokens_).subspan(read_, rows), read_ + rows == length()};
+}
+
+void Job::sample(std::span<const float> logits) {
+  Sampled sampled{};
+  try {
+    sampled.token = sampler_.sample(logits, length());
+    if (top_logprobs_) {
+      Logprobs found = logprobs(logits, sampled.token, *top_logprobs_);
+      sampled.logprob = found.chosen;
+      sampled.likeliest = std::move(found.likeliest);
+    }
+  } catch (const Error& error) {
+    fail(error.what());
+    return;
+  }
+  sampled.time = Clock::now();
+  tokens_.push_back(sampled.token);
+  events_->push(std::move(sampled));
+
+  if (std::ranges::count(end_tokens_, tokens_.back()) > 0) {
+    end(Finished{Finished::Reason::kEndToken});
+  } else if (length() - prompt_length_ == max_tokens_) {
+    end(Finished{Finished::Reason::kLength});
+  }
+}
+
+void Job::advance(int rows, Executor& executor) {
+  read_ += rows;
+  if (read_ == wanted_checkpoint_) checkpoint_ = {read_, executor.save(*reader_)};
+}
+
+void Job::fail(const std::string& message) {
+  end(Failed{message});
+  failed_ = true;
+}
+
+void Job::end(Event last) {
+  if (!std::exchange(ended_, true)) events_->push(std::move(last));
+}
+
+IdleSequence Job::retire(Executor& executor) && {
+  if (failed_) return {};
+  tokens_.resize(read_);
+  tokens_.shrink_to_fit();
+  return {std::move(tokens_), std::move(checkpoint_), {read_, executor.save(*reader_)}};
+}
+
+}  // namespace varve

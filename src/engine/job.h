@@ -1,0 +1,60 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "engine/event_stream.h"
+#include "engine/executor.h"
+#include "engine/idle_sequences.h"
+#include "engine/sampler.h"
+
+namespace varve {
+
+/// A request on its way through the engine.
+class Job {
+ public:
+  /// `request` has been checked against the model's limits.
+  Job(Request request, std::shared_ptr<EventQueue> events);
+
+  std::span<const TokenId> prompt() const { return std::span(tokens_).first(prompt_length_); }
+  void start(std::unique_ptr<Executor::Reader> reader, Reuse reuse);
+
+  /// Whether the whole prompt has been read.
+  bool decoding() const { return read_ >= prompt_length_; }
+  int unread_tokens() const { return length() - read_; }
+  /// What to read next, in at most `most_rows`. A prompt is cut at its checkpoint, and otherwise into equal pieces.
+  Executor::Run next_run(int most_rows) const;
+  /// Takes the logits of the run that is under way.
+  void sample(std::span<const float> logits);
+  /// Called after the pass that read a run of `rows`.
+  void advance(int rows, Executor& executor);
+
+  void fail(const std::string& message);
+  bool over() const { return ended_ || events_->abandoned(); }
+
+  /// What is worth keeping once it is over: all that it read, or nothing if it failed.
+  IdleSequence retire(Executor& executor) &&;
+
+ private:
+  int length() const { return static_cast<int>(tokens_.size()); }
+  void end(Event last);
+
+  Tokens tokens_;  // the prompt and the reply so far
+  int prompt_length_;
+  int read_ = 0;
+  int max_tokens_;
+  int wanted_checkpoint_;  // 0 for none
+  Tokens end_tokens_;
+  std::optional<int> top_logprobs_;
+  Sampler sampler_;
+  std::shared_ptr<EventQueue> events_;
+  bool ended_ = false;
+  bool failed_ = false;
+
+  std::unique_ptr<Executor::Reader> reader_;
+  ResumePoint checkpoint_;
+};
+
+}  // namespace varve

@@ -1,0 +1,151 @@
+#include "engine/logits.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+#include <functional>
+#include <limits>
+#include <numbers>
+
+#include "base/error.h"
+#include "base/portable.h"
+
+namespace varve {
+namespace {
+
+// Every 64-bit CPU has vectors of this width, and with them a pass is already bound by reading the logits.
+using Floats = float __attribute__((vector_size(16)));
+using Ints = std::int32_t __attribute__((vector_size(16)));
+
+constexpr std::size_t kLanes = 4;
+constexpr std::size_t kBlock = 64;
+constexpr float kImpossible = -std::numeric_limits<float>::infinity();
+
+Floats splat(float value) { return Floats{value, value, value, value}; }
+
+Floats load(const float* values) {
+  Floats lanes;
+  std::memcpy(&lanes, values, sizeof lanes);
+  return lanes;
+}
+
+/// `otherwise` where `value` is NaN.
+template <class T>
+T larger(T value, T otherwise) {
+  return value > otherwise ? value : otherwise;
+}
+
+/// e^x for x <= 0, to about two parts in ten million. The floor keeps clear of subnormal numbers, which are slow.
+Floats exponential(Floats x) {
+  constexpr float kRounder = 0x1.8p23F;  // adding it leaves the nearest integer in the low bits
+  const Floats halvings = larger(x * std::numbers::log2e_v<float>, splat(-100));
+  const Floats whole = halvings + kRounder;
+  const Floats r = (halvings - (whole - kRounder)) * std::numbers::ln2_v<float>;
+  const Floats series =
+      1 + r * (1 + r * (1.F / 2 + r * (1.F / 6 + r * (1.F / 24 + r * (1.F / 120 + r * (1.F / 720))))));
+  return series * std::bit_cast<Floats>(((std::bit_cast<Ints>(whole) + 127) & 0xff) << 23);
+}
+
+float highest_of(std::span<const float> values) {
+  Floats even = splat(kImpossible);
+  Floats odd = even;
+  std::size_t i = 0;
+  for (; i + 2 * kLanes <= values.size(); i += 2 * kLanes) {
+    even = larger(load(&values[i]), even);
+    odd = larger(load(&values[i + kLanes]), odd);
+  }
+  const Floats both = larger(even, odd);
+  float highest = larger(larger(both[0], both[1]), larger(both[2], both[3]));
+  for (; i < values.size(); ++i) highest = larger(values[i], highest);
+  return highest;
+}
+
+std::size_t first_at(std::span<const float> values, float value) {
+  return static_cast<std::size_t>(std::ranges::find(values, value) - values.begin());
+}
+
+bool ranks_before(const Candidate& a, const Candidate& b) {
+  return a.logit != b.logit ? a.logit > b.logit : a.token < b.token;
+}
+
+}  // namespace
+
+std::span<const float> LogitIndex::block(std::size_t index) const {
+  return logits_.subspan(index * kBlock, std::min(kBlock, logits_.size() - index * kBlock));
+}
+
+void LogitIndex::build(std::span<const float> logits) {
+  logits_ = logits;
+  block_highest_.resize(ceil_div(logits.size(), kBlock));
+  for (std::size_t b = 0; b < block_highest_.size(); ++b) block_highest_[b] = highest_of(block(b));
+
+  const float highest = highest_of(block_highest_);
+  if (!std::isfinite(highest)) fail("the model's logits are not finite; check the file with `varve verify`");
+  const std::size_t b = first_at(block_highest_, highest);
+  best_ = {static_cast<TokenId>(b * kBlock + first_at(block(b), highest)), highest};
+}
+
+std::span<const Candidate> LogitIndex::highest(std::size_t count) {
+  if (count == 0) return {};
+  // The `count` best blocks each hold a logit at or above this floor, so nothing below it is wanted.
+  float floor = kImpossible;
+  if (count <= block_highest_.size()) {
+    leaders_.resize(count);
+    std::ranges::partial_sort_copy(block_highest_, leaders_, std::greater{});
+    floor = leaders_.back();
+  }
+
+  candidates_.clear();
+  for (std::size_t b = 0; b < block_highest_.size(); ++b) {
+    if (block_highest_[b] < floor) continue;
+    auto token = static_cast<TokenId>(b * kBlock);
+    for (const float logit : block(b)) {
+      if (logit >= floor && logit > kImpossible) candidates_.push_back({token, logit});
+      ++token;
+    }
+  }
+
+  const std::span kept(candidates_.data(), std::min(count, candidates_.size()));
+  std::ranges::nth_element(candidates_, candidates_.begin() + std::ssize(kept), ranks_before);
+  std::ranges::sort(kept, ranks_before);
+  return kept;
+}
+
+float LogitIndex::weight(float logit, float temperature) const {
+  return logit > kImpossible ? std::exp((logit - best_.logit) / temperature) : 0;
+}
+
+double LogitIndex::total_weight(float temperature) {
+  const float coldness = 1 / temperature;
+  block_weights_.resize(block_highest_.size());
+  double total = 0;
+  for (std::size_t b = 0; b < block_weights_.size(); ++b) {
+    const std::span<const float> logits = block(b);
+    Floats sums{};
+    std::size_t i = 0;
+    for (; i + kLanes <= logits.size(); i += kLanes) sums += exponential((load(&logits[i]) - best_.logit) * coldness);
+    float sum = sums[0] + sums[1] + sums[2] + sums[3];
+    for (; i < logits.size(); ++i) sum += weight(logits[i], temperature);
+    block_weights_[b] = sum;
+    total += sum;
+  }
+  return total;
+}
+
+TokenId LogitIndex::quantile(float temperature, double share) {
+  double left = share * total_weight(temperature);
+  std::size_t b = 0;
+  for (; b + 1 < block_weights_.size() && left >= block_weights_[b]; ++b) left -= block_weights_[b];
+
+  auto token = static_cast<TokenId>(b * kBlock);
+  for (const float logit : block(b)) {
+    left -= weight(logit, temperature);
+    if (left < 0) return token;
+    ++token;
+  }
+  return best_.token;  // rounding left a sliver at the end of the block
+}
+
+}  // namespace varve

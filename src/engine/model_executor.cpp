@@ -1,0 +1,68 @@
+#include "engine/model_executor.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+namespace varve {
+namespace {
+
+class ModelExecutor final : public Executor {
+ public:
+  ModelExecutor(const ModelFile& file, const LoadOptions& options, const Progress& progress,
+                const DeviceMaker& make_device)
+      : loaded_(file, options, progress, make_device), model_(loaded_.model()) {}
+
+  Limits limits() const override {
+    constexpr int kStatesOfAnIdleSequence = 2;  // its checkpoint and its end
+    const Plan& plan = loaded_.plan();
+    return {.vocabulary = model_.config().vocabulary,
+            .context = plan.context,
+            .parallel = plan.parallel,
+            .chunk_tokens = plan.chunk_rows,
+            .idle_sequences = std::max(plan.checkpoints / kStatesOfAnIdleSequence, 1)};
+  }
+
+  std::unique_ptr<Snapshot> save(const Reader& reader) override {
+    return std::make_unique<ModelSnapshot>(model_.save(dynamic_cast<const ModelReader&>(reader).sequence));
+  }
+
+  std::unique_ptr<Reader> open(const Snapshot* from) override {
+    if (from == nullptr) return std::make_unique<ModelReader>(model_.start());
+    return std::make_unique<ModelReader>(model_.resume(dynamic_cast<const ModelSnapshot&>(*from).checkpoint));
+  }
+
+  void forward(std::span<const Run> batch, const Sink& sink) override {
+    runs_.clear();
+    for (const Run& run : batch) {
+      runs_.push_back({.sequence = &dynamic_cast<ModelReader&>(*run.reader).sequence,
+                       .tokens = run.tokens,
+                       .logits = run.wants_logits ? LogitRows::kLast : LogitRows::kNone});
+    }
+    model_.forward(runs_, [&](int run, int /*row*/, std::span<float> logits) { sink(run, logits); });
+  }
+
+ private:
+  struct ModelReader final : Reader {
+    explicit ModelReader(Sequence opened) : sequence(std::move(opened)) {}
+    Sequence sequence;
+  };
+
+  struct ModelSnapshot final : Snapshot {
+    explicit ModelSnapshot(Checkpoint saved) : checkpoint(std::move(saved)) {}
+    Checkpoint checkpoint;
+  };
+
+  LoadedModel loaded_;
+  Model& model_;
+  std::vector<TokenRun> runs_;
+};
+
+}  // namespace
+
+std::unique_ptr<Executor> load_executor(const ModelFile& file, const LoadOptions& options, const Progress& progress,
+                                        const DeviceMaker& make_device) {
+  return std::make_unique<ModelExecutor>(file, options, progress, make_device);
+}
+
+}  // namespace varve

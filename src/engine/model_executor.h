@@ -1,0 +1,15 @@
+#pragma once
+
+#include <memory>
+
+#include "base/log.h"
+#include "engine/executor.h"
+#include "engine/load.h"
+
+namespace varve {
+
+/// Plans and loads the model in `file`. The calling thread becomes the model's.
+std::unique_ptr<Executor> load_executor(const ModelFile& file, const LoadOptions& options,
+                                        const Progress& progress = {}, const DeviceMaker& make_device = {});
+
+}  // namespace varve

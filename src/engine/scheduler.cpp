@@ -1,0 +1,118 @@
+#include "engine/scheduler.h"
+
+#include <algorithm>
+#include <exception>
+#include <utility>
+
+#include "base/error.h"
+#include "base/portable.h"
+
+namespace varve {
+
+Scheduler::Scheduler(Executor& executor)
+    : executor_(executor), limits_(executor.limits()), idle_(limits_.idle_sequences) {}
+
+void Scheduler::step() {
+  retire();
+  admit();
+  choose_pass();
+  if (!runs_.empty()) run_pass();
+}
+
+void Scheduler::fail_all(const std::string& message) {
+  running_.splice(running_.end(), waiting_);
+  for (Job& job : running_) job.fail(message);
+  running_.clear();
+}
+
+void Scheduler::retire() {
+  for (auto job = running_.begin(); job != running_.end();) {
+    if (job->over()) {
+      idle_.keep(std::move(*job).retire(executor_));
+      job = running_.erase(job);
+    } else {
+      ++job;
+    }
+  }
+}
+
+void Scheduler::admit() {
+  waiting_.remove_if([](const Job& job) { return job.over(); });
+  while (!waiting_.empty() && std::ssize(running_) < limits_.parallel) {
+    try {
+      start(waiting_.front());
+      running_.splice(running_.end(), waiting_, waiting_.begin());
+      decode_passes_owed_ = 0;
+    } catch (const std::exception& error) {
+      waiting_.front().fail(error.what());
+      waiting_.pop_front();
+    }
+  }
+}
+
+void Scheduler::start(Job& job) {
+  const Reuse reuse = idle_.take(job.prompt());
+  while (true) {
+    try {
+      job.start(executor_.open(reuse.from.snapshot.get()), reuse);
+      return;
+    } catch (const OutOfMemory&) {
+      if (!idle_.evict()) throw;
+    }
+  }
+}
+
+void Scheduler::choose_pass() {
+  members_.clear();
+  runs_.clear();
+  const auto decoding = std::ranges::count_if(running_, &Job::decoding);
+  if (decoding == 0) {
+    choose_prompt_pieces(limits_.chunk_tokens);
+  } else if (decoding < std::ssize(running_) && decode_passes_owed_ == 0) {
+    choose_prompt_pieces(ceil_div(limits_.chunk_tokens, kSharedChunkDivisor));
+    decode_passes_owed_ = kDecodePassesPerPiece;
+  } else {
+    for (Job& job : running_) {
+      if (job.decoding()) include(job, 1);
+    }
+    decode_passes_owed_ = std::max(decode_passes_owed_ - 1, 0);
+  }
+}
+
+/// Shortest first, so that a small request does not wait for a long prompt; then whatever else fits.
+void Scheduler::choose_prompt_pieces(int most_rows) {
+  std::vector<Job*> reading;
+  for (Job& job : running_) {
+    if (!job.decoding()) reading.push_back(&job);
+  }
+  std::ranges::stable_sort(reading, {}, &Job::unread_tokens);
+
+  std::ptrdiff_t room = most_rows;
+  for (Job* job : reading) {
+    room -= std::ssize(job->next_run(most_rows).tokens);
+    if (room < 0) break;
+    include(*job, most_rows);
+  }
+}
+
+void Scheduler::include(Job& job, int most_rows) {
+  members_.push_back(&job);
+  runs_.push_back(job.next_run(most_rows));
+}
+
+void Scheduler::run_pass() {
+  try {
+    executor_.forward(runs_, [this](int run, std::span<const float> logits) { members_[run]->sample(logits); });
+    for (std::size_t i = 0; i < runs_.size(); ++i) {
+      members_[i]->advance(static_cast<int>(runs_[i].tokens.size()), executor_);
+    }
+  } catch (const OutOfMemory& error) {
+    // Nothing has changed, so the next step tries again with what this frees.
+    if (!idle_.evict()) running_.back().fail(error.what());
+    decode_passes_owed_ = 0;
+  } catch (const std::exception& error) {
+    for (Job* job : members_) job->fail(error.what());
+  }
+}
+
+}  // namespace varve

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <list>
+#include <string>
+#include <vector>
+
+#include "engine/executor.h"
+#include "engine/idle_sequences.h"
+#include "engine/job.h"
+
+namespace varve {
+
+/// Decides what each pass reads. Up to `Limits::parallel` jobs run, and the rest wait in order. A pass is either one
+/// token of every reply or pieces of prompts; while there are both, they take turns. It has no thread of its own.
+class Scheduler {
+ public:
+  /// While replies are being written, a prompt is read in pieces this many times smaller than a chunk...
+  static constexpr int kSharedChunkDivisor = 4;
+  /// ...and the replies get this many passes between pieces.
+  static constexpr int kDecodePassesPerPiece = 16;
+
+  explicit Scheduler(Executor& executor);
+
+  void add(Job job) { waiting_.push_back(std::move(job)); }
+  bool idle() const { return waiting_.empty() && running_.empty(); }
+
+  /// Runs at most one pass. A fault fails the jobs that it touches, and no others.
+  void step();
+
+  void fail_all(const std::string& message);
+
+ private:
+  void retire();
+  void admit();
+  void start(Job& job);
+  void choose_pass();
+  void choose_prompt_pieces(int most_rows);
+  void include(Job& job, int most_rows);
+  void run_pass();
+
+  Executor& executor_;
+  Limits limits_;
+  IdleSequences idle_;
+  std::list<Job> waiting_, running_;  // oldest first
+  int decode_passes_owed_ = 0;
+
+  // The pass: runs_[i] belongs to members_[i].
+  std::vector<Job*> members_;
+  std::vector<Executor::Run> runs_;
+};
+
+}  // namespace varve
