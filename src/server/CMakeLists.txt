@@ -1,1 +1,8 @@
-varve_library(server USES chat)
+find_package(nlohmann_json REQUIRED)
+# The header alone: its CMake package would also link OpenSSL and zstd.
+find_path(HTTPLIB_INCLUDE_DIR httplib.h REQUIRED)
+add_library(varve_httplib INTERFACE)
+target_include_directories(varve_httplib SYSTEM INTERFACE ${HTTPLIB_INCLUDE_DIR})
+target_compile_definitions(varve_httplib INTERFACE CPPHTTPLIB_LISTEN_BACKLOG=512)
+
+varve_library(server USES chat PRIVATE varve_httplib nlohmann_json::nlohmann_json)

@@ -1,0 +1,54 @@
+#include <nlohmann/json.hpp>
+
+#include "server/openai_messages.h"
+#include "server/openai_requests.h"
+#include "server/routes.h"
+#include "text/utf8.h"
+
+namespace varve {
+namespace {
+
+HttpResponse answer(const char* key, Json value) { return {.json = to_text({{key, std::move(value)}})}; }
+
+/// Text where the bytes are text, else the bytes.
+Json piece(std::string_view bytes) {
+  if (valid_utf8(bytes) == bytes) return bytes;
+  return std::vector<unsigned char>(bytes.begin(), bytes.end());
+}
+
+}  // namespace
+
+HttpResponse list_models(const HttpRequest& /*request*/, ServedModel& model) {
+  const int context = model.engine().limits().context;
+  // Clients look for the context under different names.
+  const Json entry = {{"id", model.name()},  {"object", "model"},         {"created", model.loaded_at()},
+                      {"owned_by", "varve"}, {"context_length", context}, {"max_model_len", context},
+                      {"n_ctx", context}};
+  return {.json = to_text({{"object", "list"}, {"data", Json::array({entry})}})};
+}
+
+HttpResponse tokenize(const HttpRequest& request, ServedModel& model) {
+  const JsonBody body(request.read_body());
+  const Field root = body.root();
+  const bool with_pieces = root["with_pieces"].flag_or(false);
+  const Markers markers = root["parse_special"].flag_or(true) ? Markers::kParse : Markers::kAsText;
+  const Tokens tokens = model.tokenizer().encode(root["content"].text(), markers);
+  if (!with_pieces) return answer("tokens", tokens);
+
+  Json pieces = Json::array();
+  for (const TokenId token : tokens)
+    pieces.push_back({{"id", token}, {"piece", piece(model.tokenizer().bytes(token))}});
+  return answer("tokens", std::move(pieces));
+}
+
+HttpResponse detokenize(const HttpRequest& request, ServedModel& model) {
+  const JsonBody body(request.read_body());
+  return answer("content", model.tokenizer().decode(read_token_ids(body.root()["tokens"], model.tokenizer())));
+}
+
+HttpResponse apply_template(const HttpRequest& request, ServedModel& model) {
+  const JsonBody body(request.read_body());
+  return answer("prompt", model.chat_template().render(read_conversation(body.root())).text);
+}
+
+}  // namespace varve

@@ -1,0 +1,152 @@
+#include "server/openai_requests.h"
+
+#include <algorithm>
+#include <charconv>
+#include <limits>
+#include <utility>
+
+#include "server/openai_messages.h"
+
+namespace varve {
+namespace {
+
+constexpr int kMaxInt = std::numeric_limits<int>::max();
+constexpr std::int64_t kMaxExactInteger = std::int64_t{1} << 53;
+constexpr int kMaxTopLogprobs = 20;
+constexpr std::size_t kMaxStopStrings = 64;
+constexpr int kDefaultCompletionTokens = 16;  // as the API defines it
+
+int read_int(const Field& field, int least, int most) { return static_cast<int>(field.integer(least, most)); }
+
+void read_setting(const Field& field, float& setting, double least, double most) {
+  if (field) setting = static_cast<float>(field.number(least, most));
+}
+
+std::vector<TokenBias> read_logit_bias(const Field& field, const Tokenizer& tokenizer) {
+  std::vector<TokenBias> biases;
+  for (const auto& [key, bias] : field.members()) {
+    TokenId token = -1;
+    const char* const end = key.data() + key.size();
+    if (std::from_chars(key.data(), end, token).ptr != end || token < 0 || token >= tokenizer.size()) {
+      field.refuse(
+          message("has the key \"{:.40}\", but its keys must be token ids from 0 to {}", key, tokenizer.size() - 1));
+    }
+    if (bias) biases.push_back({token, static_cast<float>(bias.number(-100, 100))});
+  }
+  return biases;
+}
+
+/// As in other local servers, a `top_k` of -1 keeps all tokens and a `seed` of -1 asks for a random one.
+void read_sampling(const Field& body, const Tokenizer& tokenizer, Sampling& sampling) {
+  read_setting(body["temperature"], sampling.temperature, 0, 2);
+  read_setting(body["top_p"], sampling.top_p, 0, 1);
+  read_setting(body["min_p"], sampling.min_p, 0, 1);
+  read_setting(body["presence_penalty"], sampling.presence_penalty, -2, 2);
+  read_setting(body["frequency_penalty"], sampling.frequency_penalty, -2, 2);
+  read_setting(body["repetition_penalty"].otherwise(body["repeat_penalty"]), sampling.repetition_penalty, 0.01, 10);
+  if (const Field top_k = body["top_k"]) sampling.top_k = std::max(read_int(top_k, -1, kMaxInt), 0);
+  if (const Field seed = body["seed"]; seed && seed.bits() != ~std::uint64_t{0}) sampling.seed = seed.bits();
+  sampling.logit_bias = read_logit_bias(body["logit_bias"], tokenizer);
+}
+
+std::vector<std::string> read_stop_strings(const Field& stop) {
+  if (stop.is_text()) return {stop.text()};
+  if (stop && !stop.is_list()) stop.refuse("must be a string or an array of strings");
+  if (stop.size() > kMaxStopStrings)
+    stop.refuse(message("has {} strings; the limit is {}", stop.size(), kMaxStopStrings));
+  std::vector<std::string> strings;
+  for (std::size_t i = 0; i < stop.size(); ++i) strings.push_back(stop.at(i).text());
+  return strings;
+}
+
+/// Ignoring any of these would give a reply of another kind than was asked for.
+void refuse_unsupported(const Field& body) {
+  for (const char* name : {"n", "best_of"}) {
+    const Field count = body[name];
+    if (count && count.integer(1, kMaxInt) > 1) count.refuse("above 1 is not supported; send separate requests");
+  }
+  if (const Field format = body["response_format"]; format && format["type"].text() != "text") {
+    format.refuse("other than text is not supported; ask for the format in the prompt");
+  }
+  for (const char* name : {"grammar", "suffix"}) {
+    if (!body[name].text_or("").empty()) body[name].refuse("is not supported");
+  }
+  for (const char* name : {"json_schema", "audio", "functions"}) {
+    if (body[name]) body[name].refuse("is not supported");
+  }
+}
+
+void refuse_tool_use(const Field& body) {
+  const Field choice = body["tool_choice"];
+  const std::string mode = choice && !choice.is_text() ? "required" : choice.text_or("auto");
+  if (mode == "none") return;
+  if (mode != "auto") choice.refuse("other than none or auto is not supported");
+  if (body["tools"].size() > 0)
+    body["tools"].refuse("cannot be called by this version; leave them out, or set tool_choice to none");
+}
+
+/// The fields that both routes share.
+OpenAiRequest read_common(const Field& body, const Tokenizer& tokenizer, Request request) {
+  refuse_unsupported(body);
+  if (const Field name = body["model"]) name.text();  // any name is served
+  read_sampling(body, tokenizer, request.sampling);
+  if (const Field limit = body["max_completion_tokens"].otherwise(body["max_tokens"])) {
+    request.max_tokens = static_cast<int>(std::min<std::int64_t>(limit.integer(1, kMaxExactInteger), kMaxInt));
+  }
+  if (body["ignore_eos"].flag_or(false)) request.end_tokens.clear();
+  return {.generation = {.request = std::move(request), .stop_strings = read_stop_strings(body["stop"])},
+          .stream = body["stream"].flag_or(false),
+          .stream_usage = body["stream_options"]["include_usage"].flag_or(false)};
+}
+
+/// Text or ids, by themselves or as a batch of one.
+Tokens read_prompt(const Field& field, const Tokenizer& tokenizer) {
+  const bool batch = field.is_list() && field.size() > 0 && (field.at(0).is_text() || field.at(0).is_list());
+  if (batch && field.size() > 1) field.refuse(message("holds {} prompts; send one in each request", field.size()));
+  const Field prompt = batch ? field.at(0) : field;
+  if (prompt.is_text()) return tokenizer.encode(prompt.text());
+  if (!prompt.is_list()) prompt.refuse("is required, and must be a string or an array of token ids");
+  return read_token_ids(prompt, tokenizer);
+}
+
+}  // namespace
+
+Tokens read_token_ids(const Field& list, const Tokenizer& tokenizer) {
+  if (!list) list.refuse("is required, and must be an array of token ids");
+  Tokens tokens(list.size());
+  for (std::size_t i = 0; i < tokens.size(); ++i) tokens[i] = read_int(list.at(i), 0, tokenizer.size() - 1);
+  return tokens;
+}
+
+OpenAiRequest read_completion_request(const Field& body, const ServedModel& model) {
+  Request request = model.completion_request(read_prompt(body["prompt"], model.tokenizer()));
+  request.max_tokens = kDefaultCompletionTokens;
+  if (const Field count = body["logprobs"]) request.top_logprobs = read_int(count, 0, kMaxTopLogprobs);
+
+  OpenAiRequest read = read_common(body, model.tokenizer(), std::move(request));
+  if (body["echo"].flag_or(false)) {
+    if (body["logprobs"]) body["echo"].refuse("is not supported together with logprobs");
+    read.echo = model.tokenizer().decode(read.generation.request.prompt);
+  }
+  return read;
+}
+
+OpenAiRequest read_chat_request(const Field& body, const ServedModel& model) {
+  const Prompt prompt = model.chat_template().render(read_conversation(body));
+  refuse_tool_use(body);
+  Request request = model.chat_request(prompt);
+
+  const Field alternatives = body["top_logprobs"];
+  const int count = alternatives ? read_int(alternatives, 0, kMaxTopLogprobs) : 0;
+  if (body["logprobs"].flag_or(false)) {
+    request.top_logprobs = count;
+  } else if (count > 0) {
+    alternatives.refuse("needs logprobs to be true");
+  }
+
+  OpenAiRequest read = read_common(body, model.tokenizer(), std::move(request));
+  read.generation.reply_start = prompt.reply_start;
+  return read;
+}
+
+}  // namespace varve

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+
+#include "server/generation.h"
+#include "server/json_field.h"
+
+// Reads requests in OpenAI's dialect. Unknown fields are ignored. A field of the wrong kind, or one that asks for
+// something that cannot be done, throws RequestError.
+
+namespace varve {
+
+struct OpenAiRequest {
+  GenerationRequest generation;
+  bool stream = false;
+  bool stream_usage = false;
+  std::string echo;  // to put before the reply
+};
+
+OpenAiRequest read_completion_request(const Field& body, const ServedModel& model);
+OpenAiRequest read_chat_request(const Field& body, const ServedModel& model);
+
+/// A list of ids of the vocabulary.
+Tokens read_token_ids(const Field& list, const Tokenizer& tokenizer);
+
+}  // namespace varve

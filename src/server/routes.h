@@ -1,0 +1,18 @@
+#pragma once
+
+#include "server/http.h"
+#include "server/served_model.h"
+
+// What each route does once the caller is let in and the model is ready. Each throws to refuse a request.
+
+namespace varve {
+
+HttpResponse complete_text(const HttpRequest& request, ServedModel& model);
+HttpResponse complete_chat(const HttpRequest& request, ServedModel& model);
+
+HttpResponse list_models(const HttpRequest& request, ServedModel& model);
+HttpResponse tokenize(const HttpRequest& request, ServedModel& model);
+HttpResponse detokenize(const HttpRequest& request, ServedModel& model);
+HttpResponse apply_template(const HttpRequest& request, ServedModel& model);
+
+}  // namespace varve

@@ -1,0 +1,55 @@
+#include "server/served_model.h"
+
+#include <algorithm>
+#include <ctime>
+#include <utility>
+
+#include "engine/sampling_defaults.h"
+#include "format/metadata.h"
+
+namespace varve {
+namespace {
+
+/// The next turn's prompt may have another think block here, or none, so it can differ from the marker that
+/// opens it. Without one, the last token may merge with what follows.
+int where_the_next_turn_may_differ(const Tokens& prompt, const Tokenizer& tokenizer) {
+  constexpr std::ptrdiff_t kLongestThinkBlock = 8;  // that a template writes to open a reply
+  const auto tail = prompt.end() - std::min(kLongestThinkBlock, std::ssize(prompt));
+  const auto opening = std::find(tail, prompt.end(), tokenizer.marker("<think>"));
+  return static_cast<int>((opening != prompt.end() ? opening - prompt.begin() : std::ssize(prompt) - 1));
+}
+
+}  // namespace
+
+ServedModel::ServedModel(std::string name, const Metadata& metadata, const Engine::Loader& load)
+    : name_(std::move(name)),
+      for_text_(default_sampling(metadata, ReplyKind::kRawText)),
+      for_chat_(default_sampling(metadata, ReplyKind::kChat)),
+      for_thinking_(default_sampling(metadata, ReplyKind::kThinkingChat)),
+      tokenizer_(metadata),
+      chat_template_(metadata, tokenizer_),
+      engine_(load),
+      loaded_at_(std::time(nullptr)) {
+  if (tokenizer_.size() != engine_.limits().vocabulary) {
+    fail("{}: its tokenizer has {} tokens but its weights have {}; download it again", metadata.source(),
+         tokenizer_.size(), engine_.limits().vocabulary);
+  }
+}
+
+Request ServedModel::request(Tokens prompt, const Sampling& defaults) const {
+  Request request{.prompt = std::move(prompt), .end_tokens = tokenizer_.end_tokens(), .sampling = defaults};
+  request.sampling.seed = random_seed();
+  request.sampling.first_padding = tokenizer_.first_padding();
+  return request;
+}
+
+Request ServedModel::completion_request(Tokens prompt) const { return request(std::move(prompt), for_text_); }
+
+Request ServedModel::chat_request(const Prompt& prompt) const {
+  const bool thinking = prompt.reply_start == ReplyStart::kReasoning;
+  Request chat = request(prompt.tokens, thinking ? for_thinking_ : for_chat_);
+  chat.checkpoint = where_the_next_turn_may_differ(prompt.tokens, tokenizer_);
+  return chat;
+}
+
+}  // namespace varve

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "chat/chat_template.h"
+#include "engine/engine.h"
+#include "text/tokenizer.h"
+
+namespace varve {
+
+/// All that requests need of one model. Any number of threads may share it.
+class ServedModel {
+ public:
+  /// Reads the tokenizer and the template, and then starts the engine.
+  ServedModel(std::string name, const Metadata& metadata, const Engine::Loader& load);
+
+  const std::string& name() const { return name_; }
+  /// In seconds since 1970.
+  std::int64_t loaded_at() const { return loaded_at_; }
+  const Tokenizer& tokenizer() const { return tokenizer_; }
+  const ChatTemplate& chat_template() const { return chat_template_; }
+  Engine& engine() { return engine_; }
+
+  /// Requests with this model's end tokens and default sampling.
+  Request completion_request(Tokens prompt) const;
+  Request chat_request(const Prompt& prompt) const;
+
+ private:
+  Request request(Tokens prompt, const Sampling& defaults) const;
+
+  std::string name_;
+  Sampling for_text_, for_chat_, for_thinking_;
+  Tokenizer tokenizer_;
+  ChatTemplate chat_template_;
+  Engine engine_;
+  std::int64_t loaded_at_;
+};
+
+}  // namespace varve
