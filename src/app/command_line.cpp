@@ -1,0 +1,124 @@
+#include "app/command_line.h"
+
+#include <CLI/CLI.hpp>
+#include <memory>
+#include <sstream>
+#include <vector>
+
+#include "base/error.h"
+#include "platform/folders.h"
+
+namespace varve {
+namespace {
+
+/// Adds an option whose text is given to `take`, which throws Error if it is no good.
+void add_choice(CLI::App& app, const std::string& name, const std::string& values, const std::string& help,
+                const std::function<void(const std::string&)>& take) {
+  app.add_option_function<std::string>(name, take, help)->type_name(values);
+}
+
+template <class T>
+void add_limit(CLI::App& app, const std::string& name, std::optional<T>& limit, T least, T most,
+               const std::string& help) {
+  const auto take = [=, &limit](const T& value) {
+    if (!(value >= least && value <= most)) fail("{} must be from {} to {}, not {}", name, least, most, value);
+    limit = value;
+  };
+  app.add_option_function<T>(name, take, help)->type_name(std::is_integral_v<T> ? "N" : "G");
+}
+
+std::string require_text(const std::string& text) { return text.empty() ? "it must not be empty" : ""; }
+
+void describe(CLI::App& app, LoadOptions& load) {
+  add_limit(app, "--context", load.context, 2, 1 << 24, "Most tokens in a prompt and its reply");
+  add_choice(app, "--kv", "auto|f16", "How attention's cache is stored",
+             [&](const std::string& text) { load.kv = parse_kv_choice(text); });
+  add_limit(app, "--parallel", load.parallel, 1, 64, "Requests that run at once; more wait");
+  add_choice(app, "--device", "auto|cpu|gpu:N", "Where the model runs",
+             [&](const std::string& text) { load.device = parse_device_choice(text); });
+  add_limit(app, "--threads", load.threads, 1, 1024, "CPU threads for arithmetic");
+  add_limit(app, "--vram-gib", load.vram_gib, 1e-6, 1e6, "Most memory to take on the card");
+  add_limit(app, "--ram-gib", load.ram_gib, 1e-6, 1e6, "Most RAM to take");
+}
+
+void describe(CLI::App& app, ModelOptions& model) {
+  app.add_option("MODEL", model.name, "Any shard of a GGUF, a folder or a Hugging Face id; else the one last served")
+      ->type_name("");
+  add_choice(app, "--draft", "none", "The model that drafts tokens", [](const std::string& text) {
+    if (text != "none") fail("--draft {}: this version cannot draft; pass --draft none, or leave it out", text);
+  });
+  describe(app, model.load);
+  model.state_dir = state_folder();
+  app.add_option("--state-dir", model.state_dir, "Where Varve remembers things between runs")
+      ->type_name("DIR")
+      ->check(require_text)
+      ->capture_default_str();
+}
+
+void describe(CLI::App& app, ServeOptions& serve) {
+  describe(app, serve.model);
+  app.add_option("--host", serve.server.host, "The address to listen on")
+      ->type_name("H")
+      ->check(require_text)
+      ->capture_default_str();
+  app.add_option("--port", serve.server.port, "The port; 0 takes any that is free")
+      ->type_name("P")
+      ->check(CLI::Range(0, 65535).description(""))
+      ->capture_default_str();
+  app.add_option("--api-key", serve.server.api_key, "The key that clients must send")
+      ->type_name("K")
+      ->check(require_text);
+}
+
+int run(const PrintText& answer) {
+  fmt::print("{}", answer.text);
+  return 0;
+}
+int run(const ServeOptions& options) { return run_serve(options); }
+
+/// Adds a command, which becomes `chosen` if the line names it.
+template <class Options>
+void offer(CLI::App& app, Command& chosen, const std::string& name, const std::string& help) {
+  const auto options = std::make_shared<Options>();
+  CLI::App* command = app.add_subcommand(name, help);
+  describe(*command, *options);
+  command->callback([&chosen, options] { chosen = *options; });
+}
+
+bool names_command(const CLI::App& app, const std::string& word) {
+  const auto is_named = [&](const CLI::App* command) { return command->check_name(word); };
+  return !app.get_subcommands(is_named).empty() || word == "--help" || word == "-h" || word == "--version";
+}
+
+}  // namespace
+
+Command parse_command_line(std::span<const std::string> arguments) {
+  CLI::App app("Serves Qwen3.8-Flash-Next and its smaller siblings. Without a command, varve means varve serve.",
+               "varve");
+  app.set_version_flag("--version", "varve " VARVE_VERSION);
+  app.require_subcommand(1);
+  app.option_defaults()->take_last();
+
+  Command chosen;
+  offer<ServeOptions>(app, chosen, "serve", "Serve a model over an OpenAI-compatible API");
+
+  std::vector<std::string> words(arguments.rbegin(), arguments.rend());  // the parser takes them from the back
+  if (words.empty() || !names_command(app, words.back())) words.emplace_back("serve");
+  const std::string command = words.back();
+  try {
+    app.parse(words);
+  } catch (const CLI::Success& request) {
+    std::ostringstream text;
+    app.exit(request, text);
+    return PrintText{text.str()};
+  } catch (const CLI::ParseError& error) {
+    fail("{}; see varve {} --help", error.what(), command);
+  }
+  return chosen;
+}
+
+int run_command(const Command& command) {
+  return std::visit([](const auto& options) { return run(options); }, command);
+}
+
+}  // namespace varve

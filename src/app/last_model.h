@@ -1,0 +1,16 @@
+#pragma once
+
+#include <filesystem>
+
+#include "app/model_options.h"
+
+namespace varve {
+
+/// The file or folder to open: the model named, else the one last served, else the default. It may be downloaded first.
+/// Throws Error.
+std::filesystem::path locate_model(const ModelOptions& options);
+
+/// Notes `model` as the one last served. Failing to is only a warning.
+void remember_model(const std::filesystem::path& state_dir, const std::filesystem::path& model);
+
+}  // namespace varve
