@@ -9,12 +9,20 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_FIND_USE_CMAKE_SYSTEM_PATH OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 
+option(VARVE_TESTS "Build the tests" ON)
+
 include(cmake/targets.cmake)
-enable_testing()
 
 # A folder may use only those before it.
 set(VARVE_FOLDERS base platform format text ops cpu gpu tiers model engine chat server app)
 foreach(folder IN LISTS VARVE_FOLDERS)
   add_subdirectory(src/${folder})
 endforeach()
-add_subdirectory(tests)
+
+if(VARVE_TESTS)
+  find_package(GTest REQUIRED)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+
+include(cmake/install.cmake)

@@ -1,6 +1,5 @@
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
-find_package(GTest REQUIRED)
 
 function(varve_warnings target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
@@ -30,5 +29,6 @@ function(varve_test name)
   add_executable(${name}_test ${sources})
   target_link_libraries(${name}_test PRIVATE varve_test_support ${arg_USES} ${arg_PRIVATE} GTest::gtest_main)
   varve_warnings(${name}_test)
+  target_compile_options(${name}_test PRIVATE -O1)  # a test takes longer to optimise than to run
   add_test(NAME ${name} COMMAND ${name}_test WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endfunction()
