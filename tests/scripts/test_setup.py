@@ -1,0 +1,158 @@
+"""The set-up scripts, on a copy of them, with mocks for the network, the tools and the graphics cards."""
+
+import functools
+import hashlib
+import http.server
+import shutil
+import subprocess
+import tempfile
+import threading
+import unittest
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+SYSTEM_TOOLS = "bash cat chmod curl cut dirname grep mkdir mv nproc readlink rm sha256sum sort uname wget"
+
+# Logs its arguments, and records the packages as micromamba does.
+MICROMAMBA = """#!/usr/bin/env bash
+echo "$*" >>"$HOME/installs"
+while [[ $1 != --prefix ]]; do shift; done
+mkdir -p "$2/conda-meta"
+for package in "${@:3}"; do : >"$2/conda-meta/${package/=/-}-0.json"; done
+"""
+
+
+class Checkout(unittest.TestCase):
+    def setUp(self) -> None:
+        self.home = Path(self.enterContext(tempfile.TemporaryDirectory())).resolve()
+        self.root = self.home / "varve"
+        shutil.copytree(ROOT / "scripts", self.root / "scripts")
+        for name in ("start.sh", "dependencies.txt", "CMakePresets.json"):
+            shutil.copy(ROOT / name, self.root)
+        (self.home / "bin").mkdir()
+        for name in SYSTEM_TOOLS.split():
+            if path := shutil.which(name):
+                (self.home / "bin" / name).symlink_to(path)
+
+    def mock(self, path: Path | str, script: str) -> None:
+        path = self.home / "bin" / path
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"#!/usr/bin/env bash\n{script}\n")
+        path.chmod(0o755)
+
+    def run_here(self, *command: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
+        environment = {"PATH": str(self.home / "bin"), "HOME": str(self.home)}
+        return subprocess.run(
+            command, cwd=self.home, env=environment, input=stdin, capture_output=True, text=True, timeout=60
+        )
+
+    def shell(self, script: str) -> subprocess.CompletedProcess[str]:
+        return self.run_here("bash", "-euo", "pipefail", "-c", f'source "{self.root}/scripts/build.sh"; {script}')
+
+    def installs(self) -> list[str]:
+        return (self.home / "installs").read_text().splitlines()
+
+
+class QuietHandler(http.server.SimpleHTTPRequestHandler):
+    def log_message(self, *_: object) -> None:
+        pass
+
+
+class FetchingMicromamba(Checkout):
+    def setUp(self) -> None:
+        super().setUp()
+        if not (shutil.which("curl") or shutil.which("wget")):
+            self.skipTest("needs curl or wget")
+        (self.home / "release").write_text(MICROMAMBA)
+        handler = functools.partial(QuietHandler, directory=str(self.home))
+        self.server = self.enterContext(http.server.HTTPServer(("127.0.0.1", 0), handler))
+        threading.Thread(target=self.server.serve_forever, args=(0.01,)).start()
+        self.addCleanup(self.server.shutdown)
+
+    def use_tools(self, served: str, expected: str) -> subprocess.CompletedProcess[str]:
+        url = f"http://127.0.0.1:{self.server.server_port}/{served}"
+        checksum = hashlib.sha256(expected.encode()).hexdigest()
+        return self.shell(f"micromamba_url={url}; micromamba_sha256={checksum}; use_tools base")
+
+    def test_the_release_is_fetched_and_run(self) -> None:
+        result = self.use_tools("release", MICROMAMBA)
+        self.assertEqual(result.returncode, 0, result.stderr)
+        self.assertEqual((self.root / ".deps/micromamba").read_text(), MICROMAMBA)
+        self.assertEqual(len(self.installs()), 1)
+
+    def test_a_failed_or_altered_download_is_neither_run_nor_kept(self) -> None:
+        for served, expected in [("absent", MICROMAMBA), ("release", "something else")]:
+            result = self.use_tools(served, expected)
+            self.assertNotEqual(result.returncode, 0)
+            self.assertIn("put micromamba on the PATH", result.stderr)
+            self.assertEqual(list((self.root / ".deps").iterdir()), [])
+            self.assertFalse((self.home / "installs").exists())
+
+    def test_one_on_the_path_is_preferred(self) -> None:
+        self.mock("micromamba", MICROMAMBA)
+        self.assertEqual(self.use_tools("absent", "").returncode, 0)
+        self.assertEqual(len(self.installs()), 1)
+
+
+class Installing(Checkout):
+    def setUp(self) -> None:
+        super().setUp()
+        self.mock("micromamba", MICROMAMBA)
+
+    def test_groups_are_installed_when_first_needed(self) -> None:
+        self.shell("use_tools base; use_tools base; use_tools base nvidia; use_tools base")
+        first, second = self.installs()
+        self.assertRegex(first, r"^create .* cmake=\d")
+        self.assertNotRegex(first, "cuda|clang|gtest")
+        self.assertRegex(second, r"^install .* cuda-nvcc=\d")
+
+    def test_a_moved_checkout_installs_again(self) -> None:
+        self.shell("use_tools base")
+        self.root = self.root.rename(self.home / "moved")
+        self.shell("use_tools base")
+        self.assertEqual([line.split()[0] for line in self.installs()], ["create", "create"])
+
+    def test_start_hands_varve_its_arguments_folder_input_and_output(self) -> None:
+        self.root = self.root.rename(self.home / "my varve")
+        self.mock("cmake", "cat; echo building")
+        self.mock(self.root / "build/bin/varve", 'printf "%s|" "$PWD" "$PATH" "$@"; cat; exit 7')
+        result = self.run_here("my varve/start.sh", "serve", "my model.gguf", "", stdin="typed")
+        self.assertEqual(result.stdout, f"{self.home}|{self.home}/bin|serve|my model.gguf||typed")
+        self.assertEqual(result.returncode, 7)
+
+    def test_start_runs_nothing_after_a_failed_build(self) -> None:
+        self.mock("cmake", "[[ $1 != --build ]]")
+        self.mock(self.root / "build/bin/varve", "echo stale")
+        result = self.run_here("varve/start.sh")
+        self.assertEqual((result.returncode, result.stdout), (1, ""))
+
+
+class FindingTheCard(Checkout):
+    def detect(self, nvidia_smi: str | None = None, vendor: str = "0x8086", kind: str = "0x030000") -> tuple[str, str]:
+        if nvidia_smi:
+            self.mock("nvidia-smi", nvidia_smi)
+        device = self.home / "pci/0000:01:00.0"
+        device.mkdir(parents=True, exist_ok=True)
+        (device / "vendor").write_text(vendor + "\n")
+        (device / "class").write_text(kind + "\n")
+        result = self.shell("pci_devices=pci; gpu_architectures")
+        self.assertEqual(result.returncode, 0, result.stderr)
+        return result.stdout.strip(), result.stderr
+
+    def test_no_card(self) -> None:
+        self.assertEqual(self.detect(), ("", ""))
+        self.assertEqual(self.detect(vendor="0x1002", kind="0x040300"), ("", ""))
+
+    def test_each_architecture_once(self) -> None:
+        self.assertEqual(self.detect("printf '%s, 580.95.05\n' 8.6 12.0 8.6"), ("sm_120;sm_86", ""))
+
+    def test_an_unusable_card_is_explained(self) -> None:
+        for nvidia_smi, vendor, reason in [
+            (None, "0x1002", "Radeon"),
+            ("echo 8.9, 570.10", "0x10de", "Update it to 580"),
+            ("echo 6.1, 580.10", "0x10de", "compute capability 6.1"),
+            ("echo Failed to initialize NVML; exit 18", "0x10de", "does not answer"),
+        ]:
+            architectures, said = self.detect(nvidia_smi, vendor)
+            self.assertEqual(architectures, "")
+            self.assertIn(reason, said)
