@@ -38,12 +38,6 @@ Scan scan_character(std::string_view bytes) {
   return {Scan::Kind::kWhole, size};
 }
 
-bool is_space(std::string_view character) {
-  const char32_t c = first_character(character);
-  return (c >= 0x09 && c <= 0x0D) || (c >= 0x1C && c <= 0x20) || c == 0x85 || c == 0xA0 || c == 0x1680 ||
-         (c >= 0x2000 && c <= 0x200A) || c == 0x2028 || c == 0x2029 || c == 0x202F || c == 0x205F || c == 0x3000;
-}
-
 int combining_class(utf8proc_int32_t character) { return utf8proc_get_property(character)->combining_class; }
 
 /// Normalisation form D. utf8proc's own sorts a run of combining marks in quadratic time.
@@ -131,15 +125,20 @@ void append_character(std::string& text, char32_t character) {
   text.append(bytes.begin(), bytes.begin() + size);
 }
 
+bool is_space(char32_t c) {
+  return (c >= 0x09 && c <= 0x0D) || (c >= 0x1C && c <= 0x20) || c == 0x85 || c == 0xA0 || c == 0x1680 ||
+         (c >= 0x2000 && c <= 0x200A) || c == 0x2028 || c == 0x2029 || c == 0x202F || c == 0x205F || c == 0x3000;
+}
+
 std::string_view trim_start(std::string_view text) {
-  while (!text.empty() && is_space(text)) text.remove_prefix(first_character_size(text));
+  while (!text.empty() && is_space(first_character(text))) text.remove_prefix(first_character_size(text));
   return text;
 }
 
 std::string_view trim_end(std::string_view text) {
   while (!text.empty()) {
     const std::size_t size = last_character_size(text);
-    if (!is_space(text.substr(text.size() - size))) break;
+    if (!is_space(first_character(text.substr(text.size() - size)))) break;
     text.remove_suffix(size);
   }
   return text;

@@ -29,7 +29,8 @@ std::size_t last_character_size(std::string_view text);
 char32_t first_character(std::string_view text);
 void append_character(std::string& text, char32_t character);
 
-/// These remove what Python's str.strip() does, which includes U+00A0 and U+3000.
+/// Whitespace is what Python's str.strip() removes, which includes U+00A0 and U+3000.
+bool is_space(char32_t c);
 std::string_view trim_start(std::string_view text);
 std::string_view trim_end(std::string_view text);
 inline std::string_view trim(std::string_view text) { return trim_end(trim_start(text)); }

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+
+#include "chat/conversation.h"
+#include "text/jinja/value.h"
+#include "text/tokenizer.h"
+
+namespace varve {
+
+/// The variables that a chat template expects, in a shape that the strictest templates accept, and with all of the
+/// request's text quoted (Tokenizer::quote). Throws RequestError.
+///
+/// - The leading system messages become one. A later one becomes a user turn where it stands, or after the tool
+///   results that it interrupts, and does not count as a new query.
+/// - Tool results are put in the order of their calls, since templates show no ids.
+/// - A `<think>` block that opens an assistant's text becomes its reasoning.
+jinja::Mapping template_variables(const Conversation& conversation, const Tokenizer& tokenizer);
+
+/// Takes out of a template's output what template_variables() put in for the template's eyes only.
+std::string without_disguises(std::string_view rendered);
+
+}  // namespace varve
