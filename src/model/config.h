@@ -1,13 +1,13 @@
 #pragma once
 
 #include <array>
-#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "base/ids.h"
 #include "ops/delta_net.h"
+#include "tiers/ngram_rows.h"
 
 namespace varve {
 
@@ -45,23 +45,17 @@ struct ExpertsConfig {
   int shared_width = 0;
 };
 
-/// The hashed n-gram embedding. A token reads one table row for each head.
-struct NgramConfig {
-  struct Head {
-    std::uint64_t offset;  // its first row
-    std::uint64_t size;
-  };
+inline constexpr int kLongestNgram = 3;
 
+/// The hashed n-gram embedding. A token reads one table row for each head of the hash.
+struct NgramConfig {
   int layer = 0;  // it is mixed in before this layer
   int row_width = 0;
-  int heads_per_length = 0;
-  std::vector<std::uint64_t> multipliers;  // for the token itself, and then each one before it
-  std::vector<Head> heads;                 // of the 2-grams, then of the 3-grams
-  TokenId reset_token = 0;                 // hides what precedes it from the tokens that follow it
-  TokenId image_token = 0;                 // stands for a row that brings its own embedding
+  NgramHash hash;
+  TokenId image_token = 0;  // stands for a row that brings its own embedding
 
-  int longest() const { return static_cast<int>(multipliers.size()); }
-  int width() const { return row_width * static_cast<int>(heads.size()); }
+  int longest() const { return static_cast<int>(hash.multipliers.size()); }
+  int width() const { return row_width * static_cast<int>(hash.heads.size()); }
 };
 
 /// The sizes of a `qwen4exp`, `qwen35` or `qwen35moe` model, without its draft layer.

@@ -12,10 +12,6 @@
 namespace varve {
 
 class Residence;
-class NgramRows;
-namespace cpu {
-class Pool;
-}
 
 /// Where a run of consecutive layers lives and runs.
 struct StagePlace {
@@ -29,7 +25,8 @@ class Model {
  public:
   /// Checks the file's tensors and then loads them. `places` cover the layers in order. The file, the pool and what
   /// the places point to outlive the model.
-  Model(const ModelFile& file, std::span<const StagePlace> places, cpu::Pool& pool, const Progress& progress = {});
+  Model(const ModelFile& file, std::span<const StagePlace> places, cpu::WorkerPool& pool,
+        const Progress& progress = {});
   ~Model();
 
   const ModelConfig& config() const;
@@ -45,7 +42,8 @@ class Model {
   /// memory allowing. If memory is short it throws Error and no sequence has changed.
   void forward(std::span<const TokenRun> batch, const LogitsSink& on_logits, const ForwardOptions& options = {});
 
-  /// Keeps only the first `keep` tokens of the sequence's run in the last pass, which was tentative.
+  /// Keeps only the first `keep` tokens of the sequence's run in the last pass, which was tentative. It may
+  /// be called once for each run, and not once the sequence has been saved.
   void rewind(Sequence& sequence, int keep);
 
  private:

@@ -4,31 +4,30 @@
 #include <memory>
 #include <vector>
 
-#include "base/ids.h"
+#include "model/cursor.h"
 
 namespace varve {
 
 /// Device memory that is given back when its last holder lets go.
 using SharedBlock = std::shared_ptr<std::uint8_t>;
 
+/// What a sequence has left on one stage.
+struct StageMemory {
+  SharedBlock state;
+  std::vector<SharedBlock> pages;
+};
+
 /// All that a model remembers of the tokens it has read. Only `Model` looks inside. Like a Sequence, it must be
 /// destroyed on the model's thread and before the model.
 class Checkpoint {
  public:
-  int length() const { return length_; }
+  int length() const { return cursor_.length; }
 
  private:
   friend class Model;
 
-  struct OnStage {
-    SharedBlock state;  // never written again
-    std::vector<SharedBlock> pages;
-  };
-
-  int length_ = 0;
-  int next_position_ = 0;  // rotary; images make it lag behind the length
-  Tokens recent_;          // the last few tokens, for the n-gram hash
-  std::vector<OnStage> stages_;
+  Cursor cursor_;
+  std::vector<StageMemory> stages_;
 };
 
 /// A text that a model is reading. `Model::start` and `Model::resume` make one.
@@ -37,15 +36,24 @@ class Sequence {
   Sequence(Sequence&&) = default;
   Sequence& operator=(Sequence&&) = default;
 
-  int length() const { return now_.length(); }
+  int length() const { return cursor_.length; }
 
  private:
   friend class Model;
   Sequence() = default;
 
-  Checkpoint now_;
+  /// Its run in a tentative pass.
+  struct Undo {
+    std::uint64_t pass = 0;
+    int first_row = 0;
+    Cursor before;
+  };
+
+  Cursor cursor_;
+  std::vector<StageMemory> stages_;
   /// For each stage, the state before the last pass. The next pass writes over it, unless a checkpoint holds it too.
   std::vector<SharedBlock> previous_states_;
+  Undo undo_;
 };
 
 }  // namespace varve

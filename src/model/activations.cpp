@@ -1,0 +1,98 @@
+#include "model/activations.h"
+
+#include <algorithm>
+
+#include "ops/device.h"
+
+namespace varve {
+namespace {
+
+using std::size_t;
+
+void carve_blocks(const ModelConfig& config, size_t rows, Arena& arena, Activations& a) {
+  {
+    const Arena::Scope scope(arena);
+    a.delta = {carve_delta_inputs(config, rows, arena), arena.take<float>(rows * config.delta.value_width())};
+  }
+  {
+    const Arena::Scope scope(arena);
+    const size_t heads = rows * config.attention.heads * kAttentionHeadSize;
+    const size_t kv_heads = rows * config.attention.kv_heads * kAttentionHeadSize;
+    a.attention = {.index = carve_index_inputs(config, rows, arena),
+                   .queries_gates = arena.take<float>(2 * heads),
+                   .keys = arena.take<float>(kv_heads),
+                   .values = arena.take<float>(kv_heads),
+                   .blocks = arena.take<std::int32_t>(rows * config.attention.block_budget),
+                   .mixed = arena.take<float>(heads)};
+  }
+  {
+    const Arena::Scope scope(arena);
+    a.experts = {.scores = arena.take<float>(rows * config.experts.count),
+                 .shared_scores = arena.take<float>(rows),
+                 .routes = arena.take<Route>(rows * config.experts.used)};
+  }
+  {
+    const Arena::Scope scope(arena);
+    const size_t hidden = rows * config.feed_forward_width;
+    a.dense = {arena.take<float>(hidden), arena.take<float>(hidden), arena.take<float>(hidden)};
+  }
+}
+
+}  // namespace
+
+PassInputs carve_inputs(const ModelConfig& config, StageRole role, const PassShape& shape, Arena& arena) {
+  const size_t rows = shape.rows;
+  const size_t new_rows = shape.is_replay() ? 0 : rows;
+  const size_t pages = ceil_div(shape.context_bound, kPageTokens);
+  return {.segments = arena.take<Segment>(shape.segments),
+          .segment_of_row = arena.take<std::int32_t>(rows),
+          .picked_rows = arena.take<std::int32_t>(shape.picked_rows),
+          .rotary = arena.take<float>(rows * config.rotary.dims),
+          .entering = arena.take<float>(new_rows * (role.first ? config.width : config.residual_width())),
+          .ngram = arena.take<float>(role.has_ngram ? new_rows * config.ngram->width() : 0),
+          .pages = arena.take<std::uint8_t*>(shape.segments * pages)};
+}
+
+Activations carve_activations(const ModelConfig& config, StageRole role, const PassShape& shape, float* entering,
+                              Arena& arena) {
+  const size_t rows = shape.rows;
+  const size_t residual_size = rows * config.residual_width();
+  Activations a{.residual = role.first ? arena.take<float>(residual_size) : entering,
+                .block_input = arena.take<float>(rows * config.width),
+                .block_output = arena.take<float>(rows * config.width)};
+  for (float*& weights : a.stream_weights) weights = arena.take<float>(rows * config.streams);
+  a.taps.resize(shape.tapped_layers.size());
+  for (float*& tap : a.taps) tap = arena.take<float>(residual_size);
+
+  carve_blocks(config, rows, arena, a);
+  if (role.has_ngram) {
+    const Arena::Scope scope(arena);
+    a.ngram = carve_ngram_inputs(config, rows, arena);
+  }
+  const Arena::Scope scope(arena);
+  const size_t slice = shape.is_replay() ? 0 : std::min(shape.picked_rows, kLogitSliceRows);
+  a.head = {arena.take<float>(slice * config.residual_width()), arena.take<float>(slice * config.vocabulary)};
+  return a;
+}
+
+DeltaInputs carve_delta_inputs(const ModelConfig& config, size_t rows, Arena& arena) {
+  return {.qkv = arena.take<float>(rows * config.delta.channels()),
+          .z = arena.take<float>(rows * config.delta.value_width()),
+          .alpha = arena.take<float>(rows * config.delta.value_heads),
+          .beta = arena.take<float>(rows * config.delta.value_heads)};
+}
+
+IndexInputs carve_index_inputs(const ModelConfig& config, size_t rows, Arena& arena) {
+  if (config.attention.index_heads == 0) return {};
+  return {.queries = arena.take<float>(rows * config.attention.index_heads * kIndexHeadSize),
+          .keys = arena.take<float>(rows * kIndexHeadSize)};
+}
+
+NgramInputs carve_ngram_inputs(const ModelConfig& config, size_t rows, Arena& arena) {
+  const size_t copied_rows = std::min<size_t>(rows, kNarrowRows);  // a wider pass is never replayed
+  return {.key = arena.take<float>(rows * config.residual_width()),
+          .value = arena.take<float>(rows * config.width),
+          .residual = arena.take<float>(copied_rows * config.residual_width())};
+}
+
+}  // namespace varve

@@ -1,0 +1,120 @@
+#pragma once
+
+// Where the values of a pass lie on its device. The addresses depend on the pass's shape and on nothing else.
+
+#include <compare>
+#include <cstdint>
+#include <vector>
+
+#include "model/config.h"
+#include "ops/arena.h"
+#include "ops/experts.h"
+
+namespace varve {
+
+/// Logits are computed for this many rows at a time: a row of them is a megabyte.
+inline constexpr int kLogitSliceRows = 64;
+
+/// All that decides which ops a stage issues, and with which arguments.
+struct PassShape {
+  enum class Kind {
+    kPlain,
+    kTentative,    // keeps the inputs of the stateful ops
+    kReplay,       // runs only those ops again, on the kept inputs
+    kMovedReplay,  // likewise, for a segment that was not the first of its batch
+  };
+
+  Kind kind = Kind::kPlain;
+  int rows = 0;
+  int segments = 1;
+  int context_bound = 0;
+  int picked_rows = 0;  // those that get logits, or that a replay gathers
+  std::vector<int> tapped_layers;
+
+  bool is_replay() const { return kind == Kind::kReplay || kind == Kind::kMovedReplay; }
+  auto operator<=>(const PassShape&) const = default;
+};
+
+/// What a stage is told before a pass. It is one run of memory, so that one transfer fills it.
+struct PassInputs {
+  Segment* segments;
+  std::int32_t* segment_of_row;
+  std::int32_t* picked_rows;
+  float* rotary;
+  float* entering;  // the embeddings on the first stage; the residual on the others
+  float* ngram;     // [rows, the table's rows end to end], if the stage has the n-gram layer
+  /// Each segment's in turn. They come last, because only those in use are sent.
+  std::uint8_t** pages;
+};
+
+struct DeltaInputs {
+  float* qkv;
+  float* z;
+  float* alpha;
+  float* beta;
+};
+
+struct IndexInputs {
+  float* queries;
+  float* keys;
+};
+
+struct NgramInputs {
+  float* key;
+  float* value;
+  float* residual;  // a copy, since the op changes the real one
+};
+
+/// Only one block runs at a time, so the blocks' buffers all overlap.
+struct Activations {
+  float* residual;
+  float* block_input;
+  float* block_output;
+  float* stream_weights[2];  // a read fills one while it applies the other
+  std::vector<float*> taps;
+
+  struct {
+    DeltaInputs inputs;
+    float* mixed;
+  } delta;
+  struct {
+    IndexInputs index;
+    float* queries_gates;
+    float* keys;
+    float* values;
+    std::int32_t* blocks;
+    float* mixed;
+  } attention;
+  struct {
+    float* scores;
+    float* shared_scores;
+    Route* routes;
+  } experts;
+  struct {
+    float* gate;
+    float* up;
+    float* hidden;
+  } dense;
+  NgramInputs ngram;
+  struct {
+    float* residual;
+    float* logits;
+  } head;
+};
+
+/// The parts of the model that a stage holds, beside its layers.
+struct StageRole {
+  bool first;
+  bool has_ngram;
+};
+
+PassInputs carve_inputs(const ModelConfig& config, StageRole role, const PassShape& shape, Arena& arena);
+/// `entering` is that of the pass's inputs.
+Activations carve_activations(const ModelConfig& config, StageRole role, const PassShape& shape, float* entering,
+                              Arena& arena);
+
+DeltaInputs carve_delta_inputs(const ModelConfig& config, std::size_t rows, Arena& arena);
+IndexInputs carve_index_inputs(const ModelConfig& config, std::size_t rows, Arena& arena);
+NgramInputs carve_ngram_inputs(const ModelConfig& config, std::size_t rows, Arena& arena);
+
+}  // namespace varve

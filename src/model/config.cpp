@@ -1,0 +1,230 @@
+#include "model/config.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "base/error.h"
+#include "format/model_file.h"
+#include "ops/device.h"
+
+namespace varve {
+namespace {
+
+// Far above any published model, and low enough that no product of sizes overflows.
+constexpr int kMaxLayers = 256;
+constexpr int kMaxWidth = 1 << 17;
+constexpr int kMaxHeads = 256;
+constexpr int kMaxVocabulary = 1 << 22;
+constexpr int kMaxContext = 1 << 30;
+
+/// The keys of one architecture, without their prefix.
+class Keys {
+ public:
+  Keys(const Metadata& metadata, const std::string& architecture) : metadata_(metadata), prefix_(architecture + ".") {}
+
+  bool has(const std::string& key) const { return metadata_.contains(prefix_ + key); }
+  int count(const std::string& key, int least, int most) const {
+    return metadata_.integer_within(prefix_ + key, least, most);
+  }
+
+  int multiple(const std::string& key, int factor, int most) const {
+    const int value = count(key, factor, most);
+    if (value % factor != 0) refuse(key, message("is {}, but must be a multiple of {}", value, factor));
+    return value;
+  }
+
+  /// The length of a matrix's rows.
+  int width(const std::string& key) const { return multiple(key, kGroupWeights, kMaxWidth); }
+
+  void expect(const std::string& key, int only) const {
+    const std::int64_t value = metadata_.integer(prefix_ + key);
+    if (value != only) refuse(key, message("is {}, but only {} is supported", value, only));
+  }
+
+  double positive(const std::string& key) const {
+    const double value = metadata_.number(prefix_ + key);
+    if (!std::isfinite(value) || value <= 0) refuse(key, message("is {}, but must be above zero", value));
+    return value;
+  }
+
+  const std::vector<std::int64_t>& list(const std::string& key, int least, int most) const {
+    const std::vector<std::int64_t>& values = metadata_.integers(prefix_ + key);
+    if (std::ssize(values) < least || std::ssize(values) > most) {
+      refuse(key,
+             message("has {} entries, but must have {}", values.size(), std::ssize(values) < least ? least : most));
+    }
+    return values;
+  }
+
+  [[noreturn]] void refuse(const std::string& key, const std::string& problem) const {
+    fail("{}: {}{} {}. The file is damaged, or holds a model that Varve cannot run.", metadata_.source(), prefix_, key,
+         problem);
+  }
+
+ private:
+  const Metadata& metadata_;
+  std::string prefix_;
+};
+
+std::string read_architecture(const ModelFile& file) {
+  const std::string& source = file.metadata().source();
+  const std::string& architecture = file.metadata().text("general.architecture");
+  if (architecture == "clip") {
+    fail("{} is a vision encoder (an mmproj file), not a model. Name the model that it belongs to.", source);
+  }
+  const auto has_tensor_like = [&](std::string_view part) {
+    return std::ranges::any_of(file.tensors(),
+                               [&](const Tensor& tensor) { return tensor.name().find(part) != std::string::npos; });
+  };
+  if (architecture.ends_with("-mtp") || (has_tensor_like(".nextn.") && !has_tensor_like("blk.0."))) {
+    fail("{} holds only a draft layer (an MTP file), not a model. Name the model that it belongs to.", source);
+  }
+  if (architecture != "qwen4exp" && architecture != "qwen35" && architecture != "qwen35moe") {
+    fail("{}: general.architecture is \"{}\". Varve runs qwen4exp, qwen35 and qwen35moe models.", source, architecture);
+  }
+  return architecture;
+}
+
+int read_vocabulary(const ModelFile& file) {
+  const Tensor& embedding = file.tensor("token_embd.weight");
+  if (embedding.rows() > kMaxVocabulary) {
+    fail("{}: token_embd.weight has {} rows, but at most {} are supported.", file.metadata().source(), embedding.rows(),
+         kMaxVocabulary);
+  }
+  const Metadata& metadata = file.metadata();
+  const char* tokens = "tokenizer.ggml.tokens";
+  if (metadata.contains(tokens) && std::ssize(metadata.texts(tokens)) > embedding.rows()) {
+    fail("{}: {} has {} entries, but token_embd.weight only {} rows. The file is damaged; download it again.",
+         metadata.source(), tokens, metadata.texts(tokens).size(), embedding.rows());
+  }
+  return static_cast<int>(embedding.rows());
+}
+
+std::vector<Mixer> read_mixers(const Keys& keys, int layers) {
+  std::vector<Mixer> mixers(layers, Mixer::kDeltaNet);
+  if (keys.has("attention.recurrent_layers")) {
+    const auto& recurrent = keys.list("attention.recurrent_layers", layers, kMaxLayers);
+    for (int layer = 0; layer < layers; ++layer) {
+      if (recurrent[layer] == 0) mixers[layer] = Mixer::kAttention;
+    }
+  } else {
+    const int interval = keys.count("full_attention_interval", 1, kMaxLayers);
+    for (int layer = interval - 1; layer < layers; layer += interval) mixers[layer] = Mixer::kAttention;
+  }
+  return mixers;
+}
+
+RotaryConfig read_rotary(const Keys& keys) {
+  RotaryConfig rotary{.dims = keys.multiple("rope.dimension_count", 8, kIndexHeadSize),
+                      .base = keys.positive("rope.freq_base")};
+  const auto& sections = keys.list("rope.dimension_sections", 3, 4);
+  for (int axis = 0; axis < 3; ++axis) {
+    if (sections[axis] < 0 || sections[axis] > rotary.dims / 2) {
+      keys.refuse("rope.dimension_sections",
+                  message("gives an axis {} of the {} pairs", sections[axis], rotary.dims / 2));
+    }
+    rotary.sections[axis] = static_cast<int>(sections[axis]);
+  }
+  return rotary;
+}
+
+AttentionConfig read_attention(const Keys& keys) {
+  keys.expect("attention.key_length", kAttentionHeadSize);
+  keys.expect("attention.value_length", kAttentionHeadSize);
+  const int kv_heads = keys.count("attention.head_count_kv", 1, kMaxHeads);
+  return {.heads = keys.multiple("attention.head_count", kv_heads, kMaxHeads), .kv_heads = kv_heads};
+}
+
+void read_indexer(const Keys& keys, ModelConfig& config) {
+  const auto& ratios = keys.list("attention.compress_ratios", config.layers(), kMaxLayers);
+  for (int layer = 0; layer < config.layers(); ++layer) {
+    if (config.mixers[layer] == Mixer::kAttention && ratios[layer] != kBlockTokens) {
+      keys.refuse("attention.compress_ratios",
+                  message("is {} for layer {}, but only {} is supported", ratios[layer], layer, kBlockTokens));
+    }
+  }
+  keys.expect("attention.indexer.key_length", kIndexHeadSize);
+  config.attention.index_heads = keys.count("attention.indexer.head_count", 1, kMaxHeads);
+  config.attention.block_budget = keys.multiple("attention.indexer.top_k", kBlockTokens, kMaxWidth) / kBlockTokens;
+}
+
+DeltaConfig read_delta(const Keys& keys) {
+  keys.expect("ssm.state_size", kDeltaHeadSize);
+  keys.expect("ssm.conv_kernel", kConvolutionTaps);
+  const int key_heads = keys.count("ssm.group_count", 1, kMaxHeads);
+  const DeltaConfig delta{key_heads, keys.multiple("ssm.time_step_rank", key_heads, kMaxHeads)};
+  keys.expect("ssm.inner_size", delta.value_width());
+  return delta;
+}
+
+ExpertsConfig read_experts(const Keys& keys) {
+  const int count = keys.count("expert_count", 1, kMaxExperts);
+  return {.count = count,
+          .used = keys.count("expert_used_count", 1, std::min(count, kMaxExpertsUsed)),
+          .width = keys.width("expert_feed_forward_length"),
+          .shared_width = keys.width("expert_shared_feed_forward_length")};
+}
+
+NgramConfig read_ngram(const Keys& keys, const ModelConfig& config) {
+  keys.expect("ple.conv_kernel", kNgramTaps);
+  const std::int64_t layer = keys.list("ple.layers", 1, 1).front();
+  if (layer < 0 || layer >= config.layers()) {
+    keys.refuse("ple.layers", message("names layer {}, but there are {}", layer, config.layers()));
+  }
+  NgramConfig ngram{.layer = static_cast<int>(layer),
+                    .row_width = keys.width("embedding_length_per_layer_input"),
+                    .hash = {.reset_token = keys.count("ple.eos_token_id", 0, kMaxVocabulary)}};
+  ngram.image_token =
+      keys.has("ple.image_token_id") ? keys.count("ple.image_token_id", 0, kMaxVocabulary) : ngram.hash.reset_token;
+
+  const int longest = keys.count("ple.ngram_size", 2, kLongestNgram);
+  const auto& multipliers = keys.list("ple.layer_multipliers", longest, longest);
+  ngram.hash.multipliers.assign(multipliers.begin(), multipliers.end());
+
+  const int heads = (longest - 1) * keys.count("ple.heads_per_ngram", 1, kMaxHeads);
+  const auto& offsets = keys.list("ple.head_offsets", heads, heads);
+  const auto& sizes = keys.list("ple.head_vocab_sizes", heads, heads);
+  constexpr std::int64_t kMaxRows = std::numeric_limits<std::int32_t>::max();
+  for (int head = 0; head < heads; ++head) {
+    if (offsets[head] < 0 || offsets[head] > kMaxRows)
+      keys.refuse("ple.head_offsets", message("holds {}", offsets[head]));
+    if (sizes[head] < 1 || sizes[head] > kMaxRows)
+      keys.refuse("ple.head_vocab_sizes", message("holds {}", sizes[head]));
+    ngram.hash.heads.push_back({static_cast<std::uint64_t>(offsets[head]), static_cast<std::uint64_t>(sizes[head])});
+  }
+  return ngram;
+}
+
+}  // namespace
+
+ModelConfig read_config(const ModelFile& file) {
+  ModelConfig config{.architecture = read_architecture(file), .vocabulary = read_vocabulary(file)};
+  const Keys keys(file.metadata(), config.architecture);
+
+  const int blocks = keys.count("block_count", 1, kMaxLayers);
+  if (keys.has("nextn_predict_layers")) config.draft_layers = keys.count("nextn_predict_layers", 0, blocks - 1);
+  config.mixers = read_mixers(keys, blocks - config.draft_layers);
+  config.context_length = keys.count("context_length", 1, kMaxContext);
+  config.width = keys.width("embedding_length");
+  config.epsilon = static_cast<float>(keys.positive("attention.layer_norm_rms_epsilon"));
+  config.rotary = read_rotary(keys);
+  config.attention = read_attention(keys);
+  config.delta = read_delta(keys);
+
+  if (config.architecture == "qwen35") {
+    config.feed_forward_width = keys.width("feed_forward_length");
+  } else {
+    config.experts = read_experts(keys);
+  }
+  if (config.architecture == "qwen4exp") {
+    config.streams = keys.count("hyper_connection.count", 1, kMaxStreams);
+    config.hyper_rank = keys.width("hyper_connection.low_rank");
+    config.delta.gate = DeltaGate::kSigmoid;
+    read_indexer(keys, config);
+    config.ngram = read_ngram(keys, config);
+  }
+  return config;
+}
+
+}  // namespace varve

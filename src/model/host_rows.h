@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "format/model_file.h"
+#include "model/cursor.h"
+#include "tiers/ngram_rows.h"
+
+namespace varve {
+
+/// The rows of a batch as the host knows them, and what it works out for each: angles, embedding and n-gram rows.
+class HostRows {
+ public:
+  HostRows(const ModelFile& file, const ModelConfig& config, cpu::WorkerPool& pool);
+
+  void clear();
+  /// Appends a run that starts at `cursor`.
+  void add(const TokenRun& run, Cursor cursor);
+  int size() const { return static_cast<int>(tokens_.size()); }
+
+  /// Moves `cursor` past some of the rows.
+  void advance(Cursor& cursor, int first, int rows) const;
+
+  void write_rotary(int first, int rows, float* out) const;
+  void write_embeddings(float* out) const;
+  /// For the rows of one run, which starts at `cursor`. `out` is for the whole batch.
+  void write_ngrams(const Cursor& cursor, int first, int rows, float* out) const;
+
+ private:
+  struct RotaryPair {
+    int axis;
+    double frequency;
+  };
+
+  template <class Body>
+  void for_each_row(int rows, const Body& body) const;
+
+  const ModelConfig& config_;
+  cpu::WorkerPool& pool_;
+  const Tensor& embedding_;
+  std::optional<NgramRows> ngram_table_;
+  std::vector<RotaryPair> pairs_;
+
+  Tokens tokens_;  // as they are hashed
+  std::vector<Position> positions_;
+  std::vector<const float*> own_embeddings_;  // null for the token's
+};
+
+}  // namespace varve

@@ -1,0 +1,239 @@
+#include "model/layers.h"
+
+#include <algorithm>
+
+namespace varve {
+
+Layers::Layers(Device& device, const ModelConfig& config, const PassShape& shape, const PassInputs& inputs,
+               const Activations& activations)
+    : device_(device),
+      config_(config),
+      shape_(shape),
+      inputs_(inputs),
+      a_(activations),
+      rows_(shape.rows),
+      batch_{.rows = shape.rows,
+             .segment_count = shape.segments,
+             .context_bound = shape.context_bound,
+             .segments = inputs.segments,
+             .segment_of_row = inputs.segment_of_row,
+             .rotary = inputs.rotary,
+             .rotary_dims = config.rotary.dims},
+      residual_{activations.residual, shape.rows, config.streams, config.width} {}
+
+void Layers::embed() {
+  device_.begin_stage("embedding");
+  device_.copy_rows({rows_, config_.width, config_.streams, nullptr, inputs_.entering, residual_.values});
+}
+
+void Layers::layer(const LayerWeights& weights) {
+  const auto run_block = [this](const auto& block_weights) { block(block_weights); };
+  if (weights.ngram) ngram_embedding(*weights.ngram);
+  read(weights.mixer_read, residual_);
+  std::visit(run_block, weights.mixer);
+  pending_.values = a_.block_output;
+  read(weights.feed_forward_read, residual_);
+  std::visit(run_block, weights.feed_forward);
+  pending_.values = a_.block_output;
+}
+
+void Layers::settle() {
+  if (pending_.values == nullptr) return;
+  device_.begin_stage("residual write");
+  device_.residual_write({residual_, pending_});
+  pending_ = {};
+}
+
+void Layers::copy_residual(float* to) {
+  settle();
+  device_.copy_rows({rows_, config_.residual_width(), 1, nullptr, residual_.values, to});
+}
+
+void Layers::head(const HeadWeights& weights, int first) {
+  Residual picked = residual_;
+  picked.rows = std::min(shape_.picked_rows - first, kLogitSliceRows);
+  if (picked.rows < rows_) {
+    settle();
+    picked.values = a_.head.residual;
+    device_.begin_stage("head");
+    device_.copy_rows(
+        {picked.rows, config_.residual_width(), 1, inputs_.picked_rows + first, residual_.values, picked.values});
+  }
+  read(weights.read, picked);
+  device_.begin_stage("head");
+  device_.project({picked.rows, a_.block_input, 1, {{weights.output, a_.head.logits}}});
+}
+
+void Layers::read(const HyperWeights& weights, const Residual& residual) {
+  if (config_.hyper_rank == 0) {
+    device_.begin_stage("norm");
+    device_.norm_read({residual, pending_, config_.epsilon, weights.norm, a_.block_input});
+    pending_ = {};
+    return;
+  }
+  float* stream_weights = a_.stream_weights[reads_++ % 2];
+  device_.begin_stage("hyper read");
+  device_.hyper_read({residual, pending_.values != nullptr ? pending_ : BlockOutput{}, config_.epsilon, weights,
+                      a_.block_input, stream_weights});
+  pending_ = {nullptr, stream_weights};
+}
+
+void Layers::block(const DeltaWeights& w) {
+  const DeltaInputs& in = tentative() ? w.kept : a_.delta.inputs;
+  device_.begin_stage("delta projections");
+  project(a_.block_input, {{w.qkv, in.qkv}, {w.z, in.z}, {w.alpha, in.alpha}, {w.beta, in.beta}});
+  delta_net(w, in);
+  device_.begin_stage("delta output");
+  project(a_.delta.mixed, {{w.out, a_.block_output}});
+}
+
+void Layers::block(const AttentionWeights& w) {
+  const auto& a = a_.attention;
+  const Projection queries_gates{w.query_gate, a.queries_gates};
+  const Projection keys{w.key, a.keys};
+  const Projection values{w.value, a.values};
+  device_.begin_stage("attention projections");
+  if (w.index) {
+    const IndexInputs& index = tentative() ? w.index->kept : a.index;
+    project(a_.block_input, {queries_gates, keys, values, {w.index->query, index.queries}, {w.index->key, index.keys}});
+    select_blocks(w, index);
+  } else {
+    project(a_.block_input, {queries_gates, keys, values});
+  }
+
+  const bool sparse = w.index && shape_.context_bound / kBlockTokens > config_.attention.block_budget;
+  device_.begin_stage("attention");
+  device_.attend({.batch = batch_,
+                  .kv = w.kv,
+                  .heads = config_.attention.heads,
+                  .budget = config_.attention.block_budget,
+                  .epsilon = config_.epsilon,
+                  .query_norm = w.query_norm,
+                  .key_norm = w.key_norm,
+                  .queries_gates = a.queries_gates,
+                  .keys = a.keys,
+                  .values = a.values,
+                  .blocks = sparse ? a.blocks : nullptr,
+                  .out = a.mixed});
+  device_.begin_stage("attention output");
+  project(a.mixed, {{w.out, a_.block_output}});
+}
+
+void Layers::block(const MixtureWeights& w) {
+  const auto& a = a_.experts;
+  device_.begin_stage("router");
+  project(a_.block_input, {{w.router, a.scores}, {w.shared_router, a.shared_scores}});
+  device_.route({rows_, config_.experts.count, config_.experts.used, a.scores, a.routes});
+  device_.begin_stage("experts");
+  device_.experts({.rows = rows_,
+                   .used = config_.experts.used,
+                   .bank = w.bank,
+                   .shared = w.shared,
+                   .input = a_.block_input,
+                   .routes = a.routes,
+                   .shared_scores = a.shared_scores,
+                   .out = a_.block_output});
+}
+
+void Layers::block(const FeedForward& w) {
+  const auto& a = a_.dense;
+  device_.begin_stage("feed-forward");
+  project(a_.block_input, {{w.gate, a.gate}, {w.up, a.up}});
+  device_.swiglu({rows_, config_.feed_forward_width, a.gate, a.up, a.hidden});
+  project(a.hidden, {{w.down, a_.block_output}});
+}
+
+void Layers::ngram_embedding(const NgramWeights& w) {
+  const NgramInputs& in = tentative() ? w.kept : a_.ngram;
+  settle();
+  device_.begin_stage("n-gram");
+  if (tentative()) copy_residual(in.residual);
+  project(inputs_.ngram, {{w.key, in.key}, {w.value, in.value}});
+  ngram_mix(w, in, residual_.values);
+}
+
+void Layers::replay(const LayerWeights& weights) {
+  if (weights.ngram) {
+    const NgramInputs& kept = weights.ngram->kept;
+    const NgramInputs in{.key = replayed(kept.key, config_.residual_width(), a_.ngram.key),
+                         .value = replayed(kept.value, config_.width, a_.ngram.value),
+                         .residual = replayed(kept.residual, config_.residual_width(), a_.ngram.residual)};
+    ngram_mix(*weights.ngram, in, in.residual);
+  }
+  if (const auto* delta = std::get_if<DeltaWeights>(&weights.mixer)) {
+    const DeltaInputs& spare = a_.delta.inputs;
+    delta_net(*delta, {.qkv = replayed(delta->kept.qkv, config_.delta.channels(), spare.qkv),
+                       .z = delta->kept.z,  // it gates only the output, which is not used
+                       .alpha = replayed(delta->kept.alpha, config_.delta.value_heads, spare.alpha),
+                       .beta = replayed(delta->kept.beta, config_.delta.value_heads, spare.beta)});
+  } else if (const auto& attention = std::get<AttentionWeights>(weights.mixer); attention.index) {
+    const IndexInputs& kept = attention.index->kept;
+    select_blocks(attention, {.queries = kept.queries,  // likewise
+                              .keys = replayed(kept.keys, kIndexHeadSize, a_.attention.index.keys)});
+  }
+}
+
+void Layers::delta_net(const DeltaWeights& w, const DeltaInputs& in) {
+  device_.begin_stage("delta net");
+  device_.delta_net({.batch = batch_,
+                     .key_heads = config_.delta.key_heads,
+                     .value_heads = config_.delta.value_heads,
+                     .gate = config_.delta.gate,
+                     .epsilon = config_.epsilon,
+                     .state_offset = w.state_offset,
+                     .convolution = w.convolution,
+                     .decay = w.decay,
+                     .alpha_bias = w.alpha_bias,
+                     .norm = w.norm,
+                     .qkv = in.qkv,
+                     .z = in.z,
+                     .alpha = in.alpha,
+                     .beta = in.beta,
+                     .out = a_.delta.mixed});
+}
+
+void Layers::select_blocks(const AttentionWeights& w, const IndexInputs& in) {
+  const IndexWeights& index = w.index.value();
+  device_.begin_stage("indexer");
+  device_.select_blocks({.batch = batch_,
+                         .kv = w.kv,
+                         .heads = config_.attention.index_heads,
+                         .budget = config_.attention.block_budget,
+                         .epsilon = config_.epsilon,
+                         .state_offset = index.state_offset,
+                         .query_norm = index.query_norm,
+                         .key_norm = index.key_norm,
+                         .queries = in.queries,
+                         .raw_keys = in.keys,
+                         .blocks = a_.attention.blocks});
+}
+
+void Layers::ngram_mix(const NgramWeights& w, const NgramInputs& in, float* residual) {
+  device_.begin_stage("n-gram");
+  device_.ngram_mix({.batch = batch_,
+                     .residual = {residual, rows_, config_.streams, config_.width},
+                     .dilation = config_.ngram.value().longest(),
+                     .epsilon = config_.epsilon,
+                     .state_offset = w.state_offset,
+                     .key_norm = w.key_norm,
+                     .query_norm = w.query_norm,
+                     .convolution_norm = w.convolution_norm,
+                     .convolution = w.convolution,
+                     .key = in.key,
+                     .value = in.value});
+}
+
+void Layers::project(const float* input, std::initializer_list<Projection> parts) {
+  Project op{.rows = rows_, .input = input, .count = static_cast<int>(parts.size())};
+  std::ranges::copy(parts, op.parts);
+  device_.project(op);
+}
+
+float* Layers::replayed(float* kept, int width, float* spare) {
+  if (shape_.kind == PassShape::Kind::kReplay) return kept;
+  device_.begin_stage("replay");
+  device_.copy_rows({rows_, width, 1, inputs_.picked_rows, kept, spare});
+  return spare;
+}
+
+}  // namespace varve

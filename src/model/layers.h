@@ -1,0 +1,56 @@
+#pragma once
+
+#include "model/weights.h"
+
+namespace varve {
+
+/// The model's equations, as ops on one device for one batch. Each block reads `block_input` and leaves
+/// `block_output`, which the next read adds to the residual on its way.
+class Layers {
+ public:
+  Layers(Device& device, const ModelConfig& config, const PassShape& shape, const PassInputs& inputs,
+         const Activations& activations);
+
+  /// Starts every stream as the token's embedding.
+  void embed();
+  void layer(const LayerWeights& weights);
+  /// Brings the residual up to date, for whatever reads it without being a block.
+  void settle();
+  void copy_residual(float* to);
+  /// The logits of the picked rows from the `first` on, as many as a slice holds.
+  void head(const HeadWeights& weights, int first);
+
+  /// Advances the layer's state as `layer` did in the last tentative pass, for the rows of this batch alone.
+  void replay(const LayerWeights& weights);
+
+ private:
+  void read(const HyperWeights& weights, const Residual& residual);
+  void block(const DeltaWeights& weights);
+  void block(const AttentionWeights& weights);
+  void block(const MixtureWeights& weights);
+  void block(const FeedForward& weights);
+  void ngram_embedding(const NgramWeights& weights);
+
+  // The three ops that have a state.
+  void delta_net(const DeltaWeights& weights, const DeltaInputs& inputs);
+  void select_blocks(const AttentionWeights& weights, const IndexInputs& inputs);
+  void ngram_mix(const NgramWeights& weights, const NgramInputs& inputs, float* residual);
+
+  void project(const float* input, std::initializer_list<Projection> parts);
+  /// This batch's rows of a kept input: it itself, or a copy of them in `spare`.
+  float* replayed(float* kept, int width, float* spare);
+  bool tentative() const { return shape_.kind == PassShape::Kind::kTentative; }
+
+  Device& device_;
+  const ModelConfig& config_;
+  const PassShape& shape_;
+  const PassInputs& inputs_;
+  const Activations& a_;
+  int rows_;
+  Batch batch_;
+  Residual residual_;
+  BlockOutput pending_{};
+  int reads_ = 0;
+};
+
+}  // namespace varve

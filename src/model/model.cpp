@@ -1,0 +1,237 @@
+#include "model/model.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "model/host_rows.h"
+#include "model/stage.h"
+
+namespace varve {
+namespace {
+
+/// A recorded pass is good until its context bound is reached, so the bound grows in few steps.
+int context_bound(int rows, int longest) {
+  constexpr unsigned kLeastBound = 4096;
+  return rows > kNarrowRows ? longest : static_cast<int>(std::bit_ceil(std::max<unsigned>(longest, kLeastBound)));
+}
+
+int rows_of(const TokenRun& run) { return static_cast<int>(run.tokens.size()); }
+
+}  // namespace
+
+class Model::Parts {
+ public:
+  Parts(const ModelFile& file, std::span<const StagePlace> places, cpu::WorkerPool& pool, const Progress& progress)
+      : sizes_(measure_model(file)), rows_(file, sizes_.config, pool) {
+    const auto bytes_of = [this](LayerRange range) { return sizes_.dense_bytes(range) + sizes_.expert_bytes(range); };
+    const std::size_t total = bytes_of(sizes_.all_layers());
+    stages_.reserve(places.size());
+    int layer = 0;
+    for (const StagePlace& place : places) {
+      require(place.layers.first == layer && place.layers.end > layer && place.layers.end <= config().layers(),
+              "stages take the layers in order");
+      const std::size_t before = bytes_of({0, layer});
+      stages_.emplace_back(file, sizes_, place.layers, *place.residence, pool, [&](std::uint64_t done, std::uint64_t) {
+        if (progress) progress(before + done, total);
+      });
+      layer = place.layers.end;
+    }
+    require(layer == config().layers(), "stages take all the layers");
+  }
+
+  const ModelConfig& config() const { return sizes_.config; }
+
+  Sequence start() {
+    Sequence sequence;
+    if (const auto& ngram = config().ngram) sequence.cursor_.recent.fill(ngram->hash.reset_token);
+    for (Stage& stage : stages_) sequence.stages_.push_back({.state = stage.take_zero_state()});
+    sequence.previous_states_.resize(stages_.size());
+    return sequence;
+  }
+
+  Sequence resume(const Checkpoint& checkpoint) {
+    Sequence sequence;
+    sequence.cursor_ = checkpoint.cursor_;
+    sequence.stages_ = checkpoint.stages_;
+    sequence.previous_states_.resize(stages_.size());
+    if (checkpoint.length() % kPageTokens != 0) {  // whoever made the checkpoint may still be filling that page
+      for (std::size_t s = 0; s < stages_.size(); ++s) {
+        SharedBlock& page = sequence.stages_[s].pages.back();
+        page = stages_[s].take_copy_of_page(page);
+      }
+    }
+    return sequence;
+  }
+
+  void forward(std::span<const TokenRun> batch, const LogitsSink& on_logits, const ForwardOptions& options) {
+    ++pass_;
+    const PassShape shape = lay_out(batch, options);
+    for (const TokenRun& run : batch) make_room(*run.sequence, rows_of(run));
+
+    for (std::size_t s = 0; s < stages_.size(); ++s) {
+      Stage& stage = stages_[s];
+      const PassInputs& inputs = stage.begin(shape);
+      if (s == 0) {
+        rows_.write_embeddings(inputs.entering);
+      } else {
+        stages_[s - 1].read_residual(inputs.entering);
+        stages_[s - 1].end();
+      }
+      describe(batch, s, inputs);
+      stage.run(options.probe);
+      for (int tap = 0; tap < std::ssize(shape.tapped_layers); ++tap) {
+        const int layer = shape.tapped_layers[tap];
+        if (stage.range().contains(layer)) options.on_tap(layer, stage.read_tap(tap));
+      }
+    }
+    commit(batch, options.tentative);
+    deliver_logits(on_logits, options.probe);
+    stages_.back().end();
+  }
+
+  void rewind(Sequence& sequence, int keep) {
+    const Sequence::Undo undo = std::exchange(sequence.undo_, {});
+    const int rows = sequence.length() - undo.before.length;
+    require(undo.pass == pass_ && pass_ > 0, "a run is rewound once, right after its tentative pass");
+    require(keep >= 0 && keep <= rows, "a run has the tokens that are kept");
+    if (keep == rows) return;
+
+    for (std::size_t s = 0; s < stages_.size(); ++s) {
+      require(sequence.stages_[s].state.use_count() == 1, "a run that has been saved is not rewound");
+      if (keep == 0) {
+        std::swap(sequence.stages_[s].state, sequence.previous_states_[s]);
+      } else {
+        replay(sequence, s, undo, keep);
+      }
+    }
+    sequence.cursor_ = undo.before;
+    rows_.advance(sequence.cursor_, undo.first_row, keep);
+  }
+
+ private:
+  struct PickedRow {
+    int run;
+    int row;
+    int batch_row;
+  };
+
+  PassShape lay_out(std::span<const TokenRun> batch, const ForwardOptions& options) {
+    rows_.clear();
+    picked_.clear();
+    int longest = 0;
+    for (int index = 0; index < std::ssize(batch); ++index) {
+      const TokenRun& run = batch[index];
+      const int rows = rows_of(run);
+      const int wanted = run.logits == LogitRows::kAll ? rows : run.logits == LogitRows::kLast ? 1 : 0;
+      for (int row = rows - wanted; row < rows; ++row) picked_.push_back({index, row, rows_.size() + row});
+      rows_.add(run, run.sequence->cursor_);
+      longest = std::max(longest, run.sequence->length() + rows);
+    }
+    require(!batch.empty(), "a batch has runs");
+    require(!options.tentative || rows_.size() <= kNarrowRows, "only narrow passes are tentative");
+    return {.kind = options.tentative ? PassShape::Kind::kTentative : PassShape::Kind::kPlain,
+            .rows = rows_.size(),
+            .segments = static_cast<int>(batch.size()),
+            .context_bound = context_bound(rows_.size(), longest),
+            .picked_rows = static_cast<int>(picked_.size()),
+            .tapped_layers = {options.tapped_layers.begin(), options.tapped_layers.end()}};
+  }
+
+  /// Gives the sequence a state to write to, and pages for more rows.
+  void make_room(Sequence& sequence, int rows) {
+    const int pages = ceil_div(sequence.length() + rows, kPageTokens);
+    for (std::size_t s = 0; s < stages_.size(); ++s) {
+      SharedBlock& spare = sequence.previous_states_[s];
+      if (spare.use_count() != 1) spare = stages_[s].take_state();
+      std::vector<SharedBlock>& table = sequence.stages_[s].pages;
+      while (std::ssize(table) < pages) table.push_back(stages_[s].take_page());
+    }
+  }
+
+  void describe(std::span<const TokenRun> batch, std::size_t s, const PassInputs& inputs) {
+    int first = 0;
+    for (const TokenRun& run : batch) {
+      const Sequence& sequence = *run.sequence;
+      const StageMemory& memory = sequence.stages_[s];
+      stages_[s].add_segment(rows_of(run), sequence.length(), memory.state, sequence.previous_states_[s], memory.pages);
+      if (stages_[s].role().has_ngram) rows_.write_ngrams(sequence.cursor_, first, rows_of(run), inputs.ngram);
+      first += rows_of(run);
+    }
+    rows_.write_rotary(0, rows_.size(), inputs.rotary);
+    std::ranges::transform(picked_, inputs.picked_rows, &PickedRow::batch_row);
+  }
+
+  void commit(std::span<const TokenRun> batch, bool tentative) {
+    int first = 0;
+    for (const TokenRun& run : batch) {
+      Sequence& sequence = *run.sequence;
+      if (tentative) sequence.undo_ = {pass_, first, sequence.cursor_};
+      rows_.advance(sequence.cursor_, first, rows_of(run));
+      for (std::size_t s = 0; s < stages_.size(); ++s)
+        std::swap(sequence.stages_[s].state, sequence.previous_states_[s]);
+      first += rows_of(run);
+    }
+  }
+
+  void deliver_logits(const LogitsSink& on_logits, Probe* probe) {
+    const std::size_t vocabulary = config().vocabulary;
+    std::span<float> slice;
+    for (int index = 0; index < std::ssize(picked_); ++index) {
+      if (slice.empty()) slice = stages_.back().read_logits(index, probe);
+      on_logits(picked_[index].run, picked_[index].row, slice.first(vocabulary));
+      slice = slice.subspan(vocabulary);
+    }
+  }
+
+  /// Computes the state after `keep` rows anew from the state before them. Their keys and values are in place.
+  void replay(const Sequence& sequence, std::size_t s, const Sequence::Undo& undo, int keep) {
+    const bool moved = undo.first_row > 0;
+    const int start = undo.before.length;
+    Stage& stage = stages_[s];
+    const PassInputs& inputs = stage.begin({.kind = moved ? PassShape::Kind::kMovedReplay : PassShape::Kind::kReplay,
+                                            .rows = keep,
+                                            .context_bound = context_bound(keep, start + keep),
+                                            .picked_rows = keep});
+    for (int row = 0; row < keep; ++row) inputs.picked_rows[row] = undo.first_row + row;
+    rows_.write_rotary(undo.first_row, keep, inputs.rotary);
+    stage.add_segment(keep, start, sequence.previous_states_[s], sequence.stages_[s].state, sequence.stages_[s].pages);
+    stage.run(nullptr);
+    stage.end();
+  }
+
+  ModelSizes sizes_;
+  std::vector<Stage> stages_;
+
+  // The last batch.
+  std::uint64_t pass_ = 0;
+  HostRows rows_;
+  std::vector<PickedRow> picked_;
+};
+
+Model::Model(const ModelFile& file, std::span<const StagePlace> places, cpu::WorkerPool& pool, const Progress& progress)
+    : parts_(std::make_unique<Parts>(file, places, pool, progress)) {}
+
+Model::~Model() = default;
+
+const ModelConfig& Model::config() const { return parts_->config(); }
+
+Sequence Model::start() { return parts_->start(); }
+
+Checkpoint Model::save(const Sequence& sequence) const {
+  Checkpoint checkpoint;
+  checkpoint.cursor_ = sequence.cursor_;
+  checkpoint.stages_ = sequence.stages_;
+  for (StageMemory& memory : checkpoint.stages_) memory.pages.resize(ceil_div(sequence.length(), kPageTokens));
+  return checkpoint;
+}
+
+Sequence Model::resume(const Checkpoint& checkpoint) { return parts_->resume(checkpoint); }
+
+void Model::forward(std::span<const TokenRun> batch, const LogitsSink& on_logits, const ForwardOptions& options) {
+  parts_->forward(batch, on_logits, options);
+}
+
+void Model::rewind(Sequence& sequence, int keep) { parts_->rewind(sequence, keep); }
+
+}  // namespace varve

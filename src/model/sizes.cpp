@@ -1,0 +1,71 @@
+#include "model/sizes.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "model/weights.h"
+
+namespace varve {
+namespace {
+
+template <class Part>
+std::size_t sum_over(const std::vector<LayerSizes>& layers, LayerRange range, Part part) {
+  std::size_t sum = 0;
+  for (int layer = range.first; layer < range.end; ++layer) sum += std::invoke(part, layers[layer]);
+  return sum;
+}
+
+constexpr std::size_t element_bytes(KvType type) { return KvLayout{.type = type}.element_bytes(); }
+
+}  // namespace
+
+std::size_t ModelSizes::dense_bytes(LayerRange range) const {
+  return sum_over(layers, range, &LayerSizes::dense_bytes);
+}
+
+std::size_t ModelSizes::expert_bytes(LayerRange range) const {
+  return config.experts.count *
+         sum_over(layers, range, [](const LayerSizes& layer) { return layer.expert.record_bytes(); });
+}
+
+std::size_t ModelSizes::state_bytes(LayerRange range) const {
+  return sum_over(layers, range, &LayerSizes::state_bytes);
+}
+
+std::size_t ModelSizes::kv_page_bytes(LayerRange range, KvType type) const {
+  return element_bytes(type) * sum_over(layers, range, &LayerSizes::kv_page_values);
+}
+
+std::size_t ModelSizes::activation_bytes(int rows) const {
+  const StageRole role{.first = true, .has_ngram = config.ngram.has_value()};
+  const PassShape shape{.rows = rows,
+                        .segments = std::min(rows, kNarrowRows),
+                        .context_bound = config.context_length,
+                        .picked_rows = rows};
+  Arena arena;
+  carve_activations(config, role, shape, carve_inputs(config, role, shape, arena).entering, arena);
+  return arena.peak();
+}
+
+ModelSizes measure_model(const ModelFile& file) {
+  ModelSizes sizes{.config = read_config(file)};
+  const ModelConfig& config = sizes.config;
+  TensorTable tensors(file);
+  check_embedding(config, tensors);
+  if (config.ngram) check_ngram_table(file, *config.ngram, tensors);
+
+  for (int layer = 0; layer < config.layers(); ++layer) {
+    Arena memory;
+    const StageWeights weights = place_weights(config, {layer, layer + 1}, KvType::kF16, tensors, memory);
+    const auto* mixture = std::get_if<MixtureWeights>(&weights.layers.front().feed_forward);
+    sizes.layers.push_back({.dense_bytes = memory.peak(),
+                            .expert = mixture != nullptr ? mixture->bank.shape : FeedForward{},
+                            .state_bytes = weights.state_bytes,
+                            .kv_page_values = weights.page_bytes / element_bytes(KvType::kF16)});
+  }
+  for (int draft = 0; draft < config.draft_layers; ++draft) tensors.skip(message("blk.{}.", config.layers() + draft));
+  tensors.refuse_leftovers();
+  return sizes;
+}
+
+}  // namespace varve

@@ -1,0 +1,171 @@
+#include "model/stage.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "model/layers.h"
+#include "model/probed_device.h"
+#include "model/weight_upload.h"
+
+namespace varve {
+namespace {
+
+/// Never repeated, so that stages and models may share a device.
+std::uint64_t new_pass_key() {
+  static std::atomic<std::uint64_t> next = 0;
+  return next++;
+}
+
+}  // namespace
+
+Stage::Stage(const ModelFile& file, const ModelSizes& sizes, LayerRange range, Residence& residence,
+             cpu::WorkerPool& pool, const Progress& progress)
+    : config_(sizes.config),
+      range_(range),
+      role_{.first = range.first == 0, .has_ngram = config_.ngram && range.contains(config_.ngram->layer)},
+      residence_(residence),
+      device_(residence.device()) {
+  std::size_t done = sizes.dense_bytes(range);
+  const std::size_t total = done + sizes.expert_bytes(range);
+  Arena memory({residence.allocate(done), done});
+  TensorTable tensors(file);
+  weights_ = place_weights(config_, range, device_.kv_type(), tensors, memory);
+  upload_weights(weights_.loads, device_, pool, [&](std::size_t bytes) { progress(bytes, total); });
+
+  for (LayerWeights& layer : weights_.layers) {
+    auto* mixture = std::get_if<MixtureWeights>(&layer.feed_forward);
+    if (mixture == nullptr) continue;
+    mixture->bank = residence.load_experts(
+        mixture->source, [&](std::uint64_t bytes, std::uint64_t /*of*/) { progress(done + bytes, total); });
+    done += mixture->bank.experts * mixture->bank.shape.record_bytes();
+  }
+  residence.open();
+  progress(total, total);
+}
+
+SharedBlock Stage::take_zero_state() {
+  SharedBlock state = take_state();
+  if (weights_.state_bytes > 0) device_.zero(state.get(), weights_.state_bytes);
+  return state;
+}
+
+SharedBlock Stage::take_copy_of_page(const SharedBlock& page) {
+  SharedBlock copy = take_page();
+  if (weights_.page_bytes > 0) device_.copy(copy.get(), page.get(), weights_.page_bytes);
+  return copy;
+}
+
+const PassInputs& Stage::begin(const PassShape& shape) {
+  shape_ = shape;
+  if (shape.rows > kNarrowRows) {
+    needs_ = measure(false);
+  } else if (const auto known = narrow_needs_.find(shape); known != narrow_needs_.end()) {
+    needs_ = known->second;
+  } else {
+    needs_ = narrow_needs_[shape] = measure(true);
+  }
+  workspace_ = residence_.begin_pass(shape.rows, needs_.activation_bytes + needs_.scratch_bytes);
+  Arena on_device(workspace_);
+  carve(on_device);
+  Arena on_host(sent_.hold(needs_.input_bytes));
+  host_inputs_ = carve_inputs(config_, role_, shape_, on_host);
+  added_ = {};
+  return host_inputs_;
+}
+
+void Stage::carve(Arena& arena) {
+  inputs_ = carve_inputs(config_, role_, shape_, arena);
+  activations_ = carve_activations(config_, role_, shape_, inputs_.entering, arena);
+}
+
+Stage::Needs Stage::measure(bool recordable) {
+  Arena inputs_only;
+  carve_inputs(config_, role_, shape_, inputs_only);
+  Arena everything;
+  carve(everything);
+  Needs needs{.input_bytes = inputs_only.peak(), .activation_bytes = everything.peak()};
+  if (recordable) needs.key = new_pass_key();
+  needs.scratch_bytes = device_.scratch_bytes({[this] { issue(nullptr, 0); }, needs.key});
+  if (weights_.head && shape_.picked_rows > kLogitSliceRows) {
+    const int last_slice = (shape_.picked_rows - 1) / kLogitSliceRows * kLogitSliceRows;
+    needs.scratch_bytes = std::max(needs.scratch_bytes, device_.scratch_bytes({[&] { issue(nullptr, last_slice); }}));
+  }
+  return needs;
+}
+
+void Stage::add_segment(int rows, int start, const SharedBlock& state_in, const SharedBlock& state_out,
+                        std::span<const SharedBlock> pages) {
+  const int page_count = ceil_div(start + rows, kPageTokens);
+  std::ranges::transform(pages.first(page_count), host_inputs_.pages + added_.pages, &SharedBlock::get);
+  std::fill_n(host_inputs_.segment_of_row + added_.rows, rows, added_.segments);
+  host_inputs_.segments[added_.segments] = {.first_row = added_.rows,
+                                            .rows = rows,
+                                            .start = start,
+                                            .state_in = state_in.get(),
+                                            .state_out = state_out.get(),
+                                            .pages = inputs_.pages + added_.pages};
+  added_ = {added_.segments + 1, added_.rows + rows, added_.pages + page_count};
+}
+
+void Stage::run(Probe* probe) {
+  const std::uint8_t* begin = sent_.hold(needs_.input_bytes).data();
+  const auto* end = reinterpret_cast<const std::uint8_t*>(host_inputs_.pages + added_.pages);
+  device_.upload(workspace_.data(), begin, end - begin);
+  device_.run({[this, probe] { issue(probe, 0); }, probe == nullptr ? needs_.key : std::nullopt},
+              workspace_.subspan(needs_.activation_bytes, needs_.scratch_bytes));
+}
+
+void Stage::issue(Probe* probe, int first_logits) {
+  std::optional<ProbedDevice> probed;
+  if (probe != nullptr) probed.emplace(device_, *probe);
+  const auto begin_layer = [&](int layer) {
+    if (probed) probed->begin_layer(layer);
+  };
+  Layers layers(probed ? *probed : device_, config_, shape_, inputs_, activations_);
+
+  if (shape_.is_replay()) {
+    for (const LayerWeights& layer : weights_.layers) layers.replay(layer);
+    return;
+  }
+  if (first_logits == 0) {
+    if (role_.first) layers.embed();
+    const std::vector<int>& tapped = shape_.tapped_layers;
+    for (int layer = range_.first; layer < range_.end; ++layer) {
+      begin_layer(layer);
+      layers.layer(weights_.layers[layer - range_.first]);
+      if (const auto tap = std::ranges::find(tapped, layer); tap != tapped.end()) {
+        layers.copy_residual(activations_.taps[tap - tapped.begin()]);
+      }
+    }
+  }
+  if (!weights_.head) {
+    layers.settle();
+  } else if (shape_.picked_rows > 0) {
+    begin_layer(range_.end);
+    layers.head(*weights_.head, first_logits);
+  }
+}
+
+std::span<float> Stage::read_logits(int first, Probe* probe) {
+  if (first > 0) {
+    device_.run({[&] { issue(probe, first); }}, workspace_.subspan(needs_.activation_bytes, needs_.scratch_bytes));
+  }
+  const std::size_t rows = std::min(shape_.picked_rows - first, kLogitSliceRows);
+  return read(activations_.head.logits, rows * config_.vocabulary);
+}
+
+void Stage::read_residual(float* to) {
+  device_.download(to, activations_.residual, sizeof(float) * shape_.rows * config_.residual_width());
+}
+
+std::span<float> Stage::read_tap(int index) {
+  return read(activations_.taps[index], static_cast<std::size_t>(shape_.rows) * config_.residual_width());
+}
+
+std::span<float> Stage::read(const float* from, std::size_t count) {
+  const std::span<float> values = received_.hold(count);
+  device_.download(values.data(), from, values.size_bytes());
+  return values;
+}
+
+}  // namespace varve

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "base/log.h"
+#include "model/probe.h"
+#include "model/sequence.h"
+#include "model/weights.h"
+#include "tiers/residence.h"
+
+namespace varve {
+
+/// Host memory that only grows, and is never cleared.
+template <class T>
+class GrowingBuffer {
+ public:
+  /// What it held is lost if it has to grow.
+  std::span<T> hold(std::size_t count) {
+    if (count > capacity_) {
+      values_ = std::make_unique_for_overwrite<T[]>(count);
+      capacity_ = count;
+    }
+    return {values_.get(), count};
+  }
+
+ private:
+  std::unique_ptr<T[]> values_;
+  std::size_t capacity_ = 0;
+};
+
+/// Consecutive layers on one device. A pass is `begin`, `add_segment` for each segment, `run`, reading the results,
+/// and `end`.
+class Stage {
+ public:
+  /// Loads the layers. `progress` counts their bytes.
+  Stage(const ModelFile& file, const ModelSizes& sizes, LayerRange range, Residence& residence, cpu::WorkerPool& pool,
+        const Progress& progress);
+
+  StageRole role() const { return role_; }
+  LayerRange range() const { return range_; }
+
+  SharedBlock take_state() { return residence_.take(weights_.state_bytes); }
+  SharedBlock take_zero_state();
+  SharedBlock take_page() { return residence_.take(weights_.page_bytes); }
+  SharedBlock take_copy_of_page(const SharedBlock& page);
+
+  /// Returns the inputs in host memory. The caller fills in the picked rows, the angles and the embeddings.
+  const PassInputs& begin(const PassShape& shape);
+  void add_segment(int rows, int start, const SharedBlock& state_in, const SharedBlock& state_out,
+                   std::span<const SharedBlock> pages);
+  void run(Probe* probe);
+
+  /// Only the last stage has logits, and only the others a residual to hand on. Logits are read a slice at a time, in
+  /// order, from picked row `first`; the span lasts until the next read.
+  std::span<float> read_logits(int first, Probe* probe);
+  void read_residual(float* to);
+  /// After the layer `shape.tapped_layers[index]`.
+  std::span<float> read_tap(int index);
+  void end() { residence_.end_pass(); }
+
+ private:
+  struct Needs {
+    std::size_t input_bytes;
+    std::size_t activation_bytes;  // with the inputs
+    std::size_t scratch_bytes;
+    std::optional<std::uint64_t> key;
+  };
+
+  void carve(Arena& arena);
+  Needs measure(bool recordable);
+  /// Issues the pass, or with `first_logits` above 0 only the head again.
+  void issue(Probe* probe, int first_logits);
+  std::span<float> read(const float* from, std::size_t count);
+
+  const ModelConfig& config_;
+  LayerRange range_;
+  StageRole role_;
+  Residence& residence_;
+  Device& device_;
+  StageWeights weights_;
+  std::map<PassShape, Needs> narrow_needs_;
+  GrowingBuffer<std::uint8_t> sent_;
+  GrowingBuffer<float> received_;
+
+  // The pass in hand.
+  PassShape shape_;
+  Needs needs_{};
+  std::span<std::uint8_t> workspace_;
+  PassInputs host_inputs_{};
+  PassInputs inputs_{};
+  Activations activations_{};
+  struct {
+    int segments;
+    int rows;
+    int pages;
+  } added_{};
+};
+
+}  // namespace varve

@@ -1,0 +1,79 @@
+#include "model/weight_upload.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "cpu/worker_pool.h"
+#include "format/pack.h"
+
+namespace varve {
+namespace {
+
+constexpr int kPieceBytes = 1 << 20;
+constexpr std::size_t kTransferBytes = std::size_t{64} << 20;
+
+/// One worker's task: it leaves at its argument the `bytes` that belong at `target`.
+struct Piece {
+  std::uint8_t* target;
+  std::size_t bytes;
+  std::function<void(std::uint8_t*)> make;
+};
+
+std::vector<std::uint8_t> read_rows(const Tensor& tensor, std::int64_t first, std::int64_t rows) {
+  std::vector<std::uint8_t> bytes(rows * tensor.row_size());
+  tensor.read(first * tensor.row_size(), bytes);
+  return bytes;
+}
+
+void pack_rows(const Tensor& tensor, int first_row, const Matrix& shape, std::uint8_t* tiles) {
+  const std::vector<std::uint8_t> rows = read_rows(tensor, first_row, shape.rows);
+  if (tensor.type() == shape.type) return pack_matrix(shape, rows.data(), tiles);
+
+  std::vector<float> widened(static_cast<std::size_t>(shape.rows) * shape.columns);
+  decode_file_blocks(tensor.type(), rows.data(), widened);
+  pack_matrix(shape, reinterpret_cast<const std::uint8_t*>(widened.data()), tiles);
+}
+
+void cut_into_pieces(const MatrixLoad& load, std::vector<Piece>& pieces) {
+  const Matrix& whole = load.target;
+  const int piece_rows = kTileRows * ceil_div(kPieceBytes, whole.tile_bytes);
+  for (int row = 0; row < whole.rows; row += piece_rows) {
+    const Matrix shape = matrix_shape(whole.type, std::min(piece_rows, whole.rows - row), whole.columns);
+    pieces.push_back({const_cast<std::uint8_t*>(whole.tile(row / kTileRows)), shape.bytes(),
+                      [source = load.source, row, shape](std::uint8_t* tiles) {
+                        pack_rows(*source.tensor, source.first_row + row, shape, tiles);
+                      }});
+  }
+}
+
+void cut_into_pieces(const VectorLoad& load, std::vector<Piece>& pieces) {
+  const Tensor* tensor = load.source;
+  const auto count = static_cast<std::size_t>(tensor->elements());
+  pieces.push_back({reinterpret_cast<std::uint8_t*>(load.target), count * sizeof(float), [=](std::uint8_t* values) {
+                      decode_file_blocks(tensor->type(), read_rows(*tensor, 0, tensor->rows()).data(),
+                                         {reinterpret_cast<float*>(values), count});
+                    }});
+}
+
+}  // namespace
+
+void upload_weights(std::span<const WeightLoad> loads, Device& device, cpu::WorkerPool& pool,
+                    const std::function<void(std::size_t bytes)>& sent) {
+  std::vector<Piece> pieces;
+  for (const WeightLoad& load : loads) std::visit([&](const auto& kind) { cut_into_pieces(kind, pieces); }, load);
+
+  std::vector<std::uint8_t> staging;
+  for (auto first = pieces.begin(); first != pieces.end();) {
+    const auto offset_of = [&](const Piece& piece) { return static_cast<std::size_t>(piece.target - first->target); };
+    const auto end =
+        std::find_if(first, pieces.end(), [&](const Piece& piece) { return offset_of(piece) >= kTransferBytes; });
+    const Piece& last = *std::prev(end);
+    staging.resize(offset_of(last) + last.bytes);
+    pool.for_each(static_cast<int>(end - first), [&](int i) { first[i].make(&staging[offset_of(first[i])]); });
+    device.upload(first->target, staging.data(), staging.size());
+    sent(last.target + last.bytes - pieces.front().target);
+    first = end;
+  }
+}
+
+}  // namespace varve
