@@ -1,6 +1,7 @@
 find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
 
-varve_library(app USES server gpu PRIVATE CLI11::CLI11)
+varve_library(app USES server gpu PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(command_line.cpp PROPERTIES COMPILE_DEFINITIONS VARVE_VERSION="${PROJECT_VERSION}")
 
 add_executable(varve program/main.cpp)

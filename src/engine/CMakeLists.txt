@@ -1,1 +1,1 @@
-varve_library(engine USES model text)
+varve_library(engine USES model text gpu)

@@ -28,8 +28,8 @@ struct ExpertStatistics {
 ///   | dense weights | workspace ->        experts, if it is a card        <- KV pages and recurrent states |
 ///
 /// A model calls `allocate` and `load_experts`, then `open` once, and only then the rest. One thread uses it at a time.
-/// Every address is aligned to kDeviceAlignment, and memory starts as anything. Running short throws Error and changes
-/// nothing.
+/// Every address is aligned to kDeviceAlignment, and memory starts as anything. Running short throws OutOfMemory and
+/// changes nothing.
 class Residence {
  public:
   virtual ~Residence() = default;

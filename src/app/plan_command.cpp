@@ -1,0 +1,22 @@
+#include "app/plan_command.h"
+
+#include "app/last_model.h"
+#include "app/plan_json.h"
+
+namespace varve {
+
+int run_plan(const PlanCommandOptions& options) {
+  const LoadOptions& load = options.model.load;
+  const Machine machine =
+      options.machine_file.empty() ? measure_machine(load.device) : read_machine_file(options.machine_file);
+  const Plan plan = plan_model(ModelFile::open(locate_model(options.model)), machine, load);
+  if (options.json) {
+    fmt::print("{}\n", plan_json(machine, plan));
+    return 0;
+  }
+  for (const std::string& line : plan_lines(plan)) fmt::print("{}\n", line);
+  for (const std::string& warning : plan.warnings) log_warning("{}", warning);
+  return 0;
+}
+
+}  // namespace varve

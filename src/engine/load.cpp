@@ -1,0 +1,123 @@
+#include "engine/load.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "cpu/cpu_device.h"
+#include "cpu/worker_pool.h"
+#include "gpu/cuda_driver.h"
+#include "gpu/gpu_device.h"
+#include "tiers/card_residence.h"
+#include "tiers/host_residence.h"
+
+namespace varve {
+namespace {
+
+/// A machine, and the cards that had to be opened to learn their free memory.
+struct Survey {
+  Machine machine = measure_host();
+  std::vector<std::unique_ptr<Device>> cards;  // null where one has a fault
+};
+
+Survey survey(const DeviceChoice& choice) {
+  Survey found;
+  if (choice.kind == DeviceChoice::Kind::kCpu) {
+    found.machine.no_card_reason = "none was looked for";
+    return found;
+  }
+  const gpu::CardList list = gpu::list_cuda_cards();
+  if (list.cards.empty()) {
+    found.machine.no_card_reason = list.problem;
+  } else if (!list.problem.empty()) {
+    log_warning("{}", list.problem);
+  }
+  found.cards.resize(list.cards.size());
+  for (int index = 0; index < std::ssize(list.cards); ++index) {
+    Card& card = found.machine.cards.emplace_back(Card{list.cards[index].name, list.cards[index].total_bytes});
+    if (choice.kind == DeviceChoice::Kind::kGpu && choice.card != index) {
+      card.fault = "--device names another";
+      continue;
+    }
+    try {
+      std::unique_ptr<Accelerator> device = gpu::make_device(gpu::open_cuda_card(index));
+      card.free_bytes = device->free_bytes();
+      found.cards[index] = std::move(device);
+    } catch (const Error& error) {
+      card.fault = error.what();
+    }
+  }
+  return found;
+}
+
+ModelNeeds needs_of(const ModelSizes& sizes, KvType kv_type) {
+  const LayerRange all = sizes.all_layers();
+  std::uint64_t largest_bank_bytes = 0;
+  for (int layer = all.first; layer < all.end; ++layer) {
+    largest_bank_bytes = std::max<std::uint64_t>(largest_bank_bytes, sizes.expert_bytes({layer, layer + 1}));
+  }
+  return {.context_length = sizes.config.context_length,
+          .dense_bytes = sizes.dense_bytes(all),
+          .expert_bytes = sizes.expert_bytes(all),
+          .largest_bank_bytes = largest_bank_bytes,
+          .state_bytes = sizes.state_bytes(all),
+          .kv_page_bytes = sizes.kv_page_bytes(all, kv_type),
+          .activation_bytes = [sizes](int rows) { return sizes.activation_bytes(rows); }};
+}
+
+Plan plan_for_device(const Device& device, int threads, const ModelSizes& sizes, LoadOptions options) {
+  Machine machine = measure_host();
+  options.threads = threads;
+  options.device = {DeviceChoice::Kind::kCpu};
+  if (const auto* card = dynamic_cast<const Accelerator*>(&device)) {
+    machine.cards.push_back({card->name(), card->free_bytes(), card->free_bytes()});
+    options.device = {DeviceChoice::Kind::kGpu};
+  } else {
+    machine.cpu = device.name();
+  }
+  return make_plan(machine, needs_of(sizes, device.kv_type()), options);
+}
+
+}  // namespace
+
+LoadedModel::LoadedModel(ModelFile file, const LoadOptions& options, const Progress& progress,
+                         const DeviceMaker& make_device)
+    : file_(std::move(file)) {
+  const ModelSizes sizes = measure_model(file_);
+  if (make_device) {
+    pool_ = std::make_unique<cpu::WorkerPool>(options.threads.value_or(0));
+    device_ = make_device(*pool_);
+    plan_ = plan_for_device(*device_, pool_->threads(), sizes, options);
+  } else {
+    Survey found = survey(options.device);
+    plan_ = make_plan(found.machine, needs_of(sizes, KvType::kF16), options);
+    pool_ = std::make_unique<cpu::WorkerPool>(plan_.threads);
+    device_ = plan_.card ? std::move(found.cards[*plan_.card]) : std::make_unique<cpu::CpuDevice>(*pool_);
+  }
+  for (const std::string& line : plan_lines(plan_)) log_line(line);
+  for (const std::string& warning : plan_.warnings) log_warning("{}", warning);
+
+  if (auto* card = dynamic_cast<Accelerator*>(device_.get())) {
+    residence_ =
+        std::make_unique<CardResidence>(*card, *pool_, plan_.device_bytes, options.cached_experts.value_or(SIZE_MAX));
+  } else {
+    residence_ = std::make_unique<HostResidence>(*device_, *pool_, plan_.device_bytes);
+  }
+  const StagePlace place{.layers = sizes.all_layers(), .residence = residence_.get()};
+  model_ = std::make_unique<Model>(file_, std::span(&place, 1), *pool_, progress);
+}
+
+LoadedModel::~LoadedModel() = default;
+
+std::unique_ptr<LoadedModel> load_model(const std::filesystem::path& path, const LoadOptions& options,
+                                        const Progress& progress, const DeviceMaker& make_device) {
+  return std::make_unique<LoadedModel>(ModelFile::open(path), options, progress, make_device);
+}
+
+Machine measure_machine(const DeviceChoice& device) { return survey(device).machine; }
+
+Plan plan_model(const ModelFile& file, const Machine& machine, const LoadOptions& options) {
+  return make_plan(machine, needs_of(measure_model(file), KvType::kF16), options);
+}
+
+}  // namespace varve

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <future>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "cpu/expert_kernels.h"
+#include "ops/accelerator.h"
+#include "tiers/expert_cache.h"
+#include "tiers/residence.h"
+
+namespace varve {
+
+/// For a card. Whatever the model is not using of its memory caches experts, and the host's workers compute the others.
+class CardResidence final : public Residence, private ExpertHost {
+ public:
+  /// Reserves `bytes` of the card in one piece. It never caches more than `most_experts`.
+  CardResidence(Accelerator& card, cpu::WorkerPool& pool, std::size_t bytes, std::size_t most_experts = SIZE_MAX);
+  ~CardResidence() override;
+
+  ExpertStatistics statistics() const override;
+
+ private:
+  void on_loaded(const ExpertBank& bank) override;
+  void on_open(std::span<const ExpertBank> banks, std::span<std::uint8_t> spare) override;
+  void on_borrow(ByteRange range) override;
+  void on_return(ByteRange range) override;
+  void on_begin(int rows) override;
+  void on_end() override;
+
+  void compute(const ExpertBank& bank, std::span<const Miss> misses) override;
+  void observe(int bank, std::span<const Route> routes, int used) override;
+
+  void finish_pinning();
+
+  Accelerator& card_;
+  cpu::WorkerPool& pool_;
+  cpu::ExpertKernels kernels_;
+  std::size_t most_experts_;
+  std::future<void> pinning_;  // of one bank, while the next is read
+  std::vector<std::span<const std::uint8_t>> pinned_;
+  std::size_t unpinned_bytes_ = 0;
+  std::optional<ExpertCache> cache_;  // once open, if the model has experts
+  double compute_seconds_ = 0;
+};
+
+}  // namespace varve

@@ -1,0 +1,45 @@
+#include "tiers/expert_arena.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "cpu/worker_pool.h"
+#include "format/pack.h"
+
+namespace varve {
+namespace {
+
+Matrix shape_of(const ExpertRows& rows) {
+  return matrix_shape(rows.tensor->type(), rows.rows, static_cast<int>(rows.tensor->columns()));
+}
+
+}  // namespace
+
+ExpertBank ExpertArena::load(const ExpertSource& source, const Progress& progress) {
+  const FeedForward shape{shape_of(source.gate), shape_of(source.up), shape_of(source.down)};
+  Pages memory(source.experts * shape.record_bytes());
+
+  // One matrix at a time goes through a buffer that stays in the core's cache.
+  std::vector<std::vector<std::uint8_t>> buffers(pool_.threads());
+  pool_.for_each(source.experts, [&](int expert, int thread) {
+    std::uint8_t* to = memory.data() + expert * shape.record_bytes();
+    std::vector<std::uint8_t>& buffer = buffers[thread];
+    for (const ExpertRows& rows : {source.gate, source.up, source.down}) {
+      const Tensor& tensor = *rows.tensor;
+      const std::size_t bytes = rows.rows * tensor.row_size();
+      buffer.resize(std::max(buffer.size(), bytes));
+      tensor.read((tensor.rows() / source.experts * expert + rows.first_row) * tensor.row_size(),
+                  std::span(buffer).first(bytes));
+      const Matrix matrix = shape_of(rows);
+      pack_matrix(matrix, buffer.data(), to);
+      to += matrix.bytes();
+    }
+  });
+  if (progress) progress(memory.size(), memory.size());
+
+  banks_.push_back({static_cast<std::int32_t>(banks_.size()), source.experts, shape, memory.data()});
+  memory_.push_back(std::move(memory));
+  return banks_.back();
+}
+
+}  // namespace varve

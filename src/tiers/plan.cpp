@@ -1,0 +1,292 @@
+#include "tiers/plan.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "ops/device.h"
+
+namespace varve {
+namespace {
+
+using Bytes = std::uint64_t;
+
+constexpr Bytes kMiB = Bytes{1} << 20;
+
+/// VRAM for the graphs that the driver records, and its own growth.
+constexpr Bytes kDriverBytes = 320 * kMiB;
+/// If more VRAM than this is in use, it is not all our driver context, and the card's other users get room to grow.
+constexpr Bytes kLoneContextBytes = 900 * kMiB;
+constexpr Bytes kDesktopBytes = 512 * kMiB;
+/// RAM for the tokenizer, requests, logits, the card's driver and the file cache.
+constexpr Bytes kProcessBytes = 1024 * kMiB;
+constexpr Bytes kSlackBytes = 256 * kMiB;
+
+constexpr int kMostThreads = 32;
+constexpr int kFewestPerformanceCores = 4;
+constexpr int kUsualParallel = 4;
+constexpr int kMostCheckpoints = 8;
+constexpr int kShortestContext = 4096;
+constexpr int kSmallestChunk = 256;
+constexpr int kResidentChunk = 4096;
+constexpr int kStreamingChunk = 16384;
+
+/// What a limit in GiB leaves of `bytes`.
+Bytes capped(Bytes bytes, std::optional<double> gib) {
+  return gib ? static_cast<Bytes>(std::clamp(std::ldexp(*gib, 30), 0.0, static_cast<double>(bytes))) : bytes;
+}
+
+/// A margin shrinks with a very small budget, which only a very small model can use.
+Bytes less_margin(Bytes bytes, Bytes margin) { return bytes - std::min(margin, bytes / 8); }
+
+bool has_other_users(const Card& card) { return card.total_bytes > card.free_bytes + kLoneContextBytes; }
+
+class Planner {
+ public:
+  Planner(const Machine& machine, const ModelNeeds& model, const PlanOptions& options)
+      : machine_(machine), model_(model), options_(options) {}
+
+  Plan make() && {
+    choose_device();
+    choose_threads();
+    check_ram();
+    spare_ = (plan_.card ? vram_budget(card()) : ram_budget() - model_.expert_bytes) - model_.dense_bytes;
+    choose_parallel();
+    choose_chunk();
+    choose_context();
+    choose_memory();
+    return std::move(plan_);
+  }
+
+ private:
+  const Card& card() const { return machine_.cards[*plan_.card]; }
+
+  void note(std::string subject, std::string value, std::string reason) {
+    plan_.choices.push_back({std::move(subject), std::move(value), std::move(reason)});
+  }
+
+  bool shares(const Card& card) const { return has_other_users(card) && !options_.vram_gib; }
+  Bytes vram_budget(const Card& card) const {
+    return less_margin(capped(card.free_bytes, options_.vram_gib), kDriverBytes + (shares(card) ? kDesktopBytes : 0));
+  }
+  Bytes ram_budget() const {
+    return less_margin(capped(machine_.available_ram_bytes, options_.ram_gib), kProcessBytes);
+  }
+
+  Bytes kv_bytes(int tokens) const { return ceil_div<Bytes>(tokens, kPageTokens) * model_.kv_page_bytes; }
+  Bytes states_bytes(int parallel, int checkpoints) const {
+    return (Bytes{2} * parallel + checkpoints) * model_.state_bytes;
+  }
+  /// A card's ops take about as much again as the activations, and a wide pass stages a layer's experts.
+  Bytes workspace_bytes(int rows, bool on_card) const {
+    const Bytes activations = model_.activation_bytes(rows);
+    return on_card ? 2 * activations + model_.largest_bank_bytes : activations;
+  }
+  Bytes workspace_bytes(int rows) const { return workspace_bytes(rows, plan_.card.has_value()); }
+
+  int least_context() const { return options_.context.value_or(std::min(model_.context_length, kShortestContext)); }
+  /// The least that will do on a device beside the weights, given the options.
+  Bytes least_spare_bytes(bool on_card) const {
+    return states_bytes(options_.parallel.value_or(1), 1) + kv_bytes(least_context()) +
+           workspace_bytes(options_.chunk_rows.value_or(kSmallestChunk), on_card);
+  }
+  std::string lesser_options() const {
+    return message("{}{}", options_.context ? "lower --context, " : "", options_.parallel ? "lower --parallel, " : "");
+  }
+
+  /// Empty if the card will do.
+  std::string objection_to(const Card& card) const {
+    if (!card.fault.empty()) return card.fault;
+    const Bytes needed = model_.dense_bytes + least_spare_bytes(true);
+    if (needed <= vram_budget(card)) return "";
+    return message(
+        "{} has {} of VRAM to give, but the model needs {}: {} of dense weights and {} for a context of {} tokens. To "
+        "use it, {}{} or choose a smaller model",
+        card.name, byte_count(vram_budget(card)), byte_count(needed), byte_count(model_.dense_bytes),
+        byte_count(least_spare_bytes(true)), least_context(), lesser_options(),
+        options_.vram_gib ? "raise --vram-gib" : "close other programs that use the card");
+  }
+
+  void choose_device() {
+    const int cards = static_cast<int>(machine_.cards.size());
+    std::string reason = "as asked";
+    if (options_.device.kind == DeviceChoice::Kind::kGpu) {
+      const int index = options_.device.card;
+      if (cards == 0) fail("there is no gpu:{}: {}. Try --device cpu", index, machine_.no_card_reason);
+      if (index >= cards) fail("there is no gpu:{}: the last card is gpu:{}", index, cards - 1);
+      const std::string objection = objection_to(machine_.cards[index]);
+      if (!objection.empty()) fail("cannot use gpu:{}: {}", index, objection);
+      plan_.card = index;
+    } else if (options_.device.kind == DeviceChoice::Kind::kAuto) {
+      reason = choose_best_card();
+    }
+    note("device", plan_.card ? message("gpu:{}, {}", *plan_.card, card().name) : "cpu, " + machine_.cpu, reason);
+    if (!machine_.avx2) plan_.warnings.emplace_back("this processor lacks AVX2, so its share of the work will be slow");
+  }
+
+  /// Returns the reason.
+  std::string choose_best_card() {
+    if (machine_.cards.empty()) return "no card: " + machine_.no_card_reason;
+    std::vector<std::string> objections;
+    for (int index = 0; index < std::ssize(machine_.cards); ++index) {
+      const std::string objection = objection_to(machine_.cards[index]);
+      if (!objection.empty()) {
+        objections.push_back(message("not using gpu:{}, so the model will be slow: {}", index, objection));
+      } else if (!plan_.card || machine_.cards[index].free_bytes > card().free_bytes) {
+        plan_.card = index;
+      }
+    }
+    if (plan_.card) return machine_.cards.size() == 1 ? "the only card" : "the usable card with the most free memory";
+    plan_.warnings = std::move(objections);
+    return "no card can run this model";
+  }
+
+  void choose_threads() {
+    const bool hybrid =
+        machine_.performance_cores < machine_.cores && machine_.performance_cores >= kFewestPerformanceCores;
+    const int cores = hybrid ? machine_.performance_cores : machine_.cores;
+    plan_.threads = options_.threads.value_or(std::min(cores, kMostThreads));
+    note("threads", std::to_string(plan_.threads),
+         options_.threads       ? "as asked"
+         : cores > kMostThreads ? "memory cannot feed more"
+         : hybrid               ? "one for each performance core; they would wait for the others"
+                                : "one for each core that this process may use");
+    if (plan_.threads > machine_.cores) {
+      plan_.warnings.push_back(message("{} threads on {} cores will be slower than fewer; leave out --threads",
+                                       plan_.threads, machine_.cores));
+    }
+  }
+
+  void check_ram() const {
+    const Bytes others = plan_.card ? 0 : model_.dense_bytes + least_spare_bytes(false);
+    if (model_.expert_bytes + others <= ram_budget()) return;
+    std::string parts = model_.expert_bytes == 0 ? "" : byte_count(model_.expert_bytes) + " of experts, ";
+    if (!plan_.card) {
+      parts += message("{} of dense weights, {} for a context of {} tokens, ", byte_count(model_.dense_bytes),
+                       byte_count(least_spare_bytes(false)), least_context());
+    }
+    const Bytes available = capped(machine_.available_ram_bytes, options_.ram_gib);
+    const Bytes margin = available - ram_budget();
+    fail(
+        "not enough RAM: the model needs {} ({}and {} for the program), and {} of {} is available. To run it, {}{} "
+        "or choose a smaller quantisation",
+        byte_count(model_.expert_bytes + others + margin), parts, byte_count(margin), byte_count(available),
+        byte_count(machine_.ram_bytes), plan_.card ? "" : lesser_options(),
+        available < machine_.available_ram_bytes ? "raise --ram-gib" : "close other programs");
+  }
+
+  // From here on each step takes what it likes of `spare_`, but leaves the least that the later ones need.
+
+  void choose_parallel() {
+    const Bytes state = std::max<Bytes>(model_.state_bytes, 1);
+    const Bytes allowance = std::min(spare_ - least_spare_bytes(plan_.card.has_value()), spare_ / 8);
+    const auto extra_states =
+        static_cast<int>(std::min<Bytes>(allowance / state, 2 * kUsualParallel + kMostCheckpoints));
+    const int extra_sequences = options_.parallel ? 0 : std::min(extra_states / 3, kUsualParallel - 1);
+    plan_.parallel = options_.parallel.value_or(1 + extra_sequences);
+    plan_.checkpoints = std::min(1 + extra_states - 2 * extra_sequences, kMostCheckpoints);
+    spare_ -= states_bytes(plan_.parallel, plan_.checkpoints);
+    note("parallel", std::to_string(plan_.parallel),
+         options_.parallel ? "as asked"
+                           : message("{}each running request holds {} of recurrent state",
+                                     plan_.parallel < kUsualParallel ? "memory is short, and " : "",
+                                     byte_count(2 * model_.state_bytes)));
+  }
+
+  void choose_chunk() {
+    const bool streams = plan_.card && model_.expert_bytes > spare_ / 2;
+    const int ideal = streams ? kStreamingChunk : plan_.card ? kResidentChunk : kSmallestChunk;
+    const Bytes allowance = std::min(spare_ - kv_bytes(least_context()), spare_ / 5 * 2);
+    int rows = ideal;
+    while (rows > kSmallestChunk && workspace_bytes(rows) > allowance) rows /= 2;
+    plan_.chunk_rows = options_.chunk_rows.value_or(rows);
+    spare_ -= workspace_bytes(plan_.chunk_rows);
+    note("prompt chunk", message("{} tokens", plan_.chunk_rows),
+         options_.chunk_rows ? "as asked"
+         : rows < ideal      ? message("a larger one's workspace would not fit beside the context")
+         : streams           ? message("enough to hide the experts' pass over the link; it borrows about {} from them",
+                                       byte_count(workspace_bytes(rows)))
+                             : "a larger one would be no faster");
+  }
+
+  void choose_context() {
+    const Bytes pages = spare_ / std::max<Bytes>(model_.kv_page_bytes, 1);
+    const auto fitting = static_cast<int>(std::min<Bytes>(pages * kPageTokens, model_.context_length));
+    const bool own = fitting == model_.context_length;
+    plan_.context = options_.context.value_or(own ? fitting : fitting / kShortestContext * kShortestContext);
+    note("context", message("{} tokens", plan_.context),
+         options_.context ? "as asked"
+         : own            ? "the model's own"
+                          : message("memory does not hold the model's own {}", model_.context_length));
+    note("kv cache", "f16",
+         message("taken as it is used: {} for a whole context", byte_count(kv_bytes(plan_.context))));
+    if (plan_.context > model_.context_length) {
+      plan_.warnings.push_back(
+          message("the model was trained on {} tokens, and may make little sense past them", model_.context_length));
+    }
+  }
+
+  void choose_memory() {
+    const Bytes states = states_bytes(plan_.parallel, plan_.checkpoints);
+    if (!plan_.card) {
+      plan_.device_bytes = ram_budget() - model_.expert_bytes;
+      return note("RAM", byte_count(model_.dense_bytes + model_.expert_bytes),
+                  message("for the weights; contexts may bring it to {}", byte_count(ram_budget())));
+    }
+
+    // Slabs of experts are filled and lent whole, hence the extra quarter.
+    const Bytes useful = model_.dense_bytes + model_.expert_bytes / 4 * 5 + states +
+                         kv_bytes(plan_.context) * plan_.parallel + 2 * workspace_bytes(plan_.chunk_rows) + kSlackBytes;
+    plan_.device_bytes = std::min(vram_budget(card()), useful);
+    note("VRAM", message("{} of {} free", byte_count(plan_.device_bytes), byte_count(card().free_bytes)),
+         plan_.device_bytes == useful ? "all that this model can use"
+         : options_.vram_gib          ? "within --vram-gib, less a little for the driver"
+         : shares(card())             ? "the rest is for the driver and the card's other users"
+                                      : "the rest is for the driver");
+    if (model_.expert_bytes == 0) return;
+
+    const Bytes cache = plan_.device_bytes - model_.dense_bytes - states_bytes(1, 0);
+    const Bytes percent = std::min<Bytes>(100, 100 * cache / model_.expert_bytes);
+    note("RAM", byte_count(model_.expert_bytes), "every expert, pinned so that the card can fetch it at full speed");
+    if (options_.cached_experts) {
+      note("experts", message("at most {} on the card", *options_.cached_experts), "as asked");
+    } else {
+      note("experts", message("{}% on the card", percent),
+           percent == 100 ? "they all fit" : "those most in use; the CPU computes the others");
+    }
+  }
+
+  const Machine& machine_;
+  const ModelNeeds& model_;
+  const PlanOptions& options_;
+  Plan plan_;
+  Bytes spare_ = 0;  // of the device's memory, not yet spoken for
+};
+
+void check_positive(const char* option, const auto& value) {
+  if (value && !(*value > 0)) fail("{} must be more than 0, not {}", option, *value);
+}
+
+}  // namespace
+
+Plan make_plan(const Machine& machine, const ModelNeeds& model, const PlanOptions& options) {
+  check_positive("--threads", options.threads);
+  check_positive("--context", options.context);
+  check_positive("--parallel", options.parallel);
+  check_positive("--vram-gib", options.vram_gib);
+  check_positive("--ram-gib", options.ram_gib);
+  return Planner(machine, model, options).make();
+}
+
+std::vector<std::string> plan_lines(const Plan& plan) {
+  std::vector<std::string> lines;
+  lines.reserve(plan.choices.size());
+  for (const Choice& choice : plan.choices) {
+    lines.push_back(message("{:<13} {} ({})", choice.subject, choice.value, choice.reason));
+  }
+  return lines;
+}
+
+}  // namespace varve

@@ -1,0 +1,107 @@
+#include <gtest/gtest.h>
+
+#include <csignal>
+#include <fstream>
+#include <future>
+#include <thread>
+
+#include "platform/memory.h"
+#include "platform/signals.h"
+#include "platform/topology.h"
+#include "support/files.h"
+
+namespace varve {
+namespace {
+
+constexpr std::uint64_t kGiB = std::uint64_t{1} << 30;
+
+/// Imitation /proc and /sys.
+class SystemFiles : public ::testing::Test {
+ protected:
+  void write(const std::string& name, const std::string& text) {
+    std::filesystem::create_directories((root / name).parent_path());
+    std::ofstream(root / name) << text << '\n';
+  }
+  void write_siblings(int cpu, const std::string& list) {
+    write("sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/topology/thread_siblings_list", list);
+  }
+  void write_64_gib_with_60_available() {
+    write("proc/meminfo", "MemTotal:       67108864 kB\nMemFree:         1024 kB\nMemAvailable:   62914560 kB");
+  }
+
+  testing::TemporaryFolder root;
+};
+
+TEST_F(SystemFiles, EachCoreCountsOnceAndPerformanceCoresComeFirst) {
+  for (const int cpu : {0, 1}) write_siblings(cpu, std::to_string(cpu));
+  for (const int cpu : {2, 3}) write_siblings(cpu, "2-3");
+  for (const int cpu : {4, 12}) write_siblings(cpu, "4,12");
+  write("sys/devices/cpu_atom/cpus", "0-1,20");
+
+  EXPECT_EQ(usable_cores(std::vector{0, 1, 2, 3, 12}, root.path()),
+            (std::vector<Core>{{2, true}, {12, true}, {0, false}, {1, false}}));
+}
+
+TEST_F(SystemFiles, AnAncestorsCpuQuotaLimitsTheCores) {
+  write("proc/self/cgroup", "0::/box/job");
+  write("sys/fs/cgroup/box/job/cpu.max", "max 100000");
+  EXPECT_EQ(usable_cores(std::vector{0, 1, 2, 3}, root.path()).size(), 4U);
+  write("sys/fs/cgroup/box/cpu.max", "250000 100000");
+  EXPECT_EQ(usable_cores(std::vector{0, 1, 2, 3}, root.path()).size(), 2U);
+  write("sys/fs/cgroup/box/cpu.max", "50000 100000");
+  EXPECT_EQ(usable_cores(std::vector{0, 1, 2, 3}, root.path()).size(), 1U);
+}
+
+TEST_F(SystemFiles, VersionOneGroupsLimitToo) {
+  write_64_gib_with_60_available();
+  write("proc/self/cgroup", "4:cpuset:/\n3:cpu,cpuacct:/box\n2:memory:/box");
+  write("sys/fs/cgroup/cpu/box/cpu.cfs_quota_us", "300000");
+  write("sys/fs/cgroup/cpu/box/cpu.cfs_period_us", "100000");
+  write("sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712");
+  write("sys/fs/cgroup/memory/box/memory.limit_in_bytes", std::to_string(8 * kGiB));
+  write("sys/fs/cgroup/memory/box/memory.usage_in_bytes", std::to_string(kGiB));
+
+  EXPECT_EQ(usable_cores(std::vector{0, 1, 2, 3}, root.path()).size(), 3U);
+  EXPECT_EQ(host_memory(root.path()).available_bytes, 7 * kGiB);
+}
+
+TEST_F(SystemFiles, AContainersFileCacheCountsAsAvailable) {
+  write_64_gib_with_60_available();
+  write("proc/self/cgroup", "0::/");
+  write("sys/fs/cgroup/memory.max", "max");
+  EXPECT_EQ(host_memory(root.path()).total_bytes, 64 * kGiB);
+  EXPECT_EQ(host_memory(root.path()).available_bytes, 60 * kGiB);
+
+  write("sys/fs/cgroup/memory.max", std::to_string(16 * kGiB));
+  write("sys/fs/cgroup/memory.current", std::to_string(15 * kGiB));
+  write("sys/fs/cgroup/memory.stat",
+        "inactive_file " + std::to_string(10 * kGiB) + "\nactive_file " + std::to_string(2 * kGiB));
+  EXPECT_EQ(host_memory(root.path()).total_bytes, 16 * kGiB);
+  EXPECT_EQ(host_memory(root.path()).available_bytes, 13 * kGiB);
+}
+
+TEST(Topology, PinningAThreadDoesNotHideTheOtherCores) {
+  const std::vector<Core> cores = usable_cores();
+  std::thread([&] {
+    EXPECT_TRUE(pin_this_thread(cores.back().cpu));
+    EXPECT_EQ(usable_cores(), cores);
+  }).join();
+}
+
+TEST(StopSignals, TellOnlyOfASignal) {
+  bool told = false;
+  {
+    const StopSignals quiet([&] { told = true; });
+  }
+  EXPECT_FALSE(told);
+
+  std::promise<void> stopped;
+  const StopSignals signals([&] { stopped.set_value(); });
+  EXPECT_FALSE(signals.received());
+  std::raise(SIGTERM);
+  stopped.get_future().wait();
+  EXPECT_TRUE(signals.received());
+}
+
+}  // namespace
+}  // namespace varve
