@@ -1,1 +1,8 @@
-varve_library(gpu USES ops)
+include(${PROJECT_SOURCE_DIR}/cmake/kernels.cmake)
+
+file(GLOB_RECURSE kernels CONFIGURE_DEPENDS kernels/*.cu)
+
+varve_library(gpu USES ops platform SUBFOLDERS launch experts)
+varve_embed_kernels(varve_gpu built_in_code ${kernels})
+
+add_subdirectory(emulator EXCLUDE_FROM_ALL)

@@ -58,6 +58,9 @@ VARVE_DEVICE int grid_y();
 template <class T>
 VARVE_DEVICE T* shared_memory();
 
+/// Its argument, as if it had just been computed. What depends on it stays in its loop and takes no registers outside.
+VARVE_DEVICE int afresh(int value);
+
 // Ordering.
 
 /// Waits for the block's other threads, bar those that have ended, and makes their writes visible.

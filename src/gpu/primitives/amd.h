@@ -41,6 +41,11 @@ VARVE_DEVICE T* shared_memory() {
   return reinterpret_cast<T*>(detail::shared_bytes);
 }
 
+VARVE_DEVICE int afresh(int value) {
+  asm volatile("" : "+v"(value));
+  return value;
+}
+
 VARVE_DEVICE void block_barrier() {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
   __builtin_amdgcn_s_barrier();

@@ -34,6 +34,11 @@ VARVE_DEVICE T* shared_memory() {
   return reinterpret_cast<T*>(shared_bytes);
 }
 
+VARVE_DEVICE int afresh(int value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
 VARVE_DEVICE void block_barrier() { __syncthreads(); }
 VARVE_DEVICE void warp_barrier() { __syncwarp(); }
 VARVE_DEVICE void device_fence() { __threadfence(); }

@@ -1,0 +1,33 @@
+# Compiles one file of kernels and prints the registers and spills of each. The code stays in build/kernels.
+#   cmake -DFILE=src/gpu/kernels/ngram.cu [-DVARVE_GPU_ARCHS=sm_90] -P cmake/kernel_usage.cmake
+cmake_minimum_required(VERSION 3.25)
+
+set(VARVE_GPU_ARCHS sm_90 gfx1100 gfx1201 CACHE STRING "")
+cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH PROJECT_SOURCE_DIR)
+find_program(CMAKE_CXX_COMPILER NAMES $ENV{CXX} g++ REQUIRED)
+include(${CMAKE_CURRENT_LIST_DIR}/kernels.cmake)
+
+cmake_path(GET FILE STEM stem)
+file(MAKE_DIRECTORY ${PROJECT_SOURCE_DIR}/build/kernels)
+foreach(architecture IN LISTS VARVE_GPU_ARCHS)
+  if(architecture MATCHES "^sm_")
+    set(verbose -Xptxas=-v)
+    set(pattern "properties for varve_([a-z0-9_]+)\n *([0-9]+) bytes stack[^\n]*\n[^\n]*Used ([0-9]+) registers")
+    set(line "\\1: \\3 registers, \\2 bytes of stack and spills")
+  else()
+    set(verbose -Rpass-analysis=kernel-resource-usage -fno-caret-diagnostics)
+    set(pattern "Name: varve_([a-z0-9_]+)[^\n]*\n[^\n]*\n[^\n]* VGPRs: ([0-9]+)[^\n]*\n[^\n]*lane.: ([0-9]+)")
+    set(line "\\1: \\2 registers, \\3 bytes of stack and spills")
+  endif()
+  varve_kernel_compiler(${architecture} compile)
+  execute_process(COMMAND ${compile} ${verbose} ${FILE} -o ${PROJECT_SOURCE_DIR}/build/kernels/${stem}.${architecture}.o
+                  ERROR_VARIABLE report RESULT_VARIABLE failed)
+  if(failed)
+    message("${report}")
+    message(FATAL_ERROR "${FILE} does not compile for ${architecture}.")
+  endif()
+  string(REGEX MATCHALL "${pattern}" kernels "${report}")
+  string(REGEX REPLACE "${pattern}" "${architecture} ${line}\n" lines "${kernels}")
+  string(REPLACE ";" "" lines "${lines}")
+  message("${lines}")
+endforeach()

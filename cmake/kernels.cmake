@@ -1,0 +1,64 @@
+set(VARVE_GPU_ARCHS "" CACHE STRING "Cards to compile kernels for, such as sm_90;gfx1100;gfx1201")
+
+if(VARVE_GPU_ARCHS MATCHES "sm_")
+  find_program(VARVE_NVCC nvcc REQUIRED)
+  execute_process(COMMAND ${VARVE_NVCC} --version OUTPUT_VARIABLE nvcc_version COMMAND_ERROR_IS_FATAL ANY)
+  if(nvcc_version MATCHES "V13\\.2\\.(51|78)")
+    message(FATAL_ERROR "The nvcc of CUDA 13.2.0 and 13.2.1 is reported to miscompile quantised kernels. Use 13.0.")
+  endif()
+endif()
+if(VARVE_GPU_ARCHS MATCHES "gfx")
+  find_program(VARVE_CLANG clang++ REQUIRED)
+endif()
+
+# Sets `result` to the command that compiles device code for `architecture`, without its files.
+function(varve_kernel_compiler architecture result)
+  if(architecture MATCHES "^sm_[0-9]+$")
+    set(command ${VARVE_NVCC} -ccbin ${CMAKE_CXX_COMPILER} -x cu -cubin -arch=${architecture} -Xptxas=-warn-spills)
+  elseif(architecture MATCHES "^gfx1[12][0-9]+$")
+    set(command ${VARVE_CLANG} -x hip --cuda-device-only --no-gpu-bundle-output -nogpulib -nogpuinc
+                -mcode-object-version=5 --offload-arch=${architecture} -fno-strict-aliasing -Wall)
+  else()
+    message(FATAL_ERROR "VARVE_GPU_ARCHS has '${architecture}'. Use names such as sm_90, gfx1100 or gfx1201.")
+  endif()
+  set(${result} ${command} -c -std=c++20 -O3 -I${PROJECT_SOURCE_DIR}/src PARENT_SCOPE)
+endfunction()
+
+# Compiles the .cu files that follow for each architecture, and gives `target` a function
+# `std::vector<CodeObject> varve::gpu::NAME()` that lists the results.
+function(varve_embed_kernels target name)
+  set(objects "")
+  set(definitions "")
+  set(entries "")
+  foreach(architecture IN LISTS VARVE_GPU_ARCHS)
+    varve_kernel_compiler(${architecture} compile)
+    foreach(source IN LISTS ARGN)
+      cmake_path(GET source STEM stem)
+      set(symbol varve_${name}_${stem}_${architecture})
+      set(object ${CMAKE_CURRENT_BINARY_DIR}/${stem}.${architecture}.o)
+      add_custom_command(
+        OUTPUT ${object}
+        COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${compile} -MD -MF ${object}.d ${source} -o ${object}
+        DEPENDS ${source}
+        DEPFILE ${object}.d
+        COMMENT "Compiling ${stem}.cu for ${architecture}"
+        VERBATIM)
+      list(APPEND objects ${object})
+      string(APPEND definitions "VARVE_EMBED(${symbol}, \"${object}\");\n")
+      string(APPEND entries "      {\"${architecture}\", {${symbol}, ${symbol}_end}},\n")
+    endforeach()
+  endforeach()
+  set(listing ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
+  configure_file(${CMAKE_CURRENT_FUNCTION_LIST_DIR}/embedded_kernels.cpp.in ${listing} @ONLY)
+  set_source_files_properties(${listing} PROPERTIES OBJECT_DEPENDS "${objects}")
+  target_sources(${target} PRIVATE ${listing})
+endfunction()
+
+# Kernels cast between types freely, and are too slow to emulate unoptimised.
+set(VARVE_EMULATOR_OPTIONS -O2 -mf16c -fno-strict-aliasing -fno-math-errno -fno-stack-protector -ftls-model=initial-exec)
+
+# Compiles the .cu files that follow into `target` as C++, for the emulator.
+function(varve_emulate_kernels target)
+  set_source_files_properties(${ARGN} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${VARVE_EMULATOR_OPTIONS}")
+  target_sources(${target} PRIVATE ${ARGN})
+endfunction()
