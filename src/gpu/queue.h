@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <unordered_map>
+#include <utility>
 
 #include "gpu/driver.h"
 #include "gpu/kernel.h"
@@ -32,13 +34,14 @@ class Queue {
   }
   bool measuring() const { return measuring_; }
 
-  /// Later launches store the time of their end at `address`; null turns that off.
-  void stamp_at(std::uint64_t* address) { finished_at_ = address; }
+  /// Gives each later launch the address at which it stores the time of its end. Empty turns that off.
+  using Stamps = std::function<std::uint64_t*(const char* kernel)>;
+  void use_stamps(Stamps stamps) { stamps_ = std::move(stamps); }
 
   template <class Args>
   void launch(const Kernel<Args>& kernel, Grid grid, std::size_t shared_bytes, const Args& args) {
     if (measuring_ || grid.x == 0 || grid.y == 0 || grid.z == 0) return;
-    const KernelParameter<Args> parameter{args, finished_at_};
+    const KernelParameter<Args> parameter{args, stamps_ ? stamps_(kernel.name) : nullptr};
     driver_.launch(function(kernel.name), {grid, kernel.threads, shared_bytes, card().overlaps_launches},
                    std::as_bytes(std::span(&parameter, 1)), stream_);
   }
@@ -53,7 +56,7 @@ class Queue {
   Stream stream_;
   Arena scratch_;
   bool measuring_ = false;
-  std::uint64_t* finished_at_ = nullptr;
+  Stamps stamps_;
   std::unordered_map<const char*, Function> functions_;
 };
 

@@ -33,6 +33,11 @@ struct FeedForward {
   VARVE_INLINE FeedForward at(const uint8_t* record) const {
     return {gate.at(record), up.at(record + gate.bytes()), down.at(record + gate.bytes() + up.bytes())};
   }
+  /// With offsets in a record for addresses, for kernels that find the record themselves.
+  FeedForward as_offsets() const {
+    const auto offset = [](size_t bytes) { return reinterpret_cast<const uint8_t*>(bytes); };  // NOLINT(*-int-to-ptr)
+    return {gate.at(nullptr), up.at(offset(gate.bytes())), down.at(offset(gate.bytes() + up.bytes()))};
+  }
 };
 
 /// A layer's routed experts.

@@ -58,6 +58,8 @@ inline T* shared_memory() {
   return reinterpret_cast<T*>(detail::block().shared);
 }
 
+VARVE_DEVICE int afresh(int value) { return value; }
+
 inline void block_barrier() { emulator::wait_for_block(); }
 inline void warp_barrier() {
   emulator::exchange([](void* const*) {}, nullptr);

@@ -1,0 +1,41 @@
+#include "gpu/background_copies.h"
+
+namespace varve::gpu {
+
+CopyTicket BackgroundCopies::start(std::uint8_t* to, const std::uint8_t* from, std::size_t bytes) {
+  constexpr CopyTicket kCopiesPerMark = 8;
+  driver_.copy(to, from, bytes, stream_);
+  if (++started_ - marked_ == kCopiesPerMark) mark();
+  return started_;
+}
+
+void BackgroundCopies::mark() {
+  if (marked_ == started_) return;
+  if (spare_events_.empty()) spare_events_.push_back(driver_.create_event());
+  marks_.push_back({spare_events_.back(), started_});
+  spare_events_.pop_back();
+  driver_.record(marks_.back().event, stream_);
+  marked_ = started_;
+}
+
+void BackgroundCopies::retire_first() {
+  landed_ = marks_.front().ticket;
+  spare_events_.push_back(marks_.front().event);
+  marks_.pop_front();
+}
+
+CopyTicket BackgroundCopies::landed() {
+  mark();
+  while (!marks_.empty() && driver_.reached(marks_.front().event)) retire_first();
+  return landed_;
+}
+
+void BackgroundCopies::await(CopyTicket ticket) {
+  mark();
+  while (landed_ < ticket && !marks_.empty()) {
+    driver_.synchronize(marks_.front().event);
+    retire_first();
+  }
+}
+
+}  // namespace varve::gpu

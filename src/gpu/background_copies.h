@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <vector>
+
+#include "gpu/driver.h"
+#include "ops/accelerator.h"
+
+namespace varve::gpu {
+
+/// Copies on a stream of their own, whose progress can be asked without waiting.
+class BackgroundCopies {
+ public:
+  explicit BackgroundCopies(Driver& driver) : driver_(driver), stream_(driver.create_stream()) {}
+
+  CopyTicket start(std::uint8_t* to, const std::uint8_t* from, std::size_t bytes);
+  /// Makes the copies started so far count as landed once they have. Marking each would double the driver calls.
+  void mark();
+  CopyTicket landed();
+  void await(CopyTicket ticket);
+
+ private:
+  struct Mark {
+    Event event;
+    CopyTicket ticket;
+  };
+
+  void retire_first();
+
+  Driver& driver_;
+  Stream stream_;
+  CopyTicket started_ = 0;
+  CopyTicket marked_ = 0;
+  CopyTicket landed_ = 0;
+  std::deque<Mark> marks_;
+  std::vector<Event> spare_events_;
+};
+
+}  // namespace varve::gpu

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <chrono>
+#include <span>
+#include <vector>
+
+#include "gpu/experts/slot_table.h"
+#include "gpu/kernels/experts.h"
+#include "gpu/launch/products.h"
+#include "ops/accelerator.h"
+
+namespace varve::gpu {
+
+/// The experts of narrow batches. The card computes those that it holds, while the host computes the others and
+/// returns them through a mailbox in mapped memory. A layer without a miss never waits.
+class NarrowExperts {
+ public:
+  /// What the host must know of one op of a pass.
+  struct Turn {
+    int bank;
+    int rows;
+    int used;
+  };
+
+  NarrowExperts(Products& products, const SlotTable& slots, ExpertHost& host, std::chrono::nanoseconds patience);
+
+  /// Before each pass, while the card is idle.
+  void reset_mailbox();
+
+  /// Enqueues the op and appends its turn. Unless `recording`, it serves the misses itself and no kernel spins.
+  void launch(const Experts& op, std::vector<Turn>& turns, bool recording);
+  /// Serves misses until the queue is idle. Throws if the card gave up waiting.
+  void serve(std::span<const Turn> turns);
+  /// Tells the host the routes of a finished pass.
+  void report(std::span<const Turn> turns);
+
+ private:
+  NarrowExpertsArgs::Step step(const FeedForward& net, bool down, int jobs) const;
+  std::span<Route> routes(std::size_t turn) const;
+  void serve_posted(std::span<const Turn> turns);
+
+  Products& products_;
+  const SlotTable& slots_;
+  ExpertHost& host_;
+  Mailbox mailbox_;
+  std::vector<Miss> misses_;
+};
+
+}  // namespace varve::gpu

@@ -1,0 +1,222 @@
+#include "gpu/gpu_device.h"
+
+#include <map>
+#include <optional>
+#include <utility>
+
+#include "gpu/background_copies.h"
+#include "gpu/experts/narrow_experts.h"
+#include "gpu/experts/wide_experts.h"
+#include "gpu/launch/attention.h"
+#include "gpu/launch/delta_net.h"
+#include "gpu/launch/hyper.h"
+#include "gpu/launch/ngram.h"
+#include "gpu/timeline.h"
+#include "gpu/uploader.h"
+
+namespace varve::gpu {
+namespace {
+
+class Card final : public GpuDevice {
+ public:
+  Card(std::unique_ptr<Driver> driver, std::chrono::milliseconds patience)
+      : driver_(std::move(driver)), patience_(patience) {}
+
+  Driver& driver() override { return *driver_; }
+  std::string name() const override { return driver_->info().name; }
+  KvType kv_type() const override { return KvType::kF16; }
+
+  std::size_t free_bytes() const override { return driver_->free_bytes(); }
+  std::span<std::uint8_t> reserve(std::size_t bytes) override { return {driver_->allocate(bytes), bytes}; }
+  bool pin(std::span<const std::uint8_t> memory) override { return driver_->pin(memory); }
+  void unpin(std::span<const std::uint8_t> memory) override { driver_->unpin(memory); }
+
+  void upload(void* to, const void* from, std::size_t bytes) override {
+    if (!queue_.measuring()) uploader_.upload(to, from, bytes);
+  }
+  void download(void* to, const void* from, std::size_t bytes) override {
+    copy(to, from, bytes);
+    synchronize();
+  }
+  void copy(void* to, const void* from, std::size_t bytes) override {
+    if (!queue_.measuring() && bytes > 0) driver_->copy(to, from, bytes, queue_.stream());
+  }
+  void zero(void* to, std::size_t bytes) override {
+    if (!queue_.measuring() && bytes > 0) driver_->zero(to, bytes, queue_.stream());
+  }
+
+  void attach(std::span<const ExpertBank> banks, ExpertHost& host) override {
+    if (banks.empty()) return;
+    slots_ = std::make_unique<SlotTable>(queue_, banks);
+    narrow_ = std::make_unique<NarrowExperts>(products_, *slots_, host, patience_);
+    wide_ = std::make_unique<WideExperts>(products_, uploader_, *slots_, host);
+  }
+  void set_slot(int bank, int expert, const std::uint8_t* record) override { slots_->set(bank, expert, record); }
+
+  CopyTicket copy_in_background(std::uint8_t* to, const std::uint8_t* from, std::size_t bytes) override {
+    return background_.start(to, from, bytes);
+  }
+  CopyTicket landed() override { return background_.landed(); }
+  void await(CopyTicket ticket) override { background_.await(ticket); }
+
+  std::size_t scratch_bytes(const Pass& pass) override;
+  void run(const Pass& pass, std::span<std::uint8_t> scratch) override;
+
+  void profile_into(Profile* profile) override {
+    forget_recordings();
+    timeline_ = profile != nullptr ? std::make_unique<Timeline>(queue_, *profile) : nullptr;
+  }
+  void begin_stage(const char* stage) override {
+    if (timeline_) timeline_->begin_stage(stage);
+  }
+
+  void project(const Project& op) override { products_.project(counted(op)); }
+  void hyper_read(const HyperRead& op) override { gpu::hyper_read(products_, counted(op)); }
+  void delta_net(const DeltaNet& op) override { gpu::delta_net(queue_, counted(op)); }
+  void select_blocks(const SelectBlocks& op) override { gpu::select_blocks(queue_, counted(op)); }
+  void attend(const Attend& op) override { gpu::attend(queue_, counted(op)); }
+  void ngram_mix(const NgramMix& op) override { gpu::ngram_mix(queue_, op); }
+  void swiglu(const SwiGlu& op) override { queue_.launch(kSwiGlu, {op.rows}, 0, op); }
+  void copy_rows(const CopyRows& op) override { queue_.launch(kCopyRows, {op.rows}, 0, op); }
+  void residual_write(const ResidualWrite& op) override {
+    queue_.launch(kResidualWrite, {op.residual.rows, op.residual.streams}, 0, op);
+  }
+  void norm_read(const NormRead& op) override {
+    queue_.launch(kNormRead, {op.residual.rows}, kRowWarps * sizeof(float), op);
+  }
+  void route(const RouteRows& op) override {
+    queue_.launch(kRoute, {ceil_div(op.rows, kRoute.threads / kWarpLanes)}, 0, op);
+  }
+  void experts(const Experts& op) override {
+    require(slots_ != nullptr, "the banks are attached");
+    if (op.rows <= kNarrowRows) return narrow_->launch(counted(op), script_->turns, capturing_);
+    require(!capturing_, "only narrow passes are recorded");
+    wide_->launch(counted(op));
+  }
+
+ private:
+  /// The host's part in a pass, learnt while its ops are issued.
+  struct Script {
+    std::vector<NarrowExperts::Turn> turns;
+    Timeline::Marks marks;
+  };
+  struct Recording {
+    Graph graph;
+    Script script;
+  };
+
+  template <class Op>
+  const Op& counted(const Op& op) {
+    if (!timeline_) return op;
+    if constexpr (requires { work_of(op); }) {
+      timeline_->add_work(work_of(op));
+    } else {
+      timeline_->add_work(work_of(op, timeline_->context()));
+    }
+    return op;
+  }
+
+  void synchronize() { driver_->synchronize(queue_.stream()); }
+  Script issue(const Pass& pass);
+  const Recording& recording_of(const Pass& pass, const std::uint8_t* scratch);
+  void forget_recordings();
+  void conclude(const Script& script);
+  void end_pass();
+
+  std::unique_ptr<Driver> driver_;
+  std::chrono::milliseconds patience_;
+  Queue queue_{*driver_};
+  Uploader uploader_{queue_};
+  Products products_{queue_};
+  BackgroundCopies background_{*driver_};
+  std::unique_ptr<SlotTable> slots_;
+  std::unique_ptr<NarrowExperts> narrow_;
+  std::unique_ptr<WideExperts> wide_;
+  std::unique_ptr<Timeline> timeline_;
+  std::map<std::pair<std::uint64_t, const std::uint8_t*>, Recording> recordings_;  // by key and scratch
+  Script* script_ = nullptr;
+  bool capturing_ = false;
+};
+
+Card::Script Card::issue(const Pass& pass) {
+  Script script;
+  script_ = &script;
+  if (timeline_ && !queue_.measuring()) timeline_->begin(script.marks);
+  pass.issue();
+  if (timeline_) timeline_->end();
+  script_ = nullptr;
+  return script;
+}
+
+std::size_t Card::scratch_bytes(const Pass& pass) {
+  queue_.measure_scratch();
+  if (wide_) wide_->begin_pass({});
+  issue(pass);
+  const std::size_t bytes = queue_.scratch().peak() + (wide_ ? wide_->staging_bytes() : 0);
+  queue_.use_scratch({});
+  return bytes;
+}
+
+void Card::run(const Pass& pass, std::span<std::uint8_t> scratch) {
+  queue_.use_scratch(scratch);
+  background_.mark();
+  if (slots_) {
+    slots_->publish();
+    narrow_->reset_mailbox();
+    wide_->begin_pass(scratch.first(scratch.size() / kDeviceAlignment * kDeviceAlignment));
+  }
+  try {
+    if (pass.key) {
+      const Recording& recording = recording_of(pass, scratch.data());
+      driver_->launch(recording.graph, queue_.stream());
+      if (!recording.script.turns.empty()) narrow_->serve(recording.script.turns);
+      conclude(recording.script);
+    } else {
+      conclude(issue(pass));
+    }
+  } catch (...) {
+    end_pass();
+    throw;
+  }
+  end_pass();
+}
+
+const Card::Recording& Card::recording_of(const Pass& pass, const std::uint8_t* scratch) {
+  constexpr std::size_t kMaxRecordings = 64;  // a graph of a whole model takes megabytes of the card's memory
+  const std::pair key{pass.key.value_or(0), scratch};
+  if (const auto known = recordings_.find(key); known != recordings_.end()) return known->second;
+  if (recordings_.size() == kMaxRecordings) forget_recordings();
+
+  driver_->begin_capture(queue_.stream());
+  capturing_ = true;
+  Script script = issue(pass);
+  capturing_ = false;
+  return recordings_.emplace(key, Recording{driver_->end_capture(queue_.stream()), std::move(script)}).first->second;
+}
+
+void Card::forget_recordings() {
+  for (const auto& [key, recording] : recordings_) driver_->destroy(recording.graph);
+  recordings_.clear();
+}
+
+void Card::conclude(const Script& script) {
+  synchronize();
+  if (narrow_) narrow_->report(script.turns);
+  if (timeline_) timeline_->collect(script.marks);
+}
+
+/// Also after a failure: nothing of the pass still runs, and the next can begin.
+void Card::end_pass() {
+  if (timeline_) timeline_->end();
+  if (std::exchange(capturing_, false)) driver_->destroy(driver_->end_capture(queue_.stream()));
+  if (wide_) wide_->end_pass();
+  synchronize();
+}
+
+}  // namespace
+
+std::unique_ptr<GpuDevice> make_device(std::unique_ptr<Driver> driver, std::chrono::milliseconds patience) {
+  return std::make_unique<Card>(std::move(driver), patience);
+}
+
+}  // namespace varve::gpu

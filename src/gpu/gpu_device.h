@@ -1,0 +1,24 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+
+#include "gpu/driver.h"
+#include "ops/accelerator.h"
+#include "ops/profile.h"
+
+namespace varve::gpu {
+
+/// The ops on one card, whatever its driver.
+class GpuDevice : public Accelerator {
+ public:
+  virtual Driver& driver() = 0;
+  /// Adds every later pass to `profile`. Null ends that.
+  virtual void profile_into(Profile* profile) = 0;
+};
+
+/// `patience` is how long the card waits for the host's experts before it fails the pass.
+std::unique_ptr<GpuDevice> make_device(std::unique_ptr<Driver> driver,
+                                       std::chrono::milliseconds patience = std::chrono::seconds(5));
+
+}  // namespace varve::gpu

@@ -1,0 +1,120 @@
+#pragma once
+
+// How a thread reads its row of a tile. Loading is apart from decoding, so that loads can run ahead.
+
+#include "format/quant/formats.h"
+#include "gpu/kernels/weights.h"
+#include "gpu/primitives.h"
+
+namespace varve::gpu {
+
+/// quant::ScalarRow in a GPU's own instructions.
+struct ThreadRow : quant::ScalarRow {
+  VARVE_DEVICE Word word(int offset) const { return constant<uint32_t>(offset); }
+  VARVE_DEVICE Word half_word(int offset) const { return constant<uint16_t>(offset); }
+  VARVE_DEVICE Word byte(int offset) const { return constant<uint8_t>(offset); }
+
+  VARVE_DEVICE static Real from_half(Word bits) { return half_to_float(static_cast<uint16_t>(bits)); }
+
+  VARVE_DEVICE static void lookup8(Word nibbles, uint64_t table, Word* out) {
+    const auto low = static_cast<uint32_t>(table), high = static_cast<uint32_t>(table >> 32);
+    out[0] = permute_bytes(low, high, nibbles);
+    out[1] = permute_bytes(low, high, nibbles >> 16);
+  }
+
+  VARVE_DEVICE static void lookup16(Word nibbles, uint64_t low, uint64_t high, Word* out) {
+    Word from_low[2], from_high[2];
+    lookup8(nibbles & 0x77777777u, low, from_low);
+    lookup8(nibbles & 0x77777777u, high, from_high);
+    const Word choice = (nibbles >> 1 & 0x44444444u) | 0x32103210u;
+    out[0] = permute_bytes(from_low[0], from_high[0], choice);
+    out[1] = permute_bytes(from_low[1], from_high[1], choice >> 16);
+  }
+
+ private:
+  template <class T>
+  VARVE_DEVICE T constant(int offset) const {
+    return load_constant(reinterpret_cast<const T*>(address<T>(offset)));
+  }
+};
+
+using WeightGroup = quant::Group<ThreadRow>;
+
+/// Reads a group of 32 weights at a time.
+template <class Format>
+struct QuantisedReader {
+  static constexpr bool kQuantised = true;
+  static constexpr bool kScalePer16 = Format::kScalePer16;
+  static constexpr bool kHasOffset = Format::kHasOffset;
+  static constexpr int kColumns = kGroupWeights;
+  static constexpr unsigned kBlockGroups = Format::kBlockWeights / kGroupWeights;
+  static_assert(Format::kCodebookWords <= kMaxCodebookWords);
+
+  using Raw = typename Format::template Raw<ThreadRow>;
+
+  VARVE_DEVICE static Raw load(const uint8_t* tile, int row, unsigned group) {
+    const ThreadRow block{{tile + group / kBlockGroups * (Format::kBlockBytes * kTileRows), row}};
+    return Format::load(block, static_cast<int>(group % kBlockGroups));
+  }
+
+  VARVE_DEVICE static WeightGroup unpack(const Raw& raw, unsigned group, const uint32_t* codebook) {
+    return Format::unpack(raw, static_cast<int>(group % kBlockGroups), codebook);
+  }
+};
+
+/// Reads two fields at a time.
+template <WeightType kType>
+struct FloatReader {
+  static constexpr bool kQuantised = false;
+  static constexpr WeightType kWeightType = kType;
+  static constexpr int kColumns = kType == WeightType::F32 ? 8 : 16;
+
+  struct Raw {
+    uint32_t words[8];
+  };
+
+  VARVE_DEVICE static Raw load(const uint8_t* tile, int row, unsigned step) {
+    const Words4* fields = reinterpret_cast<const Words4*>(tile) + (2 * step * kTileRows + row);
+    const Words4 a = load_constant(fields), b = load_constant(fields + kTileRows);
+    return {{a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w}};
+  }
+
+  /// Weights 2 * index and the next.
+  VARVE_DEVICE static Float2 pair(const Raw& raw, int index) {
+    if constexpr (kType == WeightType::F32) {
+      return {bits_to_float(raw.words[2 * index]), bits_to_float(raw.words[2 * index + 1])};
+    } else if constexpr (kType == WeightType::BF16) {
+      return {bits_to_float(raw.words[index] << 16), bits_to_float(raw.words[index] & 0xffff0000u)};
+    } else {
+      return unpack_halves(raw.words[index]);
+    }
+  }
+};
+
+namespace readers {
+#define VARVE_FLOAT_READER(name, ...) using name = FloatReader<WeightType::name>;
+#define VARVE_QUANTISED_READER(name, ...) using name = QuantisedReader<quant::name>;
+VARVE_FLOAT_FORMATS(VARVE_FLOAT_READER)
+VARVE_QUANTISED_FORMATS(VARVE_QUANTISED_READER)
+#undef VARVE_FLOAT_READER
+#undef VARVE_QUANTISED_READER
+}  // namespace readers
+
+/// Calls `visit` with the reader of `type`.
+template <class Visit>
+VARVE_DEVICE void with_reader(WeightType type, Visit visit) {
+  switch (type) {
+#define VARVE_CASE(name, ...) \
+  case WeightType::name:      \
+    return visit(readers::name{});
+    VARVE_FORMATS(VARVE_CASE)
+#undef VARVE_CASE
+  }
+}
+
+/// Starts copying a codebook to shared memory, as part of the thread's open group of copies.
+VARVE_DEVICE void fetch_codebook(const Codebook& codebook, uint32_t* shared, int threads) {
+  for (int i = 4 * thread_index(); i < codebook.size; i += 4 * threads) copy_async_16(shared + i, codebook.words + i);
+}
+
+}  // namespace varve::gpu

@@ -1,0 +1,32 @@
+#include "gpu/uploader.h"
+
+#include <cstring>
+
+#include "gpu/kernels/rows.h"
+
+namespace varve::gpu {
+
+void Uploader::upload(void* to, const void* from, std::size_t bytes) {
+  if (bytes == 0) return;
+  Driver& driver = queue_.driver();
+  const bool whole_words = (reinterpret_cast<std::uintptr_t>(to) | bytes) % sizeof(std::uint32_t) == 0;
+  if (bytes > kRingBytes / 2 || !whole_words) {
+    driver.copy(to, from, bytes, queue_.stream());
+    return driver.synchronize(queue_.stream());
+  }
+  if (used_ + bytes > kRingBytes) {
+    driver.synchronize(queue_.stream());
+    used_ = 0;
+  }
+  std::memcpy(ring_ + used_, from, bytes);
+  fetch_mapped(queue_, to, ring_ + used_, bytes);
+  used_ += round_up(bytes, kDeviceAlignment);
+}
+
+void fetch_mapped(Queue& queue, void* to, const void* mapped, std::size_t bytes) {
+  const auto words = static_cast<std::int32_t>(bytes / sizeof(std::uint32_t));
+  queue.launch(kFetchWords, {ceil_div(words, kFetchWords.threads)}, 0,
+               {static_cast<const std::uint32_t*>(mapped), static_cast<std::uint32_t*>(to), words});
+}
+
+}  // namespace varve::gpu
