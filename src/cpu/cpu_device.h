@@ -1,0 +1,46 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cpu/expert_kernels.h"
+#include "cpu/instruction_set.h"
+#include "cpu/matrix_products.h"
+#include "cpu/reference/reference_device.h"
+
+namespace varve::cpu {
+
+/// The host at full speed. Ops that take a negligible share of a pass are the reference's. It keeps its own workspace,
+/// which grows to fit the widest pass. Results do not depend on the pool.
+class CpuDevice final : public ReferenceDevice {
+ public:
+  explicit CpuDevice(WorkerPool& pool, InstructionSet cap = InstructionSet::kAvx512);
+
+  /// "AMD Ryzen 7 9800X3D 8-Core Processor (AVX-512, 8 threads)".
+  std::string name() const override;
+  KvType kv_type() const override { return KvType::kF16; }
+
+  void project(const Project& op) override;
+  void swiglu(const SwiGlu& op) override;
+  void hyper_read(const HyperRead& op) override;
+  void delta_net(const DeltaNet& op) override;
+  void select_blocks(const SelectBlocks& op) override;
+  void attend(const Attend& op) override;
+  void experts(const Experts& op) override;
+
+ private:
+  void experts_of_rows(const Experts& op, int first_row, int rows);
+
+  WorkerPool& workers_;
+  InstructionSet instruction_set_;
+  const Kernels& kernels_;
+  MatrixProducts products_;
+  ExpertKernels experts_;
+  std::vector<Miss> uses_;
+  Workspace<Operand> operands_;
+  Workspace<float*> outs_;
+  Workspace<QuantisedGroup> groups_;
+  Workspace<float> values_;
+};
+
+}  // namespace varve::cpu

@@ -1,0 +1,153 @@
+#pragma once
+
+// Tiles times activations, over a lanes type L. Besides what formats ask of it (format/quant/lanes.h), L has:
+//
+//   kLanes                        the rows in a Word
+//   Dot<F>{q}.with<kPart>(x)      a group's integer dot products, as Real; one half of each, or the whole
+//   Dot<F>::kUnit                 what one of those is worth
+//   Floats, kFloatSums            a vector of four values from each of a few rows; how many fit in registers as sums
+//   repeated(x), widen<kType>()   four activations for each of those rows; their 16-bit weights as two Floats
+
+#include <cstddef>
+#include <cstring>
+
+#include "cpu/simd/kernels.h"
+#include "format/quant/formats.h"
+
+namespace varve::cpu {
+
+template <class L>
+class TileKernels {
+ public:
+  static TileKernel of(WeightType type) {
+    switch (type) {
+#define VARVE_FLOAT_KERNEL(name, ...) \
+  case WeightType::name:              \
+    return float_tile<WeightType::name>;
+      VARVE_FLOAT_FORMATS(VARVE_FLOAT_KERNEL)
+#undef VARVE_FLOAT_KERNEL
+#define VARVE_QUANTISED_KERNEL(name, ...) \
+  case WeightType::name:                  \
+    return quantised_tile<quant::name>;
+      VARVE_QUANTISED_FORMATS(VARVE_QUANTISED_KERNEL)
+#undef VARVE_QUANTISED_KERNEL
+    }
+    return nullptr;
+  }
+
+ private:
+  using Real = typename L::Real;
+  using Floats = typename L::Floats;
+
+  /// For the `kBytes` that lie kPrefetchBytes past `offset`, in this tile or the next.
+  template <int kBytes>
+  static void prefetch(const TileProduct& product, int offset, int tile_bytes) {
+    const int ahead = offset + kPrefetchBytes;
+    const std::uint8_t* from = ahead < tile_bytes ? product.tile + ahead : product.next_tile + (ahead - tile_bytes);
+    for (int line = 0; line < kBytes; line += 64) __builtin_prefetch(from + line, 0, 2);
+  }
+
+  template <class F, int kPart>
+  static Real add_part(Real sum, const typename L::template Dot<F>& dot, const quant::Group<L>& weights,
+                       const QuantisedGroup& x) {
+    sum += dot.template with<kPart>(x) * x.scale * (weights.scale[kPart % 2] * dot.kUnit);
+    if constexpr (F::kHasOffset) sum += weights.offset[kPart % 2] * x.sums[kPart];
+    return sum;
+  }
+
+  /// A group is unpacked once and meets every operand. The sums live in the first-level cache rather than in registers,
+  /// which costs little and lets one loop serve any number of operands.
+  template <class F>
+  [[gnu::flatten]] static void quantised_tile(const TileProduct& arguments) {
+    constexpr int kSlices = kTileRows / L::kLanes;
+    constexpr int kBlockBytes = F::kBlockBytes * kTileRows;
+    constexpr int kGroupBytes = kBlockBytes / F::kBlockGroups;
+    const TileProduct product = arguments;
+    const int blocks = product.columns / F::kBlockWeights;
+
+    Real sums[kMaxTileOperands][kSlices];
+    std::memset(sums, 0, product.count * sizeof(TileSums));
+    for (int b = 0; b < blocks; ++b) {
+#pragma GCC unroll 1
+      for (int g = 0; g < F::kBlockGroups; ++g) {
+        const int group = b * F::kBlockGroups + g;
+        prefetch<kGroupBytes>(product, group * kGroupBytes, blocks * kBlockBytes);
+#pragma GCC unroll 1
+        for (int slice = 0; slice < kSlices; ++slice) {
+          const L block{{product.tile + b * kBlockBytes, slice * L::kLanes}};
+          const quant::Group<L> weights = F::unpack(F::load(block, g), g, product.codebook);
+          const typename L::template Dot<F> dot(weights.q);
+          for (int i = 0; i < product.count; ++i) {
+            const QuantisedGroup& x = product.operands[i].groups[group];
+            Real& sum = sums[i][slice];
+            if constexpr (F::kScalePer16) {
+              sum = add_part<F, 1>(add_part<F, 0>(sum, dot, weights, x), dot, weights, x);
+            } else {
+              sum = add_part<F, QuantisedGroup::kWhole>(sum, dot, weights, x);
+            }
+          }
+        }
+      }
+    }
+    std::memcpy(product.sums, sums, product.count * sizeof(TileSums));
+  }
+
+  static constexpr int kFieldsBytes = kFloatFieldBytes * kTileRows;
+  static constexpr int kFloatVectors = kFieldsBytes / sizeof(Floats);
+
+  /// Vectors [first_vector, first_vector + kVectors) of every field, times operands [first, first + kOperands).
+  template <WeightType kType, int kOperands, int kVectors>
+  static void float_strip(const TileProduct& product, int first, int first_vector) {
+    constexpr int kFours = kType == WeightType::F32 ? 1 : 2;
+    const int fields = product.columns / (4 * kFours);
+    const float* inputs[kOperands];
+    for (int i = 0; i < kOperands; ++i) inputs[i] = product.operands[first + i].values;
+
+    Floats sums[kOperands][kVectors] = {};
+    for (int field = 0; field < fields; ++field) {
+      if (first == 0 && first_vector == 0) prefetch<kFieldsBytes>(product, field * kFieldsBytes, fields * kFieldsBytes);
+#pragma GCC unroll 8
+      for (int v = 0; v < kVectors; ++v) {
+        const std::uint8_t* from = product.tile + field * kFieldsBytes + (first_vector + v) * sizeof(Floats);
+        Floats weights[kFours];
+        if constexpr (kFours == 1) {
+          std::memcpy(weights, from, sizeof(Floats));
+        } else {
+          L::template widen<kType>(from, weights);
+        }
+#pragma GCC unroll 4
+        for (int i = 0; i < kOperands; ++i) {
+          for (int k = 0; k < kFours; ++k) sums[i][v] += weights[k] * L::repeated(inputs[i] + 4 * (field * kFours + k));
+        }
+      }
+    }
+
+    constexpr int kVectorRows = kTileRows / kFloatVectors;
+    float fours[kOperands][kVectors * kVectorRows][4];
+#pragma GCC unroll 16
+    for (int n = 0; n < kOperands * kVectors; ++n) {
+      const Floats sum = sums[n / kVectors][n % kVectors];
+      std::memcpy(fours[n / kVectors][n % kVectors * kVectorRows], &sum, sizeof(sum));
+    }
+    for (int i = 0; i < kOperands; ++i) {
+      float* out = product.sums[first + i].rows + first_vector * kVectorRows;
+      for (const float* four : fours[i]) *out++ = (four[0] + four[1]) + (four[2] + four[3]);
+    }
+  }
+
+  template <WeightType kType, int kOperands = 4>
+  [[gnu::flatten]] static void float_operands(const TileProduct& product, int first) {
+    constexpr int kVectors = kOperands * kFloatVectors < L::kFloatSums ? kFloatVectors : L::kFloatSums / kOperands;
+    for (; first + kOperands <= product.count; first += kOperands) {
+      for (int v = 0; v < kFloatVectors; v += kVectors) float_strip<kType, kOperands, kVectors>(product, first, v);
+    }
+    if constexpr (kOperands > 1) float_operands<kType, kOperands / 2>(product, first);
+  }
+
+  template <WeightType kType>
+  static void float_tile(const TileProduct& product) {
+    float_operands<kType>(product, 0);
+  }
+};
+
+}  // namespace varve::cpu

@@ -1,0 +1,171 @@
+#include "cpu/worker_pool.h"
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <exception>
+#include <mutex>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "platform/topology.h"
+
+namespace varve::cpu {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr auto kSpinTime = std::chrono::milliseconds(4);
+constexpr int kSpinsPerYield = 2048;
+constexpr int kLineBytes = 128;  // processors fetch cache lines in pairs
+
+/// False if it gave up, after some tens of microseconds, and offered the core to other threads.
+template <class Condition>
+bool spin_until(Condition holds) {
+  for (int i = 0; i < kSpinsPerYield; ++i) {
+    if (holds()) return true;
+    __builtin_ia32_pause();
+  }
+  std::this_thread::yield();
+  return false;
+}
+
+/// A job's number of tasks and the next to be claimed, in one word, so that a claim is valid whichever job it meets.
+struct Ticket {
+  std::uint64_t word;
+
+  static Ticket first_of(int tasks) { return {static_cast<std::uint64_t>(tasks) << 32}; }
+  bool valid() const { return static_cast<std::uint32_t>(word) < word >> 32; }
+  int task() const { return static_cast<int>(static_cast<std::uint32_t>(word)); }
+};
+
+}  // namespace
+
+class WorkerPool::Crew {
+ public:
+  /// Not in the constructor, so that the destructor stops the first workers if a later one cannot start.
+  void hire(int threads) {
+    const std::vector<Core> cores = usable_cores();
+    const int core_count = static_cast<int>(cores.size());
+    for (int thread = 1; thread < (threads > 0 ? threads : core_count); ++thread) {
+      workers_.emplace_back([this, thread, cpu = thread < core_count ? cores[thread].cpu : -1] {
+        if (cpu >= 0) pin_this_thread(cpu);
+        while (await_job()) take_tasks(thread);
+      });
+    }
+  }
+
+  ~Crew() {
+    stopping_ = true;
+    stay_awake();
+    for (std::thread& worker : workers_) worker.join();
+  }
+
+  int threads() const { return static_cast<int>(workers_.size()) + 1; }
+
+  /// False if another job is running.
+  bool try_run(int tasks, const void* body, Call call) {
+    if (busy_.exchange(true, std::memory_order_acquire)) return false;
+    finished_.store(0, std::memory_order_relaxed);
+    body_ = body;
+    call_ = call;
+    next_ticket_ = Ticket::first_of(tasks).word;
+    stay_awake();
+
+    take_tasks(0);
+    while (!spin_until([&] { return finished_.load(std::memory_order_acquire) == tasks; })) {
+    }
+
+    const std::exception_ptr error = std::exchange(error_, nullptr);
+    failed_.store(false, std::memory_order_relaxed);
+    busy_.store(false, std::memory_order_release);
+    if (error) std::rethrow_exception(error);
+    return true;
+  }
+
+  // This counts the alert and then looks for sleepers; a worker declares that it sleeps and then looks for alerts.
+  // One of the two must see the other.
+  void stay_awake() {
+    ++alerts_;
+    if (!someone_sleeps_) return;
+    const std::lock_guard lock(mutex_);
+    someone_sleeps_ = false;
+    alerted_.notify_all();
+  }
+
+ private:
+  bool has_tasks() const { return Ticket{next_ticket_.load()}.valid(); }
+
+  /// False when the pool is ending.
+  bool await_job() {
+    std::uint64_t alerts_seen = 0;
+    Clock::time_point last_alert;
+    while (!spin_until([&] { return has_tasks(); })) {
+      const std::uint64_t alerts = alerts_;
+      if (stopping_) return false;
+      if (std::exchange(alerts_seen, alerts) != alerts) {
+        last_alert = Clock::now();
+      } else if (Clock::now() - last_alert > kSpinTime) {
+        sleep_until_alert(alerts_seen);
+      }
+    }
+    return true;
+  }
+
+  void sleep_until_alert(std::uint64_t alerts_seen) {
+    std::unique_lock lock(mutex_);
+    alerted_.wait(lock, [&] {
+      if (alerts_ != alerts_seen) return true;
+      someone_sleeps_ = true;
+      return alerts_ != alerts_seen;
+    });
+  }
+
+  // The job cannot end, nor its fields change, while a thread has tasks that it has not reported.
+  void take_tasks(int thread) {
+    int taken = 0;
+    for (Ticket ticket{}; (ticket = {next_ticket_.fetch_add(1, std::memory_order_acquire)}).valid(); ++taken) {
+      if (failed_.load(std::memory_order_relaxed)) continue;
+      try {
+        call_(body_, ticket.task(), thread);
+      } catch (...) {
+        if (!failed_.exchange(true)) error_ = std::current_exception();
+      }
+    }
+    if (taken > 0) finished_.fetch_add(taken, std::memory_order_release);
+  }
+
+  // All that a worker needs to start a task comes in one cache line.
+  alignas(kLineBytes) std::atomic<std::uint64_t> next_ticket_ = 0;
+  const void* body_ = nullptr;
+  Call call_ = nullptr;
+  std::atomic<bool> failed_ = false;
+
+  alignas(kLineBytes) std::atomic<int> finished_ = 0;
+
+  alignas(kLineBytes) std::atomic<std::uint64_t> alerts_ = 0;
+  std::atomic<bool> busy_ = false;
+  std::atomic<bool> someone_sleeps_ = false;
+  std::atomic<bool> stopping_ = false;
+  std::exception_ptr error_;
+  std::mutex mutex_;
+  std::condition_variable alerted_;
+  std::vector<std::thread> workers_;
+};
+
+WorkerPool::WorkerPool(int threads) : crew_(std::make_unique<Crew>()) { crew_->hire(threads); }
+
+WorkerPool::~WorkerPool() = default;
+
+int WorkerPool::threads() const { return crew_->threads(); }
+
+void WorkerPool::stay_awake() { crew_->stay_awake(); }
+
+void WorkerPool::run(int tasks, const void* body, Call call) {
+  if (tasks > 1 && threads() > 1 && crew_->try_run(tasks, body, call)) return;
+  for (int task = 0; task < tasks; ++task) call(body, task, 0);
+}
+
+}  // namespace varve::cpu

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <type_traits>
+
+namespace varve::cpu {
+
+/// Threads that share out short jobs with about a microsecond of delay. Each worker is pinned to a physical core of its
+/// own, and the first core is left to the caller. Workers spin for a few milliseconds after a job, then sleep.
+class WorkerPool {
+ public:
+  /// `threads` includes the caller; 0 means one for each core that the process may use.
+  explicit WorkerPool(int threads = 0);
+  ~WorkerPool();
+  WorkerPool(const WorkerPool&) = delete;
+  WorkerPool& operator=(const WorkerPool&) = delete;
+
+  int threads() const;
+
+  /// Calls `body(task)` or `body(task, thread)` for each task in [0, tasks), and returns when all have finished.
+  /// Tasks are claimed in order, one at a time, so a worker that is asleep or preempted delays only what it has begun.
+  /// `thread` is below `threads()`, and no two tasks of one call use it at once.
+  ///
+  /// If a task throws, those not begun are skipped and the first exception is rethrown. While the pool is busy, a
+  /// second call, from a task or from another thread, runs on its caller alone. Nothing is allocated.
+  template <class Body>
+  void for_each(int tasks, const Body& body) {
+    run(tasks, &body, [](const void* erased, int task, [[maybe_unused]] int thread) {
+      const Body& call = *static_cast<const Body*>(erased);
+      if constexpr (std::is_invocable_v<const Body&, int, int>) {
+        call(task, thread);
+      } else {
+        call(task);
+      }
+    });
+  }
+
+  /// Says that an urgent job may come soon: workers wake, and spin as they do after a job.
+  void stay_awake();
+
+ private:
+  using Call = void (*)(const void* body, int task, int thread);
+  class Crew;
+
+  void run(int tasks, const void* body, Call call);
+
+  std::unique_ptr<Crew> crew_;
+};
+
+}  // namespace varve::cpu
