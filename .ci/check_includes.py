@@ -11,7 +11,7 @@ VENDOR = re.compile(r"cu(da|blas|te|tlass|b/)|nv|hip/|hsa/|roc|amd|mma\.h|cooper
 # Any other header with an extension counts as an operating system's.
 PORTABLE = re.compile(
     r"\w+$|(stddef|stdint|math|string|immintrin|cpuid|httplib|pcre2|utf8proc)\.h$"
-    r"|(fmt|nlohmann|CLI|curl|boost|sanitizer)/"
+    r"|(fmt|nlohmann|CLI|curl|sanitizer)/"
 )
 
 
