@@ -1,3 +1,4 @@
+#include "base/half.h"
 #include "cpu/reference/attention_steps.h"
 #include "cpu/reference/maths.h"
 #include "cpu/reference/reference_device.h"

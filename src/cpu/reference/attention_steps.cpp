@@ -1,17 +1,22 @@
 #include "cpu/reference/attention_steps.h"
 
 #include <cstring>
+#include <iterator>
 
+#include "base/half.h"
 #include "cpu/reference/maths.h"
 
 namespace varve::cpu::reference {
 namespace {
 
+constexpr float kLargestHalf = 65504;
+
 void store(KvType type, ConstValues values, std::uint8_t* entry) {
   if (type == KvType::kF32) {
     std::memcpy(entry, values.data(), values.size_bytes());
   } else {
-    std::ranges::transform(values, reinterpret_cast<Half*>(entry), [](float value) { return to_half(value); });
+    std::ranges::transform(values, reinterpret_cast<Half*>(entry),
+                           [](float value) { return to_half(std::clamp(value, -kLargestHalf, kLargestHalf)); });
   }
 }
 

@@ -3,7 +3,6 @@
 // The notation of the formulas in ops/.
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <cstddef>
 #include <numeric>
@@ -28,12 +27,6 @@ inline std::vector<float> zeros(std::size_t rows, std::size_t width) { return st
 
 inline std::span<const Segment> segments_of(const Batch& batch) {
   return {batch.segments, static_cast<std::size_t>(batch.segment_count)};
-}
-
-inline float to_float(Half value) { return std::bit_cast<_Float16>(value); }
-/// Rounds to nearest, and saturates.
-inline Half to_half(float value) {
-  return std::bit_cast<Half>(static_cast<_Float16>(std::clamp(value, -65504.0F, 65504.0F)));
 }
 
 inline float sigmoid(float x) { return 1 / (1 + std::exp(-x)); }

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "cpu/worker_pool.h"
+
 namespace varve::cpu {
 
 void ReferenceDevice::copy(void* to, const void* from, std::size_t bytes) {
@@ -13,7 +15,11 @@ void ReferenceDevice::zero(void* to, std::size_t bytes) {
 }
 
 void ReferenceDevice::for_each(int count, const std::function<void(int)>& body) {
-  for (int i = 0; i < count; ++i) body(i);
+  if (pool_ != nullptr) {
+    pool_->for_each(count, body);
+  } else {
+    for (int i = 0; i < count; ++i) body(i);
+  }
 }
 
 }  // namespace varve::cpu
