@@ -5,7 +5,8 @@
 
 namespace varve::gpu {
 
-// Both need f16 keys and values. Of the batch, their launches and scratch depend only on `rows` and `context_bound`.
+// Both need f16 keys and values. Of the batch, their launches and scratch depend only on `rows`, `segment_count` and
+// `context_bound`. `attend` takes full selections, as `select_blocks` makes them.
 void select_blocks(Queue& queue, const SelectBlocks& op);
 void attend(Queue& queue, const Attend& op);
 

@@ -1,0 +1,330 @@
+// Attention with a running softmax. Each warp of a block owns a quarter of the 256 dimensions, of the queries and of
+// the output, which keeps both in registers; the warps meet in shared memory to add up their scores. Keys arrive while
+// values are in use, and values while keys are.
+
+#include "gpu/kernels/attention.h"
+#include "gpu/kernels/attention_parts.h"
+
+namespace varve::gpu {
+namespace {
+
+constexpr int kWarpDimensions = kAttentionHeadSize / kAttendWarps;
+constexpr int kWarpSlices = kWarpDimensions / 16;
+constexpr int kStepSlices = kStepPositions / 16;
+constexpr float kScoreScale = 1.0f / 16;
+/// Below any score, yet finite, so that the difference of two is never NaN.
+constexpr float kNoScore = -1e30f;
+
+VARVE_DEVICE const float* query_of(const Attend& op, int row_head) {
+  return op.queries_gates + static_cast<size_t>(row_head) * 2 * kAttentionHeadSize;
+}
+VARVE_DEVICE const float* gate_of(const Attend& op, int row_head) {
+  return query_of(op, row_head) + kAttentionHeadSize;
+}
+
+/// Which head of which token each query of a tile is.
+class QueryTile {
+ public:
+  VARVE_DEVICE QueryTile(const Attend& op, const TokenRun& run, int kv_head)
+      : heads_(op.heads), group_(op.heads / op.kv.kv_heads), size_(run.rows * group_) {
+    first_ = run.first_row * heads_ + kv_head * group_;
+  }
+
+  VARVE_DEVICE bool has(int query) const { return query < size_; }
+  // Queries that the tile does not have stand in for its last.
+  VARVE_DEVICE int token(int query) const { return minimum(query, size_ - 1) / group_; }
+  /// row * heads + head.
+  VARVE_DEVICE int row_head(int query) const {
+    return first_ + minimum(query, size_ - 1) + token(query) * (heads_ - group_);
+  }
+
+ private:
+  int heads_;
+  int group_;
+  int size_;
+  int first_;
+};
+
+/// What a tile reads, as a list: the positions of the selected blocks, then the tail. Without a selection, all of it is
+/// tail. Each token after the first reads one item more.
+class PositionList {
+ public:
+  VARVE_DEVICE PositionList(const Attend& op, const TokenRun& run, int kv_head)
+      : pages_(run.pages), keys_offset_(op.kv.keys(kv_head)) {
+    if (op.blocks != nullptr) {
+      blocks_ = op.blocks + run.first_row * op.budget;
+      selected_ = minimum(op.budget, whole_blocks(run.first_position));
+      skipped_ = whole_blocks(run.first_position) - selected_;
+    }
+    first_length_ = run.first_position + 1 - skipped_ * kBlockTokens;
+    length_ = first_length_ + run.rows - 1;
+  }
+
+  VARVE_DEVICE int length() const { return length_; }
+  VARVE_DEVICE int length_for(int token) const { return first_length_ + token; }
+
+  /// The keys of the block that starts at `item`. Past the end of the list, those of any block.
+  VARVE_DEVICE const Half* keys_at(int item) const {
+    const int entry = item / kBlockTokens;
+    const int block = entry < selected_ ? blocks_[entry] : item < length_ ? entry + skipped_ : 0;
+    return page_entry(pages_, keys_offset_, block * kBlockTokens);
+  }
+
+ private:
+  uint8_t* const* pages_;
+  size_t keys_offset_;
+  const int32_t* blocks_ = nullptr;
+  int selected_ = 0;
+  int skipped_ = 0;  // blocks
+  int first_length_;
+  int length_;
+};
+
+constexpr int kFetchThreads = kAttendTile.threads / (kStepPositions / kBlockTokens);  // to a block of four tokens
+
+/// The item of a step at which this thread's block of four starts.
+VARVE_DEVICE int fetched_item() { return thread_index() / kFetchThreads * kBlockTokens; }
+
+/// Starts this thread's part of copying a block, of which `remaining` tokens are in the list. The others become zeros:
+/// a weight of zero would not silence a stale NaN.
+VARVE_DEVICE void fetch_block(Half (*tile)[AttendShared::kHeadStride], const Half* block, int remaining) {
+  constexpr int kPieceHalves = 8;
+  const int first_column = thread_index() % kFetchThreads * kPieceHalves;
+  VARVE_UNROLL
+  for (int token = 0; token < kBlockTokens; ++token) {
+    VARVE_UNROLL
+    for (int offset = 0; offset < kAttentionHeadSize; offset += kFetchThreads * kPieceHalves) {
+      copy_async_16(&tile[fetched_item() + token][first_column + offset],
+                    block + token * kAttentionHeadSize + first_column + offset, token < remaining);
+    }
+  }
+}
+
+VARVE_DEVICE void prepare_queries(AttendShared& shared, const Attend& op, const QueryTile& tile, int first_row) {
+  constexpr int kWarpQueries = kTileQueries / kAttendWarps;
+  RotatedHead<kAttentionHeadSize> heads[kWarpQueries];
+  VARVE_UNROLL
+  for (int i = 0; i < kWarpQueries; ++i) {
+    const int query = warp_index() * kWarpQueries + i;
+    heads[i].load(PlainHead{query_of(op, tile.row_head(query))}, op.query_norm,
+                  op.batch.rotary + (first_row + tile.token(query)) * op.batch.rotary_dims, op.batch.rotary_dims);
+  }
+  VARVE_UNROLL
+  for (int i = 0; i < kWarpQueries; ++i) {
+    heads[i].store(shared.queries[warp_index() * kWarpQueries + i], op.epsilon, kScoreScale);
+  }
+}
+
+VARVE_DEVICE int first_dimension(int slice) { return warp_index() * kWarpDimensions + 16 * slice; }
+
+VARVE_DEVICE void score_keys(AttendShared& shared, const FragmentA (&queries)[kWarpSlices]) {
+  Accumulator scores[kStepSlices] = {};
+  VARVE_UNROLL
+  for (int k = 0; k < kWarpSlices; ++k) {
+    VARVE_UNROLL
+    for (int n = 0; n < kStepSlices; ++n) {
+      multiply_add(scores[n], queries[k], load_b(&shared.keys[16 * n][first_dimension(k)], AttendShared::kHeadStride));
+    }
+  }
+  VARVE_UNROLL
+  for (int n = 0; n < kStepSlices; ++n) {
+    VARVE_UNROLL
+    for (int j = 0; j < 8; ++j) {
+      shared.scores[warp_index()][accumulator_row(j)][16 * n + accumulator_column(j)] = scores[n].v[j];
+    }
+  }
+}
+
+/// The softmax of one query so far. Eight neighbouring lanes keep it, each taking four positions of a step.
+class RunningSoftmax {
+ public:
+  static constexpr int kLanes = kStepPositions / 4;
+  static_assert(kAttendTile.threads == kTileQueries * kLanes);
+
+  VARVE_DEVICE static int query() { return thread_index() / kLanes; }
+  VARVE_DEVICE static bool leads() { return thread_index() % kLanes == 0; }
+
+  /// Turns the step's scores, of which the query may see the first `visible`, into weights and a factor.
+  VARVE_DEVICE void step(AttendShared& shared, int visible) {
+    const int column = thread_index() % kLanes * 4;
+    Quad scores = {};
+    VARVE_UNROLL
+    for (int warp = 0; warp < kAttendWarps; ++warp) {
+      const Quad part = load_quad(&shared.scores[warp][query()][column]);
+      VARVE_UNROLL
+      for (int i = 0; i < 4; ++i) scores.v[i] += part.v[i];
+    }
+
+    float highest = highest_;
+    VARVE_UNROLL
+    for (int i = 0; i < 4; ++i) highest = maximum(highest, column + i < visible ? scores.v[i] : kNoScore);
+    highest = lanes_max<kLanes>(highest);
+    const float factor = exponential(highest_ - highest);
+    highest_ = highest;
+    sum_ *= factor;
+
+    Quad weights;
+    VARVE_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      weights.v[i] = column + i < visible ? exponential(scores.v[i] - highest) : 0.0f;
+      sum_ += weights.v[i];
+    }
+    store_as_halves(&shared.weights[query()][column], weights);
+    if (leads()) shared.factors[query()] = factor;
+  }
+
+  /// Leaves the factor that normalises the sums, and returns the logarithm of the denominator.
+  VARVE_DEVICE float finish(AttendShared& shared) const {
+    const float sum = maximum(lanes_sum<kLanes>(sum_), 1.0f);  // it is less only if nothing was visible
+    if (leads()) shared.factors[query()] = reciprocal(sum);
+    return highest_ + logarithm(sum);
+  }
+
+ private:
+  float highest_ = kNoScore;
+  float sum_ = 0.0f;  // of this lane's weights
+};
+
+VARVE_DEVICE void apply_factors(const AttendShared& shared, Accumulator (&sums)[kWarpSlices]) {
+  VARVE_UNROLL
+  for (int j = 0; j < 8; ++j) {
+    const float factor = shared.factors[accumulator_row(j)];
+    VARVE_UNROLL
+    for (int n = 0; n < kWarpSlices; ++n) sums[n].v[j] *= factor;
+  }
+}
+
+VARVE_DEVICE void add_values(const AttendShared& shared, Accumulator (&sums)[kWarpSlices]) {
+  VARVE_UNROLL
+  for (int k = 0; k < kStepSlices; ++k) {
+    const FragmentA weights = load_a(&shared.weights[0][16 * k], AttendShared::kStepStride);
+    VARVE_UNROLL
+    for (int n = 0; n < kWarpSlices; ++n) {
+      multiply_add(sums[n], weights,
+                   load_b_transposed(&shared.values[16 * k][first_dimension(n)], AttendShared::kHeadStride));
+    }
+  }
+}
+
+VARVE_DEVICE void apply_gates(const Attend& op, const QueryTile& tile, Accumulator (&sums)[kWarpSlices]) {
+  VARVE_UNROLL
+  for (int j = 0; j < 8; ++j) {
+    const float* gate = gate_of(op, tile.row_head(accumulator_row(j))) + accumulator_column(j);
+    VARVE_UNROLL
+    for (int n = 0; n < kWarpSlices; ++n) sums[n].v[j] *= sigmoid(gate[first_dimension(n)]);
+  }
+}
+
+/// `out` has `stride` floats for each row and head.
+VARVE_DEVICE void store_sums(const QueryTile& tile, const Accumulator (&sums)[kWarpSlices], float* out, size_t stride) {
+  VARVE_UNROLL
+  for (int j = 0; j < 8; ++j) {
+    if (!tile.has(accumulator_row(j))) continue;
+    float* head = out + tile.row_head(accumulator_row(j)) * stride + accumulator_column(j);
+    VARVE_UNROLL
+    for (int n = 0; n < kWarpSlices; ++n) head[first_dimension(n)] = sums[n].v[j];
+  }
+}
+
+}  // namespace
+
+VARVE_KERNEL(attend_tile, kAttendTile) {
+  release_next();
+  const Attend& op = args.op;
+  // Later tokens have more to read, so they go first.
+  const TokenRun run = find_run(op.batch, 0, op.batch.rows, args.tile_tokens, grid_x() - 1 - block_x());
+  await_previous();
+  if (run.rows == 0) return;
+
+  AttendShared& shared = *shared_memory<AttendShared>();
+  const QueryTile tile(op, run, block_y());
+  const PositionList list(op, run, block_y());
+  const size_t keys_to_values = (op.kv.values(0) - op.kv.keys(0)) / sizeof(Half);
+  const int share = round_up(ceil_div(list.length(), args.splits), kStepPositions);
+  const int begin = block_z() * share;
+  const int end = minimum(begin + share, list.length());
+
+  const Half* keys = list.keys_at(begin + fetched_item());
+  if (begin < end) fetch_block(shared.keys, keys, end - begin - fetched_item());
+  commit_copies();
+  if (begin < end) fetch_block(shared.values, keys + keys_to_values, end - begin - fetched_item());
+  commit_copies();
+
+  prepare_queries(shared, op, tile, run.first_row);
+  block_barrier();
+  FragmentA queries[kWarpSlices];
+  VARVE_UNROLL
+  for (int k = 0; k < kWarpSlices; ++k) {
+    queries[k] = load_a(&shared.queries[0][first_dimension(k)], AttendShared::kHeadStride);
+  }
+
+  RunningSoftmax softmax;
+  Accumulator sums[kWarpSlices] = {};
+  const int visible = list.length_for(tile.token(RunningSoftmax::query()));
+  for (int item = begin; item < end; item += kStepPositions) {
+    const int next = item + kStepPositions;
+    keys = list.keys_at(next + fetched_item());
+
+    wait_copies<1>();
+    block_barrier();
+    score_keys(shared, queries);
+    block_barrier();
+    if (next < end) fetch_block(shared.keys, keys, end - next - fetched_item());
+    commit_copies();
+
+    softmax.step(shared, visible - item);
+
+    wait_copies<1>();
+    block_barrier();
+    apply_factors(shared, sums);
+    add_values(shared, sums);
+    block_barrier();
+    if (next < end) fetch_block(shared.values, keys + keys_to_values, end - next - fetched_item());
+    commit_copies();
+  }
+
+  const float weight = softmax.finish(shared);
+  block_barrier();
+  apply_factors(shared, sums);
+  if (args.splits == 1) {
+    apply_gates(op, tile, sums);
+    store_sums(tile, sums, op.out, kAttentionHeadSize);
+  } else {
+    store_sums(tile, sums, args.split_outputs + block_z() * kAttentionHeadSize, args.splits * kAttentionHeadSize);
+    if (RunningSoftmax::leads() && tile.has(RunningSoftmax::query())) {
+      args.split_weights[tile.row_head(RunningSoftmax::query()) * args.splits + block_z()] = weight;
+    }
+  }
+}
+
+// A softmax over the splits. Every load is issued before any is needed.
+VARVE_KERNEL(merge_splits, kMergeSplits) {
+  release_next();
+  await_previous();
+  const int row_head = block_x();
+  const float* logarithms = args.split_weights + row_head * args.splits;
+  const float* outputs = args.split_outputs + row_head * args.splits * kAttentionHeadSize + thread_index();
+
+  const float low = lane_index() < args.splits ? logarithms[lane_index()] : kNoScore;
+  const float high = lane_index() + kWarpLanes < args.splits ? logarithms[lane_index() + kWarpLanes] : kNoScore;
+  const float gate = gate_of(args.op, row_head)[thread_index()];
+  float parts[kMaxAttendSplits];
+  VARVE_UNROLL
+  for (int i = 0; i < kMaxAttendSplits; ++i) parts[i] = i < args.splits ? outputs[i * kAttentionHeadSize] : 0.0f;
+
+  float* weights = shared_memory<float>();
+  if (warp_index() == 0) {
+    const float highest = warp_max(maximum(low, high));
+    const float factor = reciprocal(warp_sum(exponential(low - highest) + exponential(high - highest)));
+    weights[lane_index()] = exponential(low - highest) * factor;
+    weights[lane_index() + kWarpLanes] = exponential(high - highest) * factor;
+  }
+  block_barrier();
+
+  float sum = 0.0f;
+  VARVE_UNROLL
+  for (int i = 0; i < kMaxAttendSplits; ++i) sum += weights[i] * parts[i];
+  args.op.out[row_head * kAttentionHeadSize + thread_index()] = sum * sigmoid(gate);
+}
+
+}  // namespace varve::gpu

@@ -1,0 +1,123 @@
+#pragma once
+
+// Device code that the indexer and attention share.
+
+#include "gpu/primitives.h"
+#include "ops/attention.h"
+
+namespace varve::gpu {
+
+/// Consecutive rows of one segment. Only the host writes what locates them, so that may precede await_previous().
+struct TokenRun {
+  int first_row;
+  int rows;
+  int first_position;
+  const Segment* segment;
+  uint8_t* const* pages;
+};
+
+VARVE_DEVICE TokenRun token_run(const Segment* segment, int first_row, int rows) {
+  const int position = load_constant(&segment->start) + first_row - load_constant(&segment->first_row);
+  return {first_row, rows, position, segment, load_constant(&segment->pages)};
+}
+
+VARVE_DEVICE TokenRun single_token(const Batch& batch, int row) {
+  return token_run(batch.segments + load_constant(batch.segment_of_row + row), row, 1);
+}
+
+/// Run number `index`, when each segment's part of rows [begin, end) is cut into runs of at most `limit`.
+/// Past the last run, one without rows.
+VARVE_DEVICE TokenRun find_run(const Batch& batch, int begin, int end, int limit, int index) {
+  for (const Segment* segment = batch.segments; segment < batch.segments + batch.segment_count; ++segment) {
+    const int segment_row = load_constant(&segment->first_row);
+    const int first = maximum(begin, segment_row);
+    const int rows = maximum(0, minimum(end, segment_row + load_constant(&segment->rows)) - first);
+    if (index * limit < rows) return token_run(segment, first + index * limit, minimum(limit, rows - index * limit));
+    index -= ceil_div(rows, limit);
+  }
+  return {};
+}
+
+VARVE_DEVICE int whole_blocks(int position) { return (position + 1) / kBlockTokens; }
+
+/// Where a position's key or value is, given the offset of its head in a page.
+VARVE_DEVICE Half* page_entry(uint8_t* const* pages, size_t head_offset, int position) {
+  return reinterpret_cast<Half*>(pages[position / kPageTokens] + head_offset) +
+         position % kPageTokens * kAttentionHeadSize;
+}
+
+/// A warp holds a head as quads, four neighbouring values: lane l has those at 4 l, 4 l + kWarpValues and so on.
+inline constexpr int kWarpValues = 4 * kWarpLanes;
+
+struct alignas(16) Quad {
+  float v[4];
+};
+
+VARVE_DEVICE Quad load_quad(const float* values) { return *reinterpret_cast<const Quad*>(values); }
+
+VARVE_DEVICE void store_as_halves(Half* to, const Quad& quad, float scale = 1.0f) {
+  *reinterpret_cast<Words2*>(to) = {pack_halves(quad.v[0] * scale, quad.v[1] * scale),
+                                    pack_halves(quad.v[2] * scale, quad.v[3] * scale)};
+}
+
+/// Reads a head that lies in memory as it is.
+struct PlainHead {
+  const float* values;
+  VARVE_DEVICE Quad operator()(int index) const { return load_quad(values + index); }
+};
+
+/// rope(rms(head) * norm), held by a warp. The division by the root mean square waits until the head is stored, so that
+/// no load depends on a sum.
+template <int kSize>
+class RotatedHead {
+ public:
+  /// `read(i)` is the quad at index i of the head.
+  template <class Read>
+  VARVE_DEVICE void load(const Read& read, const float* norm, const float* rotary, int rotary_dims) {
+    const int half = rotary_dims / 2;
+    squares_ = 0.0f;
+    VARVE_UNROLL
+    for (int part = 0; part < kParts; ++part) {
+      const int index = part * kWarpValues + 4 * lane_index();
+      const Quad raw = read(index);
+      const Quad weight = load_quad(norm + index);
+      VARVE_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        squares_ += raw.v[i] * raw.v[i];
+        quads_[part].v[i] = raw.v[i] * weight.v[i];
+      }
+    }
+
+    // Lanes past the rotated part load something harmless: a branch would delay the loads of the others.
+    const int index = 4 * lane_index();
+    const bool turns = index < rotary_dims;
+    const bool leads = index < half;
+    const int angle = leads ? index : turns ? index - half : 0;
+    const int partner = leads ? index + half : angle;
+    const Quad raw = read(partner);
+    const Quad weight = load_quad(norm + partner);
+    const Quad cosine = load_quad(rotary + angle);
+    const Quad sine = load_quad(rotary + half + angle);
+    VARVE_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const float across = raw.v[i] * weight.v[i] * (leads ? -sine.v[i] : sine.v[i]);
+      quads_[0].v[i] = turns ? quads_[0].v[i] * cosine.v[i] + across : quads_[0].v[i];
+    }
+  }
+
+  VARVE_DEVICE void store(Half* to, float epsilon, float scale = 1.0f) const {
+    const float factor = scale * inverse_square_root(warp_sum(squares_) * (1.0f / kSize) + epsilon);
+    VARVE_UNROLL
+    for (int part = 0; part < kParts; ++part) {
+      store_as_halves(to + part * kWarpValues + 4 * lane_index(), quads_[part], factor);
+    }
+  }
+
+ private:
+  static constexpr int kParts = kSize / kWarpValues;
+
+  Quad quads_[kParts];
+  float squares_;
+};
+
+}  // namespace varve::gpu

@@ -1,0 +1,58 @@
+#pragma once
+
+#include "gpu/kernel.h"
+#include "ops/attention.h"
+
+namespace varve::gpu {
+
+inline constexpr int kMaxIndexHeads = 4;
+
+struct PrepareIndexArgs {
+  SelectBlocks op;
+  Half* queries;  // [rows, heads, 128], normalised and rotated; null if no row can have more blocks than the budget
+};
+
+/// A block for each row. It stores the block key that the row completes, the state if the row ends its segment, and
+/// either the row's selection, if every block fits the budget, or its queries. One warp does each of the first two.
+inline constexpr Kernel<PrepareIndexArgs> kPrepareIndex{"prepare_index", (2 + kMaxIndexHeads) * kWarpLanes};
+
+/// The scores of rows [first_row, end_row). Rows whose blocks all fit the budget are left out.
+struct ScoreArgs {
+  SelectBlocks op;
+  int32_t first_row;
+  int32_t end_row;
+  int32_t stride;  // a multiple of kPageBlocks
+  const Half* queries;
+  float* scores;  // [end_row - first_row, stride]
+};
+
+inline constexpr int kScoreTokens = 16;
+inline constexpr int kScoreWarps = 8;
+
+struct alignas(16) ScoreShared {
+  static constexpr int kStride = kIndexHeadSize + 8;  // puts consecutive rows in different banks
+
+  Half queries[kMaxIndexHeads][kScoreTokens][kStride];
+  Half keys[kScoreWarps][kPageBlocks][kStride];
+};
+static_assert(sizeof(ScoreShared) <= kPortableSharedBytes);
+
+/// Block (x, y) takes run y of up to kScoreTokens tokens. The warps of all x share out its pages.
+inline constexpr Kernel<ScoreArgs> kScoreBlocks{"score_blocks", kScoreWarps* kWarpLanes, 3};
+
+inline constexpr int kPickWarps = 16;
+
+struct alignas(16) PickShared {
+  static constexpr int kRounds = 3;
+  static constexpr int kBins = 4 * kPickWarps * kWarpLanes;
+
+  int32_t histograms[kRounds][kBins];
+  int32_t warp_totals[kRounds + 2][kPickWarps];  // one set for each sum over the block
+  int32_t chosen_bin;
+  int32_t wanted_from_bin;
+};
+
+/// A block for each row turns its scores into its selection.
+inline constexpr Kernel<ScoreArgs> kPickBlocks{"pick_blocks", kPickWarps* kWarpLanes, 2};
+
+}  // namespace varve::gpu

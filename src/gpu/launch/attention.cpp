@@ -1,0 +1,98 @@
+#include "gpu/launch/attention.h"
+
+#include <algorithm>
+
+#include "gpu/kernels/attention.h"
+#include "gpu/kernels/indexer.h"
+
+namespace varve::gpu {
+namespace {
+
+/// Rows are scored in slices whose scores take no more than this.
+constexpr std::size_t kScoreScratchBytes = std::size_t{64} << 20;
+
+void check_layout(const Batch& batch, const KvLayout& kv) {
+  require(kv.type == KvType::kF16, "a card keeps keys and values as halves");
+  if (batch.rotary_dims % 8 != 0 || batch.rotary_dims < 8 || batch.rotary_dims > kIndexHeadSize) {
+    fail(
+        "This model rotates {} dimensions of a head; a graphics card needs a multiple of 8 up to {}. Use --device cpu.",
+        batch.rotary_dims, kIndexHeadSize);
+  }
+}
+
+/// The most runs of up to `limit` tokens that `rows` consecutive rows can make, given that none spans two segments.
+int most_runs(const Batch& batch, int rows, int limit) {
+  return std::min(rows, (rows + batch.segment_count * (limit - 1)) / limit);
+}
+
+/// Into how many parts to cut each of `jobs` so that they fill the card.
+int parts_to_fill(const CardInfo& card, int blocks_per_unit, int jobs, int most) {
+  return std::clamp(card.compute_units * blocks_per_unit / jobs, 1, most);
+}
+
+}  // namespace
+
+void select_blocks(Queue& queue, const SelectBlocks& op) {
+  check_layout(op.batch, op.kv);
+  if (op.heads > kMaxIndexHeads) {
+    fail("This model's indexer has {} heads; a graphics card takes up to {}. Use --device cpu.", op.heads,
+         kMaxIndexHeads);
+  }
+  const int rows = op.batch.rows;
+  const int most_blocks = op.batch.context_bound / kBlockTokens;
+  if (most_blocks <= op.budget) {
+    queue.launch(kPrepareIndex, {rows}, 0, {op, nullptr});
+    return;
+  }
+
+  const Arena::Scope scope(queue.scratch());
+  const int pages = ceil_div(most_blocks, kPageBlocks);
+  const int stride = pages * kPageBlocks;
+  const int slice_runs = std::max(1, static_cast<int>(kScoreScratchBytes / (sizeof(float) * stride * kScoreTokens)));
+  const int slice_rows = std::min(rows, slice_runs * kScoreTokens);
+  Half* queries = queue.scratch().take<Half>(std::size_t{kIndexHeadSize} * op.heads * rows);
+  float* scores = queue.scratch().take<float>(static_cast<std::size_t>(slice_rows) * stride);
+
+  queue.launch(kPrepareIndex, {rows}, 0, {op, queries});
+  for (int first = 0; first < rows; first += slice_rows) {
+    const int count = std::min(slice_rows, rows - first);
+    const ScoreArgs args{op, first, first + count, stride, queries, scores};
+    const int runs = most_runs(op.batch, count, kScoreTokens);
+    const int parts = parts_to_fill(queue.card(), 4 * kScoreBlocks.blocks_per_unit, runs, ceil_div(pages, kScoreWarps));
+    queue.launch(kScoreBlocks, {parts, runs}, sizeof(ScoreShared), args);
+    queue.launch(kPickBlocks, {count}, sizeof(PickShared), args);
+  }
+}
+
+void attend(Queue& queue, const Attend& op) {
+  check_layout(op.batch, op.kv);
+  const int rows = op.batch.rows;
+  const int kv_heads = op.kv.kv_heads;
+  const int group = op.heads / kv_heads;
+  if (group > kTileQueries) {
+    fail("This model has {} query heads to a KV head; a graphics card takes up to {}. Use --device cpu.", group,
+         kTileQueries);
+  }
+  queue.launch(kStoreKv, {ceil_div(rows * kv_heads, kStoreKvWarps)}, 0, op);
+
+  const bool selects = op.blocks != nullptr;
+  const int tile_tokens = selects ? 1 : kTileQueries / group;
+  const int tiles = most_runs(op.batch, rows, tile_tokens);
+  const int most_positions =
+      selects ? std::min(op.batch.context_bound, (op.budget + 1) * kBlockTokens - 1) : op.batch.context_bound;
+  // A split of less than two steps would save less than it costs to merge.
+  const int most_splits = std::min(kMaxAttendSplits, ceil_div(most_positions, 2 * kStepPositions));
+  const int splits = parts_to_fill(queue.card(), kAttendTile.blocks_per_unit, tiles * kv_heads, most_splits);
+
+  const Arena::Scope scope(queue.scratch());
+  AttendArgs args{op, tile_tokens, splits, nullptr, nullptr};
+  if (splits > 1) {
+    const std::size_t partials = static_cast<std::size_t>(rows) * op.heads * splits;
+    args.split_outputs = queue.scratch().take<float>(partials * kAttentionHeadSize);
+    args.split_weights = queue.scratch().take<float>(partials);
+  }
+  queue.launch(kAttendTile, {tiles, kv_heads, splits}, sizeof(AttendShared), args);
+  if (splits > 1) queue.launch(kMergeSplits, {rows * op.heads}, sizeof(float) * kMaxAttendSplits, args);
+}
+
+}  // namespace varve::gpu

@@ -1,0 +1,88 @@
+#include "gpu/launch/attention.h"
+
+#include "support/attention_check.h"
+#include "support/cards.h"
+
+namespace varve::testing {
+namespace {
+
+class CardRig final : public AttentionRig {
+ public:
+  explicit CardRig(TestCard& card) : card_(card) {}
+
+  void select_blocks(const SelectBlocks& op) override {
+    card_.run([&](gpu::Queue& queue) { gpu::select_blocks(queue, op); });
+  }
+  void attend(const Attend& op) override {
+    card_.run([&](gpu::Queue& queue) { gpu::attend(queue, op); });
+  }
+
+ private:
+  std::uint8_t* put_bytes(const std::vector<std::uint8_t>& bytes) override { return card_.upload(bytes); }
+  std::vector<std::uint8_t> get_bytes(const std::uint8_t* memory, std::size_t count) override {
+    return card_.download(memory, count);
+  }
+
+  TestCard& card_;
+};
+
+class Attention : public OnEachCard {
+ protected:
+  void check(const AttentionCase& c) {
+    CardRig rig(card());
+    check_attention(rig, c);
+  }
+
+  /// A card with many multiprocessors splits a few rows many ways.
+  static void check_on_large_card(const AttentionCase& c) {
+    TestCard large(open_card(GetParam(), {.compute_units = 132}));
+    CardRig rig(large);
+    check_attention(rig, c);
+  }
+};
+VARVE_ON_EACH_CARD(Attention);
+
+TEST_P(Attention, FirstToken) { check({kTinyAttention, {{0, 1}}}); }
+TEST_P(Attention, PromptWithinTheBudget) { check({kTinyAttention, {{0, 35}}}); }
+TEST_P(Attention, PromptThatOutgrowsTheBudgetAndAPage) { check({kTinyAttention, {{0, 70}}}); }
+TEST_P(Attention, EveryResidueAtTheStart) { check({kTinyAttention, every_residue(0)}); }
+TEST_P(Attention, EveryResidueAcrossAPageEdge) { check({{2, 1, 2, 8}, every_residue(61)}); }
+TEST_P(Attention, RaggedSegments) { check({kTinyAttention, {{190, 19}, {0, 2}, {1100, 1}, {31, 7}}}); }
+TEST_P(Attention, OtherRotarySizes) {
+  check({{2, 1, 3, 8, 16}, {{41, 4}}});
+  check({{2, 1, 1, 8, 128}, {{42, 4}}});
+}
+
+TEST_P(Attention, TiesGoToTheLowerBlock) {
+  check({{2, 1, 4, 8}, {{300, 3}}, Ties::kAllZero});
+  check({{2, 1, 4, 512}, {{5000, 3}}, Ties::kRepeatedKeys});
+}
+
+TEST_P(Attention, PicksFromALongContext) { check({{1, 1, 4, 64}, {{on_real_card() ? 262'142 : 33'003, 2}}}); }
+
+TEST_P(Attention, ScoresInSlicesWhenTheContextMayBeLong) {
+  check({.shape = {2, 1, 4, 8}, .segments = {{100, 21}, {50, 14}}, .context_bound = 1 << 22});
+}
+
+TEST_P(Attention, RealShapesAsTheyPassTheBudget) { check_on_large_card({kRealAttention, {{2049, 4}}}); }
+TEST_P(Attention, RealShapesPastTheBudget) { check({kRealAttention, {{4094, on_real_card() ? 600 : 2}}}); }
+TEST_P(Attention, SplitsWithNothingToRead) {
+  check_on_large_card({.shape = kRealAttention, .segments = {{2, 1}, {70, 1}}, .context_bound = 4096});
+}
+
+TEST_P(Attention, DenseTokensShareATile) {
+  check({{8, 2, 0, 0}, {{0, 67}, {30, 5}, {127, 1}}});
+  check({{12, 2, 0, 0}, {{61, 5}, {0, 3}}});
+  check({{16, 1, 0, 0}, {{31, 2}}});
+}
+
+TEST_P(Attention, DenseTokensDifferInWhichSplitsTheySee) { check_on_large_card({{4, 1, 0, 0}, {{4094, 4}}}); }
+
+TEST_P(Attention, RefusesShapesThatNoTileHolds) {
+  EXPECT_THROW(check({{17, 1, 0, 0}, {{0, 1}}}), Error);
+  EXPECT_THROW(check({{2, 1, 5, 8}, {{0, 1}}}), Error);
+  EXPECT_THROW(check({{2, 1, 4, 8, 12}, {{0, 1}}}), Error);
+}
+
+}  // namespace
+}  // namespace varve::testing

@@ -1,0 +1,286 @@
+#pragma once
+
+// Checks an indexer and an attention with f16 pages against the reference. Link with cpu.
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <deque>
+#include <limits>
+#include <random>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "base/half.h"
+#include "cpu/reference/attention_steps.h"
+#include "cpu/reference/reference_device.h"
+
+namespace varve::testing {
+
+/// Where the two ops run. This one is the reference, in host memory.
+class AttentionRig {
+ public:
+  virtual ~AttentionRig() = default;
+
+  virtual void select_blocks(const SelectBlocks& op) { cpu::ReferenceDevice().select_blocks(op); }
+  virtual void attend(const Attend& op) { cpu::ReferenceDevice().attend(op); }
+
+  template <class T>
+  T* put(const std::vector<T>& values) {
+    const auto* bytes = reinterpret_cast<const std::uint8_t*>(values.data());
+    return reinterpret_cast<T*>(put_bytes({bytes, bytes + values.size() * sizeof(T)}));
+  }
+
+  template <class T>
+  std::vector<T> get(const T* memory, std::size_t count) {
+    const std::vector<std::uint8_t> bytes = get_bytes(reinterpret_cast<const std::uint8_t*>(memory), count * sizeof(T));
+    std::vector<T> values(count);
+    std::memcpy(values.data(), bytes.data(), bytes.size());
+    return values;
+  }
+
+ private:
+  virtual std::uint8_t* put_bytes(const std::vector<std::uint8_t>& bytes) { return memory_.emplace_back(bytes).data(); }
+  virtual std::vector<std::uint8_t> get_bytes(const std::uint8_t* memory, std::size_t count) {
+    return {memory, memory + count};
+  }
+
+  std::deque<std::vector<std::uint8_t>> memory_;
+};
+
+struct AttentionShape {
+  int heads;
+  int kv_heads;
+  int index_heads;
+  int budget;  // 0 for no indexer
+  int rotary_dims = 64;
+};
+
+inline constexpr AttentionShape kRealAttention{24, 2, 4, 512};
+inline constexpr AttentionShape kTinyAttention{4, 2, 4, 8};
+
+struct TokenRange {
+  int start;
+  int rows;
+};
+
+enum class Ties {
+  kByChance,
+  kRepeatedKeys,  // the blocks before the batch have three different keys between them
+  kAllZero,
+};
+
+struct AttentionCase {
+  AttentionShape shape;
+  std::vector<TokenRange> segments;
+  Ties ties = Ties::kByChance;
+  int context_bound = 0;  // if more than the segments need
+};
+
+/// A case's random inputs on a rig, the same every time. Outputs, and pages past the tokens seen so far, start as NaN.
+class AttentionInputs {
+ public:
+  AttentionInputs(const AttentionCase& c, AttentionRig& rig) : case_(c), rig_(rig) {
+    const AttentionShape& shape = c.shape;
+    const KvLayout kv{kOffset, KvType::kF16, shape.kv_heads};
+    page_halves_ = kv.end(true) / sizeof(Half);
+    state_floats_ = kOffset / sizeof(float) + (kBlockTokens - 1) * (kIndexHeadSize + shape.rotary_dims);
+    const Batch batch = make_batch(kv);
+    const std::size_t rows = batch.rows;
+
+    select = {batch, kv, shape.index_heads, shape.budget, kEpsilon, kOffset};
+    select.query_norm = rig.put(uniform(kIndexHeadSize, 0.75F, 1.25F));
+    select.key_norm = rig.put(uniform(kIndexHeadSize, 0.75F, 1.25F));
+    const float query_size = c.ties == Ties::kAllZero ? 0 : 3;
+    select.queries = rig.put(uniform(rows * shape.index_heads * kIndexHeadSize, -query_size, query_size));
+    select.raw_keys = rig.put(uniform(rows * kIndexHeadSize, -3, 3));
+    if (shape.budget > 0) select.blocks = rig.put(std::vector<int>(rows * shape.budget, -2));
+
+    attend = {batch, kv, shape.heads, shape.budget, kEpsilon};
+    attend.query_norm = rig.put(uniform(kAttentionHeadSize, 0.75F, 1.25F));
+    attend.key_norm = rig.put(uniform(kAttentionHeadSize, 0.75F, 1.25F));
+    attend.queries_gates = rig.put(uniform(rows * shape.heads * 2 * kAttentionHeadSize, -3, 3));
+    attend.keys = rig.put(uniform(rows * shape.kv_heads * kAttentionHeadSize, -3, 3));
+    attend.values = rig.put(uniform(rows * shape.kv_heads * kAttentionHeadSize, -3, 3));
+    attend.blocks = select.blocks;
+    attend.out = rig.put(std::vector<float>(rows * shape.heads * kAttentionHeadSize, NAN));
+  }
+
+  std::vector<int> blocks() const { return rig_.get(select.blocks, select.batch.rows * select.budget); }
+  std::vector<float> out() const { return rig_.get(attend.out, attend.batch.rows * attend.heads * kAttentionHeadSize); }
+  std::vector<float> state(std::size_t segment) const { return rig_.get(states_[segment], state_floats_); }
+  std::size_t page_count() const { return pages_.size(); }
+  std::vector<Half> page(std::size_t index) const { return rig_.get(pages_[index], page_halves_); }
+
+  SelectBlocks select{};
+  Attend attend{};
+
+ private:
+  static constexpr std::size_t kOffset = 512;  // of the layer, in pages and states
+  static constexpr float kEpsilon = 1e-6F;
+
+  float uniform(float low, float high) { return std::uniform_real_distribution(low, high)(random_); }
+  std::vector<float> uniform(std::size_t count, float low, float high) {
+    std::vector<float> values(count);
+    for (float& value : values) value = uniform(low, high);
+    return values;
+  }
+
+  /// A page whose first `tokens` have been seen.
+  Half* make_page(const KvLayout& kv, int tokens) {
+    std::vector<Half> page(page_halves_, Half{0xffff});
+    const auto fill = [&](std::size_t offset, int count) {
+      std::generate_n(&page[offset / sizeof(Half)], count, [&] { return to_half(uniform(-1.7F, 1.7F)); });
+    };
+    for (int head = 0; head < 2 * kv.kv_heads; ++head) fill(kv.keys(head), tokens * kAttentionHeadSize);
+    fill(kv.block_keys(), tokens / kBlockTokens * kIndexHeadSize);
+    for (int block = 0; case_.ties == Ties::kRepeatedKeys && block < tokens / kBlockTokens; ++block) {
+      Half* key = &page[kv.block_keys() / sizeof(Half) + block * kIndexHeadSize];
+      const auto frequency = static_cast<float>(1 + random_() % 3);
+      for (int i = 0; i < kIndexHeadSize; ++i) key[i] = to_half(std::sin(frequency * static_cast<float>(i * i)));
+    }
+    return pages_.emplace_back(rig_.put(page));
+  }
+
+  Batch make_batch(const KvLayout& kv) {
+    std::vector<Segment> segments;
+    std::vector<int> segment_of_row;
+    int context_bound = case_.context_bound;
+    for (const auto [start, rows] : case_.segments) {
+      std::vector<std::uint8_t*> pages;
+      for (int first = 0; first < start + rows; first += kPageTokens) {
+        pages.push_back(reinterpret_cast<std::uint8_t*>(make_page(kv, std::clamp(start - first, 0, kPageTokens))));
+      }
+      const float* before = rig_.put(uniform(state_floats_, -1, 1));
+      float* after = states_.emplace_back(rig_.put(std::vector<float>(state_floats_, -2)));
+      segments.push_back({static_cast<int>(segment_of_row.size()), rows, start,
+                          reinterpret_cast<const std::uint8_t*>(before), reinterpret_cast<std::uint8_t*>(after),
+                          rig_.put(pages)});
+      segment_of_row.insert(segment_of_row.end(), rows, static_cast<int>(segments.size()) - 1);
+      context_bound = std::max(context_bound, start + rows);
+    }
+
+    std::vector<float> rotary;
+    for (std::size_t row = 0; row < segment_of_row.size(); ++row) {
+      const std::vector<float> angles = uniform(case_.shape.rotary_dims / 2, -3, 3);
+      for (const float angle : angles) rotary.push_back(std::cos(angle));
+      for (const float angle : angles) rotary.push_back(std::sin(angle));
+    }
+    return {static_cast<int>(segment_of_row.size()),
+            static_cast<int>(segments.size()),
+            context_bound,
+            rig_.put(segments),
+            rig_.put(segment_of_row),
+            rig_.put(rotary),
+            case_.shape.rotary_dims};
+  }
+
+  AttentionCase case_;
+  AttentionRig& rig_;
+  std::minstd_rand random_{7};
+  std::size_t page_halves_;
+  std::size_t state_floats_;
+  std::vector<Half*> pages_;
+  std::vector<float*> states_;
+};
+
+/// Rounding a query, a key or a weight to a half moves it by up to this much of itself.
+inline constexpr double kHalfRounding = 0x1p-11;
+
+/// A row's selection is the best that there is, bar scores so close that rounding could swap them.
+inline void expect_best_blocks(const SelectBlocks& op, int row, std::span<const int> chosen) {
+  const cpu::reference::Token token(op.batch, op.kv, row);
+  ASSERT_TRUE(std::ranges::adjacent_find(chosen, std::greater_equal()) == chosen.end()) << "not ascending";
+  ASSERT_GE(chosen.front(), 0);
+  ASSERT_LT(chosen.back(), token.whole_blocks());
+
+  std::vector<double> scores(token.whole_blocks());
+  for (int head = 0; head < op.heads; ++head) {
+    const cpu::reference::IndexHead query = cpu::reference::index_query(op, row, head);
+    for (int block = 0; block < token.whole_blocks(); ++block) {
+      const auto* key = reinterpret_cast<const Half*>(token.block_key(block));
+      double product = 0;
+      for (int i = 0; i < kIndexHeadSize; ++i) product += query[i] * to_float(key[i]);
+      scores[block] += std::max(product, 0.0);
+    }
+  }
+  double worst_taken = std::numeric_limits<double>::max();
+  for (const int block : chosen) worst_taken = std::min(worst_taken, std::exchange(scores[block], 0));
+  // A score's terms are near 1, and their errors independent.
+  EXPECT_GE(worst_taken, std::ranges::max(scores) - 2 * kHalfRounding * std::sqrt(op.heads * kIndexHeadSize));
+}
+
+inline void expect_same_selection(const AttentionCase& c, const AttentionInputs& actual,
+                                  const AttentionInputs& expected) {
+  const SelectBlocks& op = expected.select;
+  const std::vector<int> blocks = actual.blocks();
+  for (int row = 0; row < op.batch.rows; ++row) {
+    SCOPED_TRACE(::testing::Message() << "row " << row);
+    const std::span chosen(&blocks[row * op.budget], op.budget);
+    const std::span best(op.blocks + row * op.budget, op.budget);
+    if (c.ties == Ties::kByChance && best.back() >= 0) {
+      expect_best_blocks(op, row, chosen);
+    } else {
+      EXPECT_EQ(std::vector(chosen.begin(), chosen.end()), std::vector(best.begin(), best.end()));
+    }
+  }
+  for (std::size_t i = 0; i < c.segments.size(); ++i) EXPECT_EQ(actual.state(i), expected.state(i)) << "segment " << i;
+}
+
+inline void expect_same_pages(const AttentionInputs& actual, const AttentionInputs& expected) {
+  for (std::size_t index = 0; index < expected.page_count(); ++index) {
+    const std::vector<Half> got = actual.page(index);
+    const std::vector<Half> want = expected.page(index);
+    for (std::size_t i = 0; i < want.size(); ++i) {
+      if (got[i].bits == want[i].bits) continue;
+      ASSERT_NEAR(to_float(got[i]), to_float(want[i]), 2 * kHalfRounding * std::abs(to_float(want[i])) + 1e-6)
+          << "half " << i << " of page " << index;
+    }
+  }
+}
+
+inline void expect_same_output(const AttentionInputs& actual, const AttentionInputs& expected) {
+  const std::vector<float> got = actual.out();
+  const std::vector<float> want = expected.out();
+  for (std::size_t first = 0; first < want.size(); first += kAttentionHeadSize) {
+    double error = 0;
+    double size = 0;
+    for (std::size_t i = first; i < first + kAttentionHeadSize; ++i) {
+      error += std::pow(got[i] - want[i], 2);
+      size += std::pow(want[i], 2);
+    }
+    ASSERT_LE(std::sqrt(error / size), 3 * kHalfRounding) << "head " << first / kAttentionHeadSize << " of the batch";
+  }
+}
+
+inline void check_attention(AttentionRig& rig, const AttentionCase& c) {
+  AttentionRig reference;
+  const AttentionInputs expected(c, reference);
+  const AttentionInputs actual(c, rig);
+
+  if (c.shape.budget > 0) {
+    reference.select_blocks(expected.select);
+    rig.select_blocks(actual.select);
+    expect_same_selection(c, actual, expected);
+    if (::testing::Test::HasFailure()) return;
+    std::ranges::copy(actual.blocks(), expected.select.blocks);  // both attend to the same, however near ties fell
+  }
+  reference.attend(expected.attend);
+  rig.attend(actual.attend);
+  expect_same_pages(actual, expected);
+  expect_same_output(actual, expected);
+}
+
+/// Segments that start at every residue of four and end at every residue of four, from `base` on.
+inline std::vector<TokenRange> every_residue(int base) {
+  std::vector<TokenRange> segments;
+  for (int start = base; start < base + kBlockTokens; ++start) {
+    for (int rows = 1; rows <= kBlockTokens; ++rows) segments.push_back({start, rows});
+  }
+  return segments;
+}
+
+}  // namespace varve::testing
