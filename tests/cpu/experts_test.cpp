@@ -1,0 +1,95 @@
+#include "cpu/each_instruction_set.h"
+#include "cpu/expert_kernels.h"
+
+namespace varve::cpu {
+namespace {
+
+constexpr int kWidth = 256;
+constexpr int kHidden = 192;
+constexpr int kExperts = 6;
+
+/// A hidden value that lies on a boundary may round the other way, by 1 / 127 of its group's largest.
+constexpr double kOneStep = 1.0 / 127;
+
+class CpuExperts : public testing::OnEachInstructionSet {
+ protected:
+  FeedForward random_network(WeightType gate, WeightType up, WeightType down, int hidden) {
+    return {random_matrix(gate, hidden, kWidth), random_matrix(up, hidden, kWidth),
+            random_matrix(down, kWidth, hidden)};
+  }
+
+  ExpertBank random_bank(WeightType gate, WeightType up, WeightType down) {
+    records_.clear();
+    FeedForward network{};
+    for (int expert = 0; expert < kExperts; ++expert) {
+      network = random_network(gate, up, down, kHidden);
+      for (const Matrix& m : {network.gate, network.up, network.down})
+        records_.insert(records_.end(), m.data, m.data + m.bytes());
+    }
+    return {0, kExperts, network, records_.data()};
+  }
+
+  void check(const ExpertBank& bank, const FeedForward& shared, int rows, double tolerance) {
+    constexpr int kUsed = 3;
+    const std::vector<float> input = activations(rows, kWidth);
+    const std::vector<float> shared_scores = uniform(rows, -3, 3);
+    const std::vector<float> scores = uniform(rows * kExperts);
+    std::vector<Route> routes(rows * kUsed);
+    reference_.route({rows, kExperts, kUsed, scores.data(), routes.data()});
+    const auto run_on = [&](Device& device) {
+      std::vector<float> out = unwritten(rows * kWidth);
+      device.experts({rows, kUsed, bank, shared, input.data(), routes.data(), shared_scores.data(), out.data()});
+      return out;
+    };
+    testing::expect_close_rows(run_on(device_), run_on(reference_), kWidth, tolerance);
+  }
+
+ private:
+  std::vector<std::uint8_t> records_;
+};
+
+VARVE_ON_EACH_INSTRUCTION_SET(CpuExperts);
+
+TEST_P(CpuExperts, QuantisedWithAWiderSharedExpert) {
+  const ExpertBank bank = random_bank(WeightType::IQ3_S, WeightType::IQ2_S, WeightType::Q2_0);
+  const FeedForward shared = random_network(WeightType::Q4_K, WeightType::Q5_K, WeightType::Q5_0, kHidden + 32);
+  for (const int rows : {1, 515, 4}) check(bank, shared, rows, kOneStep);
+}
+
+TEST_P(CpuExperts, FloatWithANarrowerSharedExpert) {
+  const ExpertBank bank = random_bank(WeightType::F16, WeightType::BF16, WeightType::F32);
+  check(bank, random_network(WeightType::F16, WeightType::F16, WeightType::F16, 32), 9, 1e-5);
+}
+
+TEST_P(CpuExperts, AMissIsTheSameAloneAndAmongOthers) {
+  const ExpertBank bank = random_bank(WeightType::IQ3_XXS, WeightType::IQ3_XXS, WeightType::IQ4_NL);
+  const std::vector<float> inputs = activations(2, kWidth);
+  std::vector<std::vector<float>> outs(4, unwritten(kWidth));
+  const Miss misses[] = {{1, &inputs[kWidth], outs[0].data()},
+                         {1, inputs.data(), outs[1].data()},
+                         {2, inputs.data(), outs[2].data()},
+                         {5, &inputs[kWidth], outs[3].data()}};
+  ExpertKernels kernels(pool_, GetParam());
+  kernels.compute(bank, {});
+  kernels.compute(bank, misses);
+
+  for (std::size_t i = 0; i < outs.size(); ++i) {
+    const FeedForward expert = bank.shape.at(bank.record(misses[i].expert));
+    std::vector<float> gate(kHidden);
+    std::vector<float> up(kHidden);
+    std::vector<float> hidden(kHidden);
+    std::vector<float> expected(kWidth);
+    reference_.project({1, misses[i].input, 2, {{expert.gate, gate.data()}, {expert.up, up.data()}}});
+    reference_.swiglu({1, kHidden, gate.data(), up.data(), hidden.data()});
+    reference_.project({1, hidden.data(), 1, {{expert.down, expected.data()}}});
+    testing::expect_close_rows(outs[i], expected, kWidth, kOneStep);
+
+    std::vector<float> alone = unwritten(kWidth);
+    const Miss miss{misses[i].expert, misses[i].input, alone.data()};
+    kernels.compute(bank, {&miss, 1});
+    EXPECT_EQ(alone, outs[i]);
+  }
+}
+
+}  // namespace
+}  // namespace varve::cpu
