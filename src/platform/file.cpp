@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -16,10 +15,6 @@ namespace varve {
 namespace {
 
 constexpr std::intptr_t kClosed = -1;
-
-void advise(std::intptr_t handle, std::uint64_t offset, std::uint64_t bytes, int advice) {
-  posix_fadvise(static_cast<int>(handle), static_cast<off_t>(offset), static_cast<off_t>(bytes), advice);
-}
 
 }  // namespace
 
@@ -62,22 +57,9 @@ void File::read(std::uint64_t offset, std::span<std::uint8_t> to) const {
   }
 }
 
-bool File::read_if_cached(std::uint64_t offset, std::span<std::uint8_t> to) const {
-  const iovec piece{to.data(), to.size()};
-  return preadv2(static_cast<int>(handle_), &piece, 1, static_cast<off_t>(offset), RWF_NOWAIT) ==
-         static_cast<ssize_t>(to.size());
-}
-
-void File::expect(Access access) const {
-  advise(handle_, 0, 0, access == Access::kRandom ? POSIX_FADV_RANDOM : POSIX_FADV_SEQUENTIAL);
-}
-
 void File::prefetch(std::uint64_t offset, std::uint64_t bytes) const {
-  if (bytes > 0) advise(handle_, offset, bytes, POSIX_FADV_WILLNEED);
-}
-
-void File::evict(std::uint64_t offset, std::uint64_t bytes) const {
-  if (bytes > 0) advise(handle_, offset, bytes, POSIX_FADV_DONTNEED);
+  if (bytes == 0) return;  // which would mean all the rest
+  posix_fadvise(static_cast<int>(handle_), static_cast<off_t>(offset), static_cast<off_t>(bytes), POSIX_FADV_WILLNEED);
 }
 
 MappedFile::MappedFile(const File& file) {

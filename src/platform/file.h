@@ -7,9 +7,6 @@
 
 namespace varve {
 
-/// How a file is going to be read, so that the system reads ahead only where that helps.
-enum class Access { kSequential, kRandom };
-
 /// A regular file, open for reading. Every method is safe from many threads at once. Errors name the path and the
 /// system's reason.
 class File {
@@ -25,14 +22,9 @@ class File {
 
   /// Fills all of `to`, or throws.
   void read(std::uint64_t offset, std::span<std::uint8_t> to) const;
-  /// Like `read`, but returns false rather than wait for the disk, and leaves `to` undefined then.
-  bool read_if_cached(std::uint64_t offset, std::span<std::uint8_t> to) const;
 
-  void expect(Access access) const;
   /// Starts reading a range into the system's cache and returns at once.
   void prefetch(std::uint64_t offset, std::uint64_t bytes) const;
-  /// Tells the system that a range is not worth keeping in its cache.
-  void evict(std::uint64_t offset, std::uint64_t bytes) const;
 
  private:
   friend class MappedFile;

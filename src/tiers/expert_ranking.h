@@ -34,7 +34,7 @@ class ExpertRanking {
   using Tick = std::uint32_t;
   static constexpr float kHalfLifeTicks = 340;
   /// Added to every age, so that one use a moment ago does not outrank steady use.
-  static constexpr float kYouthTicks = 16;
+  static constexpr float kYouthTicks = 8;
 
   struct Uses {
     float count = 0;  // as it was at `last`

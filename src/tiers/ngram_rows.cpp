@@ -6,12 +6,13 @@
 #include "base/error.h"
 #include "cpu/worker_pool.h"
 #include "format/pack.h"
+#include "platform/file.h"
 
 namespace varve {
 namespace {
 
 /// A decoded token's rows are read one to a task, all at once; a prompt's are many to a task.
-constexpr std::size_t kMostTasks = 1024;
+constexpr std::size_t kMostTasks = 256;
 
 }  // namespace
 
@@ -57,9 +58,16 @@ void NgramRows::read(std::span<const TokenId> before, std::span<const TokenId> t
   const std::vector<std::uint64_t> rows = hash_.rows(before, tokens);
   const auto columns = static_cast<std::size_t>(table_.columns());
   const std::size_t tasks = std::min(rows.size(), kMostTasks);
+  const std::optional<FilePlace> place = table_.place();
   pool_.for_each(static_cast<int>(tasks), [&](int task) {
     std::vector<std::uint8_t> blocks(table_.row_size());
-    for (std::size_t i = rows.size() * task / tasks; i < rows.size() * (task + 1) / tasks; ++i) {
+    const std::size_t first = rows.size() * task / tasks;
+    const std::size_t end = rows.size() * (task + 1) / tasks;
+    // A disk is many times faster with a long queue of reads than with one for each worker.
+    for (std::size_t i = first + 1; place && i < end; ++i) {
+      place->file->prefetch(place->offset + rows[i] * blocks.size(), blocks.size());
+    }
+    for (std::size_t i = first; i < end; ++i) {
       table_.read(rows[i] * blocks.size(), blocks);
       decode_file_blocks(table_.type(), blocks.data(), out.subspan(i * columns, columns));
     }

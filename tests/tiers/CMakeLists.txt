@@ -1,0 +1,1 @@
+varve_test(tiers USES tiers)

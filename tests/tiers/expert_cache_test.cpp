@@ -1,0 +1,259 @@
+#include "tiers/expert_cache.h"
+
+#include <gtest/gtest.h>
+
+#include <list>
+#include <unordered_map>
+
+#include "fake_card.h"
+#include "synthetic_router.h"
+
+namespace varve {
+namespace {
+
+using testing::SyntheticRouter;
+
+constexpr int kLayers = 12;
+constexpr int kExperts = kLayers * SyntheticRouter::kExperts;
+constexpr int kRecordBytes[] = {512, 768, 1024};
+constexpr std::size_t kAllBytes = std::size_t{768} * kExperts;
+
+// Copies that land during a pass, in proportion to this model's quarter of the real one's layers.
+constexpr std::size_t kFastLink = 50;
+constexpr std::size_t kSlowLink = 8;
+
+/// The rival. Its copies too land during the pass after the miss, but its link has no limit and it wastes no room.
+class Lru {
+ public:
+  explicit Lru(std::size_t slots) : slots_(slots) {}
+
+  bool use(int expert, int pass) {
+    const auto [place, missing] = places_.try_emplace(expert, Place{.missed_in = pass});
+    if (!missing) order_.erase(place->second.in_order);
+    place->second.in_order = order_.insert(order_.end(), expert);
+    const bool hit = pass >= place->second.missed_in + 2;
+    if (order_.size() > slots_) {
+      places_.erase(order_.front());
+      order_.pop_front();
+    }
+    return hit;
+  }
+
+ private:
+  struct Place {
+    int missed_in;
+    std::list<int>::iterator in_order;
+  };
+
+  std::size_t slots_;
+  std::list<int> order_;
+  std::unordered_map<int, Place> places_;
+};
+
+std::vector<ExpertBank> make_banks(std::vector<std::uint8_t>& records) {
+  records.resize(kAllBytes);
+  std::ranges::generate(records, std::minstd_rand());
+  std::vector<ExpertBank> banks;
+  const std::uint8_t* next = records.data();
+  for (int layer = 0; layer < kLayers; ++layer) {
+    const Matrix whole_record{.rows = 1, .tile_bytes = kRecordBytes[layer % 3]};
+    banks.push_back({layer, SyntheticRouter::kExperts, {.gate = whole_record}, next});
+    next = banks.back().record(SyntheticRouter::kExperts);
+  }
+  return banks;
+}
+
+/// Plays routing through a cache, checking every expert that the card would read.
+struct Replay {
+  struct Rates {
+    double hits;
+    double lru_hits;
+  };
+
+  Replay(double share, std::size_t copies_per_pass, std::size_t limit = SIZE_MAX)
+      : link(copies_per_pass),
+        card(static_cast<std::size_t>(share * kAllBytes) / 256 * 256),
+        memory(card.reserve(card.free_bytes())),
+        lru(static_cast<std::size_t>(share * kExperts)) {
+    for (int layer = 0; layer < kLayers; ++layer) routers.emplace_back(layer);
+    card.attach(banks);
+    cache.emplace(card, banks, memory, limit);
+  }
+
+  Rates pass(int rows) {
+    cache->begin_pass(rows);
+    double hits = 0;
+    double lru_hits = 0;
+    for (int layer = 0; layer < kLayers; layer += layer_step) {
+      const std::vector<Route> routes = routers[layer].next(rows);
+      for (const Route& route : routes) {
+        EXPECT_TRUE(card.is_sound(layer, route.expert));
+        hits += card.slot(layer, route.expert) != nullptr;
+        if (rows == 1) lru_hits += lru.use(layer * SyntheticRouter::kExperts + route.expert, passes);
+      }
+      cache->observe(layer, routes, SyntheticRouter::kUsed);
+    }
+    ++passes;
+    card.land(link);
+    cache->end_pass();
+    const double lookups = rows * SyntheticRouter::kUsed * kLayers / layer_step;
+    return {hits / lookups, lru_hits / lookups};
+  }
+
+  Rates decode(int tokens) {
+    Rates mean{};
+    for (int token = 0; token < tokens; ++token) {
+      const Rates rates = pass(1);
+      mean = {mean.hits + rates.hits / tokens, mean.lru_hits + rates.lru_hits / tokens};
+    }
+    return mean;
+  }
+
+  void change_topic() { std::ranges::for_each(routers, &SyntheticRouter::change_topic); }
+
+  std::size_t link;
+  int passes = 0;
+  int layer_step = 1;
+  std::vector<std::uint8_t> records;
+  std::vector<ExpertBank> banks = make_banks(records);
+  std::vector<SyntheticRouter> routers;
+  testing::FakeCard card;
+  std::span<std::uint8_t> memory;
+  std::optional<ExpertCache> cache;
+  Lru lru;
+};
+
+TEST(ExpertCache, StartsFullAndEvenlySpread) {
+  const Replay replay(0.4, kFastLink);
+  EXPECT_TRUE(replay.card.all_are_sound());
+  EXPECT_GT(replay.card.published(), 0.39 * kExperts);
+  for (int layer = 0; layer < kLayers; ++layer) EXPECT_NEAR(replay.card.published(layer), 0.4 * 512, 12);
+}
+
+TEST(ExpertCache, BeatsLru) {
+  for (const double share : {0.16, 0.4}) {
+    Replay replay(share, kFastLink);
+    replay.decode(400);
+    const auto [hits, lru_hits] = replay.decode(400);
+    EXPECT_GT(hits, lru_hits) << share;
+  }
+}
+
+TEST(ExpertCache, KeepsUpWithLruWhenTopicsChange) {
+  Replay replay(0.33, kFastLink);
+  double lead = 0;
+  for (int topic = 0; topic < 5; ++topic) {
+    replay.change_topic();
+    const auto [hits, lru_hits] = replay.decode(300);
+    lead += (hits - lru_hits) / 5;
+  }
+  EXPECT_GT(lead, -0.01);
+}
+
+TEST(ExpertCache, APromptWarmsItWithinTwentyTokens) {
+  Replay warmed(0.4, kFastLink);
+  warmed.pass(2000);
+  EXPECT_EQ(warmed.cache->counts().promotions, 0U) << "the next chunk needs the link";
+  warmed.decode(20);
+  const double early = warmed.decode(30).hits;
+  warmed.decode(400);
+  EXPECT_GT(early, warmed.decode(200).hits - 0.04);
+
+  Replay cold(0.4, kFastLink);
+  cold.decode(20);
+  EXPECT_GT(early, cold.decode(30).hits + 0.05);
+}
+
+TEST(ExpertCache, ALongPromptDoesNotSwampAReplyOnAnotherTopic) {
+  const auto hits_after = [](int chunks) {
+    Replay replay(0.25, kFastLink);
+    for (int chunk = 0; chunk < chunks; ++chunk) replay.pass(4096);
+    replay.change_topic();
+    replay.decode(100);
+    return replay.decode(100).hits;
+  };
+  EXPECT_GT(hits_after(3), hits_after(0) - 0.03);
+}
+
+TEST(ExpertCache, NeverWaitsForASlowLinkNorQueuesFarAheadOfIt) {
+  Replay replay(0.4, kSlowLink);
+  replay.pass(600);
+  const int waits_before = replay.card.waits;
+  replay.decode(50);
+  EXPECT_EQ(replay.card.waits - waits_before, 50) << "one for each FakeCard::land";
+  EXPECT_GT(replay.card.in_flight(), 0U);
+  EXPECT_LE(replay.card.in_flight(), 4 * kSlowLink);
+}
+
+TEST(ExpertCache, SlabsMoveToTheSizeInDemand) {
+  Replay replay(0.2, kFastLink);
+  const std::size_t before = replay.card.published(0);
+  replay.layer_step = 3;  // only the layers with the smallest records
+  replay.decode(1500);
+  EXPECT_GT(replay.card.published(0), 1.5 * before);
+  EXPECT_TRUE(replay.card.all_are_sound());
+}
+
+TEST(ExpertCache, LentMemoryIsLeftAloneAndRefilledAfterwards) {
+  Replay replay(0.4, kSlowLink);
+  std::minstd_rand random;
+  for (int round = 0; round < 12; ++round) {
+    replay.change_topic();
+    replay.decode(5);
+    ASSERT_GT(replay.card.in_flight(), 0U);
+    const std::size_t first = random() % (replay.memory.size() / 2);
+    const std::span<std::uint8_t> lent = replay.memory.subspan(first, random() % (replay.memory.size() / 2));
+    replay.cache->lend({first, first + lent.size()});
+    std::ranges::fill(lent, 7);
+    replay.decode(20);
+    ASSERT_EQ(std::ranges::count(lent, 7), std::ssize(lent));
+    ASSERT_TRUE(replay.card.all_are_sound());
+    replay.cache->take_back({first, first + lent.size()});
+  }
+  replay.link = kFastLink;
+  replay.decode(100);
+  EXPECT_GT(replay.cache->counts().held, 0.38 * kExperts);
+}
+
+TEST(ExpertCache, KeepsToItsLimitAndCountsHits) {
+  for (const std::size_t limit : {0, 100}) {
+    Replay replay(2, kFastLink, limit);
+    const double hits = replay.decode(50).hits;
+    const ExpertCache::Counts& counts = replay.cache->counts();
+    EXPECT_EQ(counts.held, limit);
+    EXPECT_LE(replay.card.published(), limit);
+    EXPECT_EQ(counts.lookups, 50U * kLayers * SyntheticRouter::kUsed);
+    EXPECT_NEAR(counts.hits, hits * counts.lookups, 0.5);
+  }
+}
+
+TEST(ExpertCache, HoldsEverythingOrNothingAsMemoryAllows) {
+  EXPECT_EQ(Replay(1.1, kFastLink).card.published(), kExperts);
+  EXPECT_EQ(Replay(0.0001, kFastLink).decode(3).hits, 0);
+}
+
+TEST(ExpertRanking, APromptsLastRowsWeighMost) {
+  std::vector<Route> routes(16384, Route{0, 1});
+  std::fill_n(routes.begin() + 8000, 1000, Route{1, 1});
+  std::fill_n(routes.end() - 200, 100, Route{2, 1});
+  ExpertRanking ranking(4);
+  ranking.begin_pass(16384);
+  ranking.observe(0, routes, 1);
+  EXPECT_GT(ranking.score(2), ranking.score(1));
+  EXPECT_GT(ranking.score(1), ranking.score(3));
+}
+
+TEST(SlabTable, WastesAboutOnePercentOnTheRealSizes) {
+  std::vector<SizeClass> classes;
+  for (const std::size_t bytes : {1510400, 1715200, 1868800, 1971200, 2176000, 2329600, 2662400}) {
+    classes.push_back({bytes, 3500});
+  }
+  const std::size_t slab = choose_slab_bytes(classes, std::size_t{19} << 30);
+  double waste = 0;
+  for (const SizeClass& size : classes) waste += static_cast<double>(slab % size.slot_bytes) / slab / 7;
+  EXPECT_LT(waste, 0.011);
+  EXPECT_LT(slab, std::size_t{128} << 20);
+}
+
+}  // namespace
+}  // namespace varve

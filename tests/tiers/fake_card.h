@@ -1,0 +1,116 @@
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+#include <deque>
+#include <map>
+#include <vector>
+
+#include "ops/accelerator.h"
+#include "platform/pages.h"
+
+namespace varve::testing {
+
+/// A card that does no arithmetic. A background copy spoils its destination at once, and lands only when the test lets
+/// it, so that reading a slot too early, or reusing one too soon, shows in its bytes.
+class FakeCard : public Accelerator {
+ public:
+  explicit FakeCard(std::size_t bytes) : memory_(bytes) {}
+
+  void land(std::size_t copies) { await(landed_ + std::min(copies, flying_.size())); }
+  std::size_t in_flight() const { return flying_.size(); }
+  ExpertHost& host() const { return *host_; }
+  const std::uint8_t* slot(int bank, int expert) const { return slots_[bank][expert]; }
+
+  /// Whether reading the expert from its slot, if it has one, gives its record.
+  bool is_sound(int bank, int expert) const {
+    const std::uint8_t* record = slot(bank, expert);
+    return record == nullptr ||
+           std::memcmp(record, banks_[bank].record(expert), banks_[bank].shape.record_bytes()) == 0;
+  }
+  bool all_are_sound() const {
+    return std::ranges::all_of(banks_, [&](const ExpertBank& bank) {
+      for (int expert = 0; expert < bank.experts; ++expert) {
+        if (!is_sound(bank.index, expert)) return false;
+      }
+      return true;
+    });
+  }
+  std::size_t published(int bank) const { return slots_[bank].size() - std::ranges::count(slots_[bank], nullptr); }
+  std::size_t published() const {
+    std::size_t total = 0;
+    for (const ExpertBank& bank : banks_) total += published(bank.index);
+    return total;
+  }
+
+  bool allows_pinning = true;
+  std::map<const std::uint8_t*, std::size_t> pinned;
+  int waits = 0;
+
+  std::size_t free_bytes() const override { return memory_.size(); }
+  std::span<std::uint8_t> reserve(std::size_t bytes) override { return memory_.bytes().first(bytes); }
+  bool pin(std::span<const std::uint8_t> memory) override {
+    return allows_pinning && pinned.emplace(memory.data(), memory.size()).second;
+  }
+  void unpin(std::span<const std::uint8_t> memory) override { pinned.erase(memory.data()); }
+
+  void attach(std::span<const ExpertBank> banks, ExpertHost& host) override {
+    attach(banks);
+    host_ = &host;
+  }
+  void attach(std::span<const ExpertBank> banks) {
+    banks_.assign(banks.begin(), banks.end());
+    for (const ExpertBank& bank : banks) slots_.emplace_back(bank.experts);
+  }
+  void set_slot(int bank, int expert, const std::uint8_t* record) override { slots_[bank][expert] = record; }
+
+  CopyTicket copy_in_background(std::uint8_t* to, const std::uint8_t* from, std::size_t bytes) override {
+    std::memset(to, 0xEE, bytes);
+    flying_.push_back({to, from, bytes});
+    return landed_ + flying_.size();
+  }
+  CopyTicket landed() override { return landed_; }
+  void await(CopyTicket ticket) override {
+    ++waits;
+    for (; landed_ < ticket; ++landed_, flying_.pop_front()) {
+      std::memcpy(flying_.front().to, flying_.front().from, flying_.front().bytes);
+    }
+  }
+
+  std::string name() const override { return "fake card"; }
+  KvType kv_type() const override { return KvType::kF16; }
+  void upload(void*, const void*, std::size_t) override {}
+  void download(void*, const void*, std::size_t) override {}
+  void copy(void*, const void*, std::size_t) override {}
+  void zero(void*, std::size_t) override {}
+  std::size_t scratch_bytes(const Pass&) override { return 0; }
+  void run(const Pass&, std::span<std::uint8_t>) override {}
+  void project(const Project&) override {}
+  void swiglu(const SwiGlu&) override {}
+  void copy_rows(const CopyRows&) override {}
+  void residual_write(const ResidualWrite&) override {}
+  void norm_read(const NormRead&) override {}
+  void hyper_read(const HyperRead&) override {}
+  void delta_net(const DeltaNet&) override {}
+  void select_blocks(const SelectBlocks&) override {}
+  void attend(const Attend&) override {}
+  void ngram_mix(const NgramMix&) override {}
+  void route(const RouteRows&) override {}
+  void experts(const Experts&) override {}
+
+ private:
+  struct Copy {
+    std::uint8_t* to;
+    const std::uint8_t* from;
+    std::size_t bytes;
+  };
+
+  Pages memory_;
+  std::vector<ExpertBank> banks_;
+  ExpertHost* host_ = nullptr;
+  std::vector<std::vector<const std::uint8_t*>> slots_;
+  std::deque<Copy> flying_;
+  CopyTicket landed_ = 0;
+};
+
+}  // namespace varve::testing

@@ -1,0 +1,129 @@
+#include "tiers/plan.h"
+
+#include <gtest/gtest.h>
+
+#include "base/error.h"
+
+namespace varve {
+namespace {
+
+constexpr std::uint64_t kGiB = std::uint64_t{1} << 30;
+constexpr DeviceChoice kFirstCard{DeviceChoice::Kind::kGpu, 0};
+
+/// Qwen3.8-Flash-Next IQ3_S.
+ModelNeeds flash_next() {
+  return {.context_length = 262144,
+          .dense_bytes = 4'176'458'240,
+          .expert_bytes = 50'292'326'400,
+          .largest_bank_bytes = 1'363'148'800,
+          .state_bytes = 118'056'960,
+          .kv_page_bytes = 25344 * 64,
+          .activation_bytes = [](int rows) { return std::uint64_t{160'000} * rows; }};
+}
+
+Machine desktop(std::uint64_t vram_gib, std::uint64_t ram_gib = 64) {
+  Machine machine{.cpu = "a processor",
+                  .cores = 8,
+                  .performance_cores = 8,
+                  .ram_bytes = ram_gib * kGiB,
+                  .available_ram_bytes = (ram_gib - 5) * kGiB,
+                  .no_card_reason = "no driver"};
+  if (vram_gib > 0) machine.cards.push_back({"a card", vram_gib * kGiB, vram_gib * kGiB - kGiB / 2});
+  return machine;
+}
+
+::testing::AssertionResult refuses(const Machine& machine, const PlanOptions& options, const std::string& words) {
+  try {
+    make_plan(machine, flash_next(), options);
+  } catch (const Error& error) {
+    return ::testing::AssertionResult(std::string(error.what()).find(words) != std::string::npos) << error.what();
+  }
+  return ::testing::AssertionFailure() << "it was accepted";
+}
+
+TEST(Plan, GivesA24GbCardTheWholeContextAndLargeChunks) {
+  const Plan plan = make_plan(desktop(24), flash_next(), {});
+  EXPECT_EQ(plan.card, 0);
+  EXPECT_EQ(plan.threads, 8);
+  EXPECT_EQ(plan.context, 262144);
+  EXPECT_EQ(plan.parallel, 4);
+  EXPECT_GE(plan.chunk_rows, 8192);
+  EXPECT_GT(plan.device_bytes, 23 * kGiB);
+  EXPECT_TRUE(plan.warnings.empty());
+  for (const Choice& choice : plan.choices) EXPECT_FALSE(choice.reason.empty()) << choice.subject;
+}
+
+TEST(Plan, WhateverItPromisesFitsTheCard) {
+  const ModelNeeds model = flash_next();
+  for (std::uint64_t gib = 8; gib <= 96; ++gib) {
+    const Machine machine = desktop(gib);
+    const Plan plan = make_plan(machine, model, {.device = kFirstCard});
+    const std::uint64_t peak = model.dense_bytes + (2 * plan.parallel + plan.checkpoints) * model.state_bytes +
+                               plan.context / 64 * model.kv_page_bytes + 300'000ULL * plan.chunk_rows + kGiB;
+    EXPECT_LE(peak, plan.device_bytes) << gib;
+    EXPECT_LT(plan.device_bytes, machine.cards[0].free_bytes) << gib;
+    EXPECT_GE(plan.context, gib < 12 ? 4096 : 131072) << gib;
+  }
+}
+
+TEST(Plan, ALongContextIsPaidForWithSmallerChunks) {
+  const Plan usual = make_plan(desktop(16), flash_next(), {});
+  const Plan longest = make_plan(desktop(16), flash_next(), {.context = 300'000});
+  EXPECT_EQ(longest.context, 300'000);
+  EXPECT_LT(longest.chunk_rows, usual.chunk_rows);
+  EXPECT_EQ(longest.warnings.size(), 1U) << "it is past the model's own";
+}
+
+TEST(Plan, SizesByFreeMemoryAndLeavesOtherUsersMore) {
+  Machine shared = desktop(24);
+  shared.cards[0].total_bytes = 80 * kGiB;
+  const std::uint64_t alone = make_plan(desktop(24), flash_next(), {}).device_bytes;
+  EXPECT_EQ(make_plan(shared, flash_next(), {}).device_bytes, alone - kGiB / 2);
+  EXPECT_LE(make_plan(shared, flash_next(), {.vram_gib = 16}).device_bytes, 16 * kGiB);
+  EXPECT_LE(make_plan(shared, flash_next(), {.vram_gib = 1e30}).device_bytes, alone);
+}
+
+TEST(Plan, TakesTheRoomiestCardThatWorks) {
+  Machine machine = desktop(12);
+  machine.cards.push_back({"broken", 48 * kGiB, 48 * kGiB, "no kernels for it"});
+  machine.cards.push_back({"larger", 24 * kGiB, 23 * kGiB});
+  EXPECT_EQ(make_plan(machine, flash_next(), {}).card, 2);
+  EXPECT_TRUE(refuses(machine, {.device = {DeviceChoice::Kind::kGpu, 1}}, "no kernels for it"));
+  EXPECT_TRUE(refuses(machine, {.device = {DeviceChoice::Kind::kGpu, 3}}, "the last card is gpu:2"));
+}
+
+TEST(Plan, FallsBackToTheCpuOnlyWithAWarning) {
+  const Plan plan = make_plan(desktop(4, 96), flash_next(), {});
+  EXPECT_FALSE(plan.card);
+  EXPECT_LE(plan.chunk_rows, 512);
+  ASSERT_EQ(plan.warnings.size(), 1U);
+  EXPECT_NE(plan.warnings[0].find("not using gpu:0"), std::string::npos);
+}
+
+TEST(Plan, LeavesOutEfficiencyCores) {
+  Machine hybrid = desktop(24);
+  hybrid.cores = 24;
+  EXPECT_EQ(make_plan(hybrid, flash_next(), {}).threads, 8);
+  EXPECT_EQ(make_plan(hybrid, flash_next(), {.threads = 25}).warnings.size(), 1U);
+}
+
+TEST(Plan, RefusesWithTheNumbersAndARemedy) {
+  EXPECT_TRUE(refuses(desktop(24, 32), {}, "46.8 GiB of experts"));
+  EXPECT_TRUE(refuses(desktop(24), {.ram_gib = 40}, "raise --ram-gib"));
+  EXPECT_TRUE(refuses(desktop(4), {.device = kFirstCard}, "3.9 GiB of dense weights"));
+  EXPECT_TRUE(refuses(desktop(12), {.device = kFirstCard, .context = 262144}, "lower --context"));
+  EXPECT_TRUE(refuses(desktop(24), {.context = INT32_MAX, .parallel = INT32_MAX}, "lower --parallel"));
+  EXPECT_TRUE(refuses(desktop(0), {.device = kFirstCard}, "no driver"));
+  EXPECT_TRUE(refuses(desktop(24), {.threads = 0}, "--threads"));
+}
+
+TEST(PlanOptions, ParsesDevices) {
+  EXPECT_EQ(parse_device_choice("cpu").kind, DeviceChoice::Kind::kCpu);
+  EXPECT_EQ(parse_device_choice("gpu:12").card, 12);
+  for (const char* text : {"", "cuda", "gpu:", "gpu:-1", "gpu:1x", "gpu:99999999999", "gpu:0,gpu:1"}) {
+    EXPECT_THROW(parse_device_choice(text), Error) << text;
+  }
+}
+
+}  // namespace
+}  // namespace varve
