@@ -1,5 +1,6 @@
 #include "cpu/attention.h"
 
+#include "cpu/each_instruction_set.h"
 #include "cpu/worker_pool.h"
 #include "support/attention_check.h"
 
@@ -10,30 +11,24 @@ using cpu::InstructionSet;
 
 class FastRig final : public AttentionRig {
  public:
-  FastRig(int threads, InstructionSet set) : pool_(threads), set_(set) {}
+  FastRig(cpu::WorkerPool& pool, InstructionSet set) : pool_(pool), set_(set) {}
 
   void select_blocks(const SelectBlocks& op) override { cpu::select_blocks(pool_, op, set_); }
   void attend(const Attend& op) override { cpu::attend(pool_, op, set_); }
 
  private:
-  cpu::WorkerPool pool_;
+  cpu::WorkerPool& pool_;
   InstructionSet set_;
 };
 
-class FastAttention : public ::testing::TestWithParam<InstructionSet> {
+class FastAttention : public OnEachInstructionSet {
  protected:
-  void SetUp() override {
-    if (cpu::best_instruction_set(GetParam()) != GetParam()) GTEST_SKIP() << "no " << cpu::name_of(GetParam());
-  }
-
-  static void check(const AttentionCase& c) {
-    FastRig rig(2, GetParam());
+  void check(const AttentionCase& c) {
+    FastRig rig(pool_, GetParam());
     check_attention(rig, c);
   }
 };
-INSTANTIATE_TEST_SUITE_P(, FastAttention,
-                         ::testing::Values(InstructionSet::kPortable, InstructionSet::kAvx2, InstructionSet::kAvx512),
-                         [](const auto& test) { return std::to_string(test.index); });
+VARVE_ON_EACH_INSTRUCTION_SET(FastAttention);
 
 TEST_P(FastAttention, PromptThatOutgrowsTheBudgetAndAPage) { check({kTinyAttention, {{0, 70}}}); }
 TEST_P(FastAttention, EveryResidueAcrossAPageEdge) { check({{2, 1, 2, 8}, every_residue(61)}); }
@@ -48,7 +43,8 @@ TEST_P(FastAttention, TiesGoToTheLowerBlock) {
 
 TEST_P(FastAttention, ThreadsChangeNothing) {
   const auto output = [](int threads) {
-    FastRig rig(threads, GetParam());
+    cpu::WorkerPool pool(threads);
+    FastRig rig(pool, GetParam());
     const AttentionInputs inputs({{4, 2, 4, 100}, {{900, 5}}}, rig);
     rig.select_blocks(inputs.select);
     rig.attend(inputs.attend);
