@@ -154,6 +154,9 @@ VARVE_DEVICE float silu(float x) { return x * sigmoid(x); }
 
 // Moving data.
 
+/// Promises that a pointer read from memory is not to shared memory, which makes accesses through it cheaper.
+template <class T>
+VARVE_DEVICE T* as_global(T* address);
 /// From global memory that no kernel writes, so it may come before await_previous().
 /// T is 1, 2, 4, 8 or 16 bytes, at an address that is a multiple of that.
 template <class T>
@@ -197,6 +200,8 @@ VARVE_DEVICE FragmentA load_a_transposed(const Half* tile, int stride);  // [k][
 VARVE_DEVICE FragmentB load_b(const Half* tile, int stride);             // [n][k]
 VARVE_DEVICE FragmentB load_b_transposed(const Half* tile, int stride);  // [k][n]
 VARVE_DEVICE void multiply_add(Accumulator& sum, const FragmentA& a, const FragmentB& b);
+/// A result as the next product's left operand, its n becoming k, rounded as by pack_halves. It stays in registers.
+VARVE_DEVICE FragmentA to_fragment_a(const Accumulator& sum);
 /// The m and n of this lane's v[j].
 VARVE_DEVICE int accumulator_row(int j);
 VARVE_DEVICE int accumulator_column(int j);

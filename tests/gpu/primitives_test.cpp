@@ -90,25 +90,34 @@ TEST_P(Primitives, GatesSurviveHugeInputs) {
   EXPECT_EQ(report_on({.x = 3e38f}).silu, 3e38f);
 }
 
-TEST_P(Primitives, TilesMultiplyInEitherOrder) {
-  std::vector<float> a(256), b(256);
-  for (int i = 0; i < 256; ++i) {
-    a[i] = static_cast<float>(i * 37 % 101 - 50);
-    b[i] = static_cast<float>(i * 53 % 89 - 40);
-  }
-  for (int order = 0; order < 4; ++order) {
-    const ProbeProductArgs args{card().upload(a), card().upload(b), order / 2, order % 2, card().allocate<float>(256)};
-    card().run([&](Queue& queue) { queue.launch(kProbeProduct, {}, kProbeProductBytes, args); });
-    std::vector<float> expected(256, 1.0f);
-    for (int m = 0; m < 16; ++m) {
-      for (int n = 0; n < 16; ++n) {
-        for (int k = 0; k < 16; ++k) {
-          expected[m * 16 + n] +=
-              a[args.a_transposed ? k * 16 + m : m * 16 + k] * b[args.b_transposed ? k * 16 + n : n * 16 + k];
-        }
+using Tile = std::vector<float>;
+
+Tile multiplied(const Tile& a, bool a_transposed, const Tile& b, bool b_transposed, float start) {
+  Tile sum(256, start);
+  for (int m = 0; m < 16; ++m) {
+    for (int n = 0; n < 16; ++n) {
+      for (int k = 0; k < 16; ++k) {
+        sum[m * 16 + n] += a[a_transposed ? k * 16 + m : m * 16 + k] * b[b_transposed ? k * 16 + n : n * 16 + k];
       }
     }
+  }
+  return sum;
+}
+
+TEST_P(Primitives, TilesMultiplyInEitherOrderAndInChains) {
+  Tile a(256), b(256);
+  for (int i = 0; i < 256; ++i) {  // small enough for the first product to be exact in f16
+    a[i] = static_cast<float>(i * 37 % 23 - 11);
+    b[i] = static_cast<float>(i * 53 % 19 - 9);
+  }
+  for (int order = 0; order < 4; ++order) {
+    const ProbeProductArgs args{
+        card().upload(a),           card().upload(b), order / 2, order % 2, card().allocate<float>(256),
+        card().allocate<float>(256)};
+    card().run([&](Queue& queue) { queue.launch(kProbeProduct, {}, kProbeProductBytes, args); });
+    const Tile expected = multiplied(a, args.a_transposed, b, args.b_transposed, 1);
     EXPECT_EQ(card().download(args.out, 256), expected) << order;
+    EXPECT_EQ(card().download(args.chained, 256), multiplied(expected, false, b, args.b_transposed, 0)) << order;
   }
 }
 

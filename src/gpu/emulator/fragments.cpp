@@ -41,6 +41,17 @@ void multiply_tiles(void* const* operands) {
   }
 }
 
+void rearrange_tile(void* const* operands) {
+  const TileLayout& layout = *current_thread->block->layout;
+  Half tile[kTile * kTile];
+  for (int lane = 0; lane < kWarpLanes; ++lane) {
+    for (int j = 0; j < 8; ++j) tile[layout.sum[lane][j]] = static_cast<Half*>(operands[lane])[j];
+  }
+  for (int lane = 0; lane < kWarpLanes; ++lane) {
+    for (int i = 0; i < layout.lane_halves; ++i) static_cast<Half*>(operands[lane])[i] = tile[layout.a[lane][i]];
+  }
+}
+
 }  // namespace
 
 TileLayout tile_layout(EmulatedFamily family) {
@@ -84,5 +95,7 @@ void multiply_fragments(float* sum, const Half* a, const Half* b) {
   Product product{sum, a, b};
   exchange(multiply_tiles, &product);
 }
+
+void rearrange_as_a(Half* fragment) { exchange(rearrange_tile, fragment); }
 
 }  // namespace varve::gpu::emulator

@@ -46,6 +46,8 @@ void finish_copies(int groups_left);
 
 void load_fragment(Half* fragment, const uint8_t* places, const Half* tile, int stride, bool transposed);
 void multiply_fragments(float* sum, const Half* a, const Half* b);
+/// From the layout of a sum to that of a left operand, in place.
+void rearrange_as_a(Half* fragment);
 
 struct KernelEntry {
   const char* name;

@@ -113,9 +113,15 @@ VARVE_DEVICE float minimum(float a, float b) { return __builtin_fminf(a, b); }
 VARVE_DEVICE float maximum(float a, float b) { return __builtin_fmaxf(a, b); }
 
 template <class T>
+VARVE_DEVICE T* as_global(T* address) {
+  using Global = __attribute__((address_space(1))) T;
+  return (T*)reinterpret_cast<Global*>(reinterpret_cast<uintptr_t>(address));
+}
+
+template <class T>
 VARVE_DEVICE T load_constant(const T* address) {
   T value;
-  __builtin_memcpy(&value, __builtin_assume_aligned(address, sizeof(T)), sizeof(T));
+  __builtin_memcpy(&value, __builtin_assume_aligned(as_global(address), sizeof(T)), sizeof(T));
   return value;
 }
 VARVE_DEVICE void prefetch_to_cache(const void*, uint32_t) {}
@@ -171,6 +177,28 @@ VARVE_DEVICE Operand load_operand_transposed(const Half* tile, int stride) {
   return operand;
 }
 
+/// A lane holds a column of a sum but a row of an operand, so this is the cheap direction.
+VARVE_DEVICE Operand transposed_operand(const Accumulator& sum) {
+  Operand operand;
+  VARVE_UNROLL
+  for (int j = 0; j < 8; j += 2) {
+    const uint32_t own = pack_halves(sum.v[j], sum.v[j + 1]);
+#if defined(__GFX12__)
+    operand[j] = as_halves(own).x;
+    operand[j + 1] = as_halves(own).y;
+#else
+    const uint32_t other = shuffle_xor(own, 16);
+    const HalfPair even = as_halves(lane_index() < 16 ? own : other);
+    const HalfPair odd = as_halves(lane_index() < 16 ? other : own);
+    operand[2 * j] = even.x;
+    operand[2 * j + 1] = odd.x;
+    operand[2 * j + 2] = even.y;
+    operand[2 * j + 3] = odd.y;
+#endif
+  }
+  return operand;
+}
+
 }  // namespace detail
 
 struct FragmentA {
@@ -197,6 +225,15 @@ VARVE_DEVICE void multiply_add(Accumulator& sum, const FragmentA& a, const Fragm
   const auto after = __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(a.halves, b.halves, before);
 #endif
   sum = __builtin_bit_cast(Accumulator, after);
+}
+
+VARVE_DEVICE FragmentA to_fragment_a(const Accumulator& sum) {
+  FragmentB identity;
+  VARVE_UNROLL
+  for (int k = 0; k < detail::kLaneHalves; ++k) identity.halves[k] = detail::first_k() + k == lane_index() % 16 ? 1 : 0;
+  Accumulator transposed{};
+  multiply_add(transposed, {detail::transposed_operand(sum)}, identity);
+  return {detail::transposed_operand(transposed)};
 }
 
 VARVE_DEVICE int accumulator_row(int j) {

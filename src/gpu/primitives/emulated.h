@@ -155,6 +155,10 @@ inline float minimum(float a, float b) { return b < a || __builtin_isnan(a) ? b 
 inline float maximum(float a, float b) { return a < b || __builtin_isnan(a) ? b : a; }
 
 template <class T>
+inline T* as_global(T* address) {
+  return address;
+}
+template <class T>
 inline T load_constant(const T* address) {
   static_assert(sizeof(T) <= 16 && (sizeof(T) & (sizeof(T) - 1)) == 0);
   emulator::check_alignment(address, sizeof(T));
@@ -211,6 +215,12 @@ inline FragmentB load_b_transposed(const Half* tile, int stride) {
 }
 inline void multiply_add(Accumulator& sum, const FragmentA& a, const FragmentB& b) {
   emulator::multiply_fragments(sum.v, a.halves, b.halves);
+}
+inline FragmentA to_fragment_a(const Accumulator& sum) {
+  FragmentA fragment{};
+  for (int j = 0; j < 8; ++j) fragment.halves[j].bits = float_to_half(sum.v[j]);
+  emulator::rearrange_as_a(fragment.halves);
+  return fragment;
 }
 inline int accumulator_row(int j) { return detail::block().layout->sum[lane_index()][j] / 16; }
 inline int accumulator_column(int j) { return detail::block().layout->sum[lane_index()][j] % 16; }

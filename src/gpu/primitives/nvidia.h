@@ -160,6 +160,11 @@ VARVE_DEVICE int32_t round_to_int(float x) { return __float2int_rn(x); }
 VARVE_DEVICE float minimum(float a, float b) { return fminf(a, b); }
 VARVE_DEVICE float maximum(float a, float b) { return fmaxf(a, b); }
 
+template <class T>
+VARVE_DEVICE T* as_global(T* address) {
+  return static_cast<T*>(__cvta_global_to_generic(__cvta_generic_to_global(address)));
+}
+
 // Volatile, so that a load placed before await_previous() stays there.
 template <class T>
 VARVE_DEVICE T load_constant(const T* address) {
@@ -312,6 +317,10 @@ VARVE_DEVICE FragmentB load_b_transposed(const Half* tile, int stride) {
 VARVE_DEVICE void multiply_add(Accumulator& sum, const FragmentA& a, const FragmentB& b) {
   detail::multiply_add_16x8(sum.v, a.pairs, b.pairs);
   detail::multiply_add_16x8(sum.v + 4, a.pairs, b.pairs + 2);
+}
+VARVE_DEVICE FragmentA to_fragment_a(const Accumulator& sum) {
+  const float* v = sum.v;
+  return {{pack_halves(v[0], v[1]), pack_halves(v[2], v[3]), pack_halves(v[4], v[5]), pack_halves(v[6], v[7])}};
 }
 VARVE_DEVICE int accumulator_row(int j) { return lane_index() / 4 + (j & 2) * 4; }
 VARVE_DEVICE int accumulator_column(int j) { return lane_index() % 4 * 2 + (j & 1) + (j & 4) * 2; }

@@ -51,10 +51,15 @@ VARVE_KERNEL(probe_product, kProbeProduct) {
   }
   warp_barrier();
   Accumulator sum{{1, 1, 1, 1, 1, 1, 1, 1}};
-  multiply_add(sum, args.a_transposed ? load_a_transposed(a, kProbeStride) : load_a(a, kProbeStride),
-               args.b_transposed ? load_b_transposed(b, kProbeStride) : load_b(b, kProbeStride));
+  const FragmentB right = args.b_transposed ? load_b_transposed(b, kProbeStride) : load_b(b, kProbeStride);
+  multiply_add(sum, args.a_transposed ? load_a_transposed(a, kProbeStride) : load_a(a, kProbeStride), right);
+  Accumulator chained{};
+  multiply_add(chained, to_fragment_a(sum), right);
   VARVE_UNROLL
-  for (int j = 0; j < 8; ++j) args.out[accumulator_row(j) * 16 + accumulator_column(j)] = sum.v[j];
+  for (int j = 0; j < 8; ++j) {
+    args.out[accumulator_row(j) * 16 + accumulator_column(j)] = sum.v[j];
+    args.chained[accumulator_row(j) * 16 + accumulator_column(j)] = chained.v[j];
+  }
 }
 
 VARVE_KERNEL(probe_reverse, kProbeReverse) {

@@ -35,12 +35,13 @@ struct ProbeScalarsArgs {
 };
 inline constexpr Kernel<ProbeScalarsArgs> kProbeScalars{"probe_scalars", 32};
 
-/// out = 1 + a * b^T, from tiles in either order.
+/// out = 1 + a * b^T, from tiles in either order, and chained = out * b^T.
 struct ProbeProductArgs {
   const float* a;
   const float* b;
   int32_t a_transposed, b_transposed;
   float* out;
+  float* chained;
 };
 inline constexpr Kernel<ProbeProductArgs> kProbeProduct{"probe_product", 32};
 inline constexpr int kProbeStride = 24;

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "gpu/kernels/vectors.h"
+
+namespace varve::gpu {
+
+/// A depthwise convolution of four taps, for four adjacent channels.
+class Convolution {
+ public:
+  /// `weights` is [channels, 4].
+  VARVE_DEVICE Convolution(const float* weights, int first_channel) {
+    VARVE_UNROLL
+    for (int i = 0; i < 4; ++i) taps_[i] = load_constant(reinterpret_cast<const Float4*>(weights) + first_channel + i);
+  }
+
+  /// From four rows, oldest first.
+  VARVE_DEVICE Float4 operator()(const Float4* rows) const {
+    return {dot(taps_[0], {rows[0].x, rows[1].x, rows[2].x, rows[3].x}),
+            dot(taps_[1], {rows[0].y, rows[1].y, rows[2].y, rows[3].y}),
+            dot(taps_[2], {rows[0].z, rows[1].z, rows[2].z, rows[3].z}),
+            dot(taps_[3], {rows[0].w, rows[1].w, rows[2].w, rows[3].w})};
+  }
+
+ private:
+  Float4 taps_[4];
+};
+
+}  // namespace varve::gpu
