@@ -36,11 +36,16 @@ function(varve_embed_kernels target name)
       cmake_path(GET source STEM stem)
       set(symbol varve_${name}_${stem}_${architecture})
       set(object ${CMAKE_CURRENT_BINARY_DIR}/${stem}.${architecture}.o)
+      if(architecture MATCHES "^gfx")  # clang writes no dependency file when it compiles for the device alone
+        file(GLOB_RECURSE headers ${PROJECT_SOURCE_DIR}/src/*.h)
+        set(tracking DEPENDS ${headers})
+      else()
+        set(tracking -MD -MF ${object}.d DEPFILE ${object}.d)
+      endif()
       add_custom_command(
         OUTPUT ${object}
-        COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${compile} -MD -MF ${object}.d ${source} -o ${object}
+        COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${compile} ${source} -o ${object} ${tracking}
         DEPENDS ${source}
-        DEPFILE ${object}.d
         COMMENT "Compiling ${stem}.cu for ${architecture}"
         VERBATIM)
       list(APPEND objects ${object})
