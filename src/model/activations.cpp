@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "model/plain_attention.h"
 #include "ops/device.h"
 
 namespace varve {
@@ -24,6 +25,12 @@ void carve_blocks(const ModelConfig& config, size_t rows, Arena& arena, Activati
                    .values = arena.take<float>(kv_heads),
                    .blocks = arena.take<std::int32_t>(rows * config.attention.block_budget),
                    .mixed = arena.take<float>(heads)};
+    if (config.attention.plain) {
+      a.plain = {.queries = arena.take<float>(plain::kHeadSize + heads / plain::kRepeats),
+                 .keys = arena.take<float>(kv_heads / plain::kRepeats),
+                 .values = arena.take<float>(kv_heads / plain::kRepeats),
+                 .mixed = arena.take<float>(heads / plain::kRepeats)};
+    }
   }
   {
     const Arena::Scope scope(arena);
@@ -42,7 +49,8 @@ void carve_blocks(const ModelConfig& config, size_t rows, Arena& arena, Activati
 
 PassInputs carve_inputs(const ModelConfig& config, StageRole role, const PassShape& shape, Arena& arena) {
   const size_t rows = shape.rows;
-  const size_t new_rows = shape.is_replay() ? 0 : rows;
+  const size_t new_rows = shape.kind == PassShape::Kind::kReplay ? 0 : rows;
+  const size_t plain_heads = config.attention.plain ? rows * config.attention.heads : 0;
   const size_t pages = ceil_div(shape.context_bound, kPageTokens);
   return {.segments = arena.take<Segment>(shape.segments),
           .segment_of_row = arena.take<std::int32_t>(rows),
@@ -50,6 +58,8 @@ PassInputs carve_inputs(const ModelConfig& config, StageRole role, const PassSha
           .rotary = arena.take<float>(rows * config.rotary.dims),
           .entering = arena.take<float>(new_rows * (role.first ? config.width : config.residual_width())),
           .ngram = arena.take<float>(role.has_ngram ? new_rows * config.ngram->width() : 0),
+          .spread = arena.take<std::int32_t>(2 * plain_heads),
+          .gather = arena.take<std::int32_t>(plain_heads),
           .pages = arena.take<std::uint8_t*>(shape.segments * pages)};
 }
 
@@ -70,7 +80,7 @@ Activations carve_activations(const ModelConfig& config, StageRole role, const P
     a.ngram = carve_ngram_inputs(config, rows, arena);
   }
   const Arena::Scope scope(arena);
-  const size_t slice = shape.is_replay() ? 0 : std::min(shape.picked_rows, kLogitSliceRows);
+  const size_t slice = std::min(shape.picked_rows, kLogitSliceRows);
   a.head = {arena.take<float>(slice * config.residual_width()), arena.take<float>(slice * config.vocabulary)};
   return a;
 }
@@ -89,10 +99,7 @@ IndexInputs carve_index_inputs(const ModelConfig& config, size_t rows, Arena& ar
 }
 
 NgramInputs carve_ngram_inputs(const ModelConfig& config, size_t rows, Arena& arena) {
-  const size_t copied_rows = std::min<size_t>(rows, kNarrowRows);  // a wider pass is never replayed
-  return {.key = arena.take<float>(rows * config.residual_width()),
-          .value = arena.take<float>(rows * config.width),
-          .residual = arena.take<float>(copied_rows * config.residual_width())};
+  return {.key = arena.take<float>(rows * config.residual_width()), .value = arena.take<float>(rows * config.width)};
 }
 
 }  // namespace varve

@@ -19,19 +19,18 @@ inline constexpr int kLogitSliceRows = 64;
 struct PassShape {
   enum class Kind {
     kPlain,
-    kTentative,    // keeps the inputs of the stateful ops
-    kReplay,       // runs only those ops again, on the kept inputs
-    kMovedReplay,  // likewise, for a segment that was not the first of its batch
+    kTentative,  // keeps the inputs of the stateful ops
+    kReplay,     // runs only those ops again, on some of the kept rows
   };
 
   Kind kind = Kind::kPlain;
   int rows = 0;
   int segments = 1;
   int context_bound = 0;
-  int picked_rows = 0;  // those that get logits, or that a replay gathers
+  int picked_rows = 0;     // those that get logits
+  int first_kept_row = 0;  // of a replay
   std::vector<int> tapped_layers;
 
-  bool is_replay() const { return kind == Kind::kReplay || kind == Kind::kMovedReplay; }
   auto operator<=>(const PassShape&) const = default;
 };
 
@@ -41,8 +40,10 @@ struct PassInputs {
   std::int32_t* segment_of_row;
   std::int32_t* picked_rows;
   float* rotary;
-  float* entering;  // the embeddings on the first stage; the residual on the others
-  float* ngram;     // [rows, the table's rows end to end], if the stage has the n-gram layer
+  float* entering;       // the embeddings on the first stage; the residual on the others
+  float* ngram;          // [rows, the table's rows end to end], if the stage has the n-gram layer
+  std::int32_t* spread;  // the indices of plain::write_indices, if the model's heads are plain
+  std::int32_t* gather;
   /// Each segment's in turn. They come last, because only those in use are sent.
   std::uint8_t** pages;
 };
@@ -62,7 +63,6 @@ struct IndexInputs {
 struct NgramInputs {
   float* key;
   float* value;
-  float* residual;  // a copy, since the op changes the real one
 };
 
 /// Only one block runs at a time, so the blocks' buffers all overlap.
@@ -85,6 +85,12 @@ struct Activations {
     std::int32_t* blocks;
     float* mixed;
   } attention;
+  struct {
+    float* queries;  // after one row for the open gate
+    float* keys;
+    float* values;
+    float* mixed;
+  } plain;
   struct {
     float* scores;
     float* shared_scores;

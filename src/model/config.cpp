@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "format/model_file.h"
+#include "model/plain_attention.h"
 #include "ops/device.h"
 
 namespace varve {
@@ -32,6 +33,10 @@ class Keys {
     const int value = count(key, factor, most);
     if (value % factor != 0) refuse(key, message("is {}, but must be a multiple of {}", value, factor));
     return value;
+  }
+
+  std::string text_or(const std::string& key, std::string_view fallback) const {
+    return metadata_.text_or(prefix_ + key, fallback);
   }
 
   /// The length of a matrix's rows.
@@ -80,8 +85,10 @@ std::string read_architecture(const ModelFile& file) {
   if (architecture.ends_with("-mtp") || (has_tensor_like(".nextn.") && !has_tensor_like("blk.0."))) {
     fail("{} holds only a draft layer (an MTP file), not a model. Name the model that it belongs to.", source);
   }
-  if (architecture != "qwen4exp" && architecture != "qwen35" && architecture != "qwen35moe") {
-    fail("{}: general.architecture is \"{}\". Varve runs qwen4exp, qwen35 and qwen35moe models.", source, architecture);
+  if (architecture != "qwen4exp" && architecture != "qwen35" && architecture != "qwen35moe" &&
+      architecture != "llama") {
+    fail("{}: general.architecture is \"{}\". Varve runs qwen4exp, qwen35, qwen35moe and small llama models.", source,
+         architecture);
   }
   return architecture;
 }
@@ -129,9 +136,7 @@ RotaryConfig read_rotary(const Keys& keys) {
   return rotary;
 }
 
-AttentionConfig read_attention(const Keys& keys) {
-  keys.expect("attention.key_length", kAttentionHeadSize);
-  keys.expect("attention.value_length", kAttentionHeadSize);
+AttentionConfig read_heads(const Keys& keys) {
   const int kv_heads = keys.count("attention.head_count_kv", 1, kMaxHeads);
   return {.heads = keys.multiple("attention.head_count", kv_heads, kMaxHeads), .kv_heads = kv_heads};
 }
@@ -196,22 +201,25 @@ NgramConfig read_ngram(const Keys& keys, const ModelConfig& config) {
   return ngram;
 }
 
-}  // namespace
+void read_llama(const Keys& keys, int layers, ModelConfig& config) {
+  if (keys.has("attention.key_length")) {
+    keys.expect("attention.key_length", plain::kHeadSize);
+  } else {
+    keys.expect("embedding_length", config.attention.heads * plain::kHeadSize);
+  }
+  keys.expect("rope.dimension_count", plain::kHeadSize);
+  config.mixers.assign(layers, Mixer::kAttention);
+  config.rotary = {.dims = plain::kHeadSize, .base = keys.positive("rope.freq_base")};
+  config.attention.plain = true;
+  config.feed_forward_width = keys.width("feed_forward_length");
+}
 
-ModelConfig read_config(const ModelFile& file) {
-  ModelConfig config{.architecture = read_architecture(file), .vocabulary = read_vocabulary(file)};
-  const Keys keys(file.metadata(), config.architecture);
-
-  const int blocks = keys.count("block_count", 1, kMaxLayers);
-  if (keys.has("nextn_predict_layers")) config.draft_layers = keys.count("nextn_predict_layers", 0, blocks - 1);
-  config.mixers = read_mixers(keys, blocks - config.draft_layers);
-  config.context_length = keys.count("context_length", 1, kMaxContext);
-  config.width = keys.width("embedding_length");
-  config.epsilon = static_cast<float>(keys.positive("attention.layer_norm_rms_epsilon"));
+void read_qwen(const Keys& keys, int layers, ModelConfig& config) {
+  keys.expect("attention.key_length", kAttentionHeadSize);
+  keys.expect("attention.value_length", kAttentionHeadSize);
+  config.mixers = read_mixers(keys, layers);
   config.rotary = read_rotary(keys);
-  config.attention = read_attention(keys);
   config.delta = read_delta(keys);
-
   if (config.architecture == "qwen35") {
     config.feed_forward_width = keys.width("feed_forward_length");
   } else {
@@ -223,6 +231,30 @@ ModelConfig read_config(const ModelFile& file) {
     config.delta.gate = DeltaGate::kSigmoid;
     read_indexer(keys, config);
     config.ngram = read_ngram(keys, config);
+  }
+}
+
+}  // namespace
+
+ModelConfig read_config(const ModelFile& file) {
+  ModelConfig config{.architecture = read_architecture(file), .vocabulary = read_vocabulary(file)};
+  const Keys keys(file.metadata(), config.architecture);
+
+  const int blocks = keys.count("block_count", 1, kMaxLayers);
+  if (keys.has("nextn_predict_layers")) config.draft_layers = keys.count("nextn_predict_layers", 0, blocks - 1);
+  config.context_length = keys.count("context_length", 1, kMaxContext);
+  config.width = keys.width("embedding_length");
+  config.epsilon = static_cast<float>(keys.positive("attention.layer_norm_rms_epsilon"));
+  config.attention = read_heads(keys);
+  if (const std::string scaling = keys.text_or("rope.scaling.type", "none"); scaling != "none") {
+    keys.refuse("rope.scaling.type", message("is {}, but only none is supported", scaling));
+  }
+
+  const int layers = blocks - config.draft_layers;
+  if (config.architecture == "llama") {
+    read_llama(keys, layers, config);
+  } else {
+    read_qwen(keys, layers, config);
   }
   return config;
 }

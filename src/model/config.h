@@ -25,6 +25,7 @@ struct RotaryConfig {
 struct AttentionConfig {
   int heads = 0;
   int kv_heads = 0;
+  bool plain = false;    // see model/plain_attention.h
   int index_heads = 0;   // 0 without an indexer: every position is read
   int block_budget = 0;  // the blocks that the indexer picks
 };
@@ -58,7 +59,7 @@ struct NgramConfig {
   int width() const { return row_width * static_cast<int>(hash.heads.size()); }
 };
 
-/// The sizes of a `qwen4exp`, `qwen35` or `qwen35moe` model, without its draft layer.
+/// The sizes of a `qwen4exp`, `qwen35`, `qwen35moe` or `llama` model, without its draft layer.
 struct ModelConfig {
   std::string architecture;
   int vocabulary = 0;

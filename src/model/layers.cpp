@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "model/plain_attention.h"
+
 namespace varve {
 
 Layers::Layers(Device& device, const ModelConfig& config, const PassShape& shape, const PassInputs& inputs,
@@ -119,6 +121,35 @@ void Layers::block(const AttentionWeights& w) {
   project(a.mixed, {{w.out, a_.block_output}});
 }
 
+void Layers::block(const PlainAttentionWeights& w) {
+  const auto& narrow = a_.plain;
+  const auto& wide = a_.attention;
+  const int heads = rows_ * config_.attention.heads;
+  const int kv_heads = rows_ * config_.attention.kv_heads;
+  device_.begin_stage("attention projections");
+  project(a_.block_input,
+          {{w.query, narrow.queries + plain::kHeadSize}, {w.key, narrow.keys}, {w.value, narrow.values}});
+
+  device_.begin_stage("attention");
+  device_.copy_rows({1, plain::kHeadSize, 1, nullptr, w.open_gate, narrow.queries});
+  device_.copy_rows({2 * heads, plain::kHeadSize, plain::kRepeats, inputs_.spread, narrow.queries, wide.queries_gates});
+  device_.copy_rows({kv_heads, plain::kHeadSize, plain::kRepeats, nullptr, narrow.keys, wide.keys});
+  device_.copy_rows({kv_heads, plain::kHeadSize, plain::kRepeats, nullptr, narrow.values, wide.values});
+  device_.attend({.batch = batch_,
+                  .kv = w.kv,
+                  .heads = config_.attention.heads,
+                  .epsilon = plain::kEpsilon,
+                  .query_norm = w.query_norm,
+                  .key_norm = w.key_norm,
+                  .queries_gates = wide.queries_gates,
+                  .keys = wide.keys,
+                  .values = wide.values,
+                  .out = wide.mixed});
+  device_.copy_rows({heads, plain::kHeadSize, 1, inputs_.gather, wide.mixed, narrow.mixed});
+  device_.begin_stage("attention output");
+  project(narrow.mixed, {{w.out, a_.block_output}});
+}
+
 void Layers::block(const MixtureWeights& w) {
   const auto& a = a_.experts;
   device_.begin_stage("router");
@@ -147,29 +178,28 @@ void Layers::ngram_embedding(const NgramWeights& w) {
   const NgramInputs& in = tentative() ? w.kept : a_.ngram;
   settle();
   device_.begin_stage("n-gram");
-  if (tentative()) copy_residual(in.residual);
+  if (tentative()) copy_residual(w.kept_residual);
   project(inputs_.ngram, {{w.key, in.key}, {w.value, in.value}});
   ngram_mix(w, in, residual_.values);
 }
 
 void Layers::replay(const LayerWeights& weights) {
-  if (weights.ngram) {
-    const NgramInputs& kept = weights.ngram->kept;
-    const NgramInputs in{.key = replayed(kept.key, config_.residual_width(), a_.ngram.key),
-                         .value = replayed(kept.value, config_.width, a_.ngram.value),
-                         .residual = replayed(kept.residual, config_.residual_width(), a_.ngram.residual)};
-    ngram_mix(*weights.ngram, in, in.residual);
+  const auto own_rows = [this](float* kept, std::size_t width) { return kept + shape_.first_kept_row * width; };
+  if (const auto& ngram = weights.ngram) {
+    ngram_mix(*ngram, {own_rows(ngram->kept.key, config_.residual_width()), own_rows(ngram->kept.value, config_.width)},
+              own_rows(ngram->kept_residual, config_.residual_width()));
   }
   if (const auto* delta = std::get_if<DeltaWeights>(&weights.mixer)) {
-    const DeltaInputs& spare = a_.delta.inputs;
-    delta_net(*delta, {.qkv = replayed(delta->kept.qkv, config_.delta.channels(), spare.qkv),
-                       .z = delta->kept.z,  // it gates only the output, which is not used
-                       .alpha = replayed(delta->kept.alpha, config_.delta.value_heads, spare.alpha),
-                       .beta = replayed(delta->kept.beta, config_.delta.value_heads, spare.beta)});
-  } else if (const auto& attention = std::get<AttentionWeights>(weights.mixer); attention.index) {
-    const IndexInputs& kept = attention.index->kept;
-    select_blocks(attention, {.queries = kept.queries,  // likewise
-                              .keys = replayed(kept.keys, kIndexHeadSize, a_.attention.index.keys)});
+    delta_net(*delta, {.qkv = own_rows(delta->kept.qkv, config_.delta.channels()),
+                       .z = own_rows(delta->kept.z, config_.delta.value_width()),
+                       .alpha = own_rows(delta->kept.alpha, config_.delta.value_heads),
+                       .beta = own_rows(delta->kept.beta, config_.delta.value_heads)});
+  }
+  if (const auto* attention = std::get_if<AttentionWeights>(&weights.mixer); attention != nullptr && attention->index) {
+    const IndexInputs& kept = attention->index->kept;
+    select_blocks(*attention,
+                  {.queries = own_rows(kept.queries, config_.attention.index_heads * std::size_t{kIndexHeadSize}),
+                   .keys = own_rows(kept.keys, kIndexHeadSize)});
   }
 }
 
@@ -227,13 +257,6 @@ void Layers::project(const float* input, std::initializer_list<Projection> parts
   Project op{.rows = rows_, .input = input, .count = static_cast<int>(parts.size())};
   std::ranges::copy(parts, op.parts);
   device_.project(op);
-}
-
-float* Layers::replayed(float* kept, int width, float* spare) {
-  if (shape_.kind == PassShape::Kind::kReplay) return kept;
-  device_.begin_stage("replay");
-  device_.copy_rows({rows_, width, 1, inputs_.picked_rows, kept, spare});
-  return spare;
 }
 
 }  // namespace varve

@@ -27,6 +27,7 @@ class Layers {
   void read(const HyperWeights& weights, const Residual& residual);
   void block(const DeltaWeights& weights);
   void block(const AttentionWeights& weights);
+  void block(const PlainAttentionWeights& weights);
   void block(const MixtureWeights& weights);
   void block(const FeedForward& weights);
   void ngram_embedding(const NgramWeights& weights);
@@ -37,8 +38,6 @@ class Layers {
   void ngram_mix(const NgramWeights& weights, const NgramInputs& inputs, float* residual);
 
   void project(const float* input, std::initializer_list<Projection> parts);
-  /// This batch's rows of a kept input: it itself, or a copy of them in `spare`.
-  float* replayed(float* kept, int width, float* spare);
   bool tentative() const { return shape_.kind == PassShape::Kind::kTentative; }
 
   Device& device_;

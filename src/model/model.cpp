@@ -18,6 +18,10 @@ int context_bound(int rows, int longest) {
 
 int rows_of(const TokenRun& run) { return static_cast<int>(run.tokens.size()); }
 
+void drop_unused_pages(std::vector<StageMemory>& stages, int length) {
+  for (StageMemory& memory : stages) memory.pages.resize(ceil_div(length, kPageTokens));
+}
+
 }  // namespace
 
 class Model::Parts {
@@ -32,7 +36,7 @@ class Model::Parts {
       require(place.layers.first == layer && place.layers.end > layer && place.layers.end <= config().layers(),
               "stages take the layers in order");
       const std::size_t before = bytes_of({0, layer});
-      stages_.emplace_back(file, sizes_, place.layers, *place.residence, pool, [&](std::uint64_t done, std::uint64_t) {
+      stages_.emplace_back(file, sizes_, place, pool, [&](std::uint64_t done, std::uint64_t) {
         if (progress) progress(before + done, total);
       });
       layer = place.layers.end;
@@ -41,6 +45,12 @@ class Model::Parts {
   }
 
   const ModelConfig& config() const { return sizes_.config; }
+
+  std::vector<ExpertBank> expert_banks() const {
+    std::vector<ExpertBank> banks;
+    for (const Stage& stage : stages_) std::ranges::copy(stage.banks(), std::back_inserter(banks));
+    return banks;
+  }
 
   Sequence start() {
     Sequence sequence;
@@ -67,23 +77,11 @@ class Model::Parts {
   void forward(std::span<const TokenRun> batch, const LogitsSink& on_logits, const ForwardOptions& options) {
     ++pass_;
     const PassShape shape = lay_out(batch, options);
-    for (const TokenRun& run : batch) make_room(*run.sequence, rows_of(run));
-
-    for (std::size_t s = 0; s < stages_.size(); ++s) {
-      Stage& stage = stages_[s];
-      const PassInputs& inputs = stage.begin(shape);
-      if (s == 0) {
-        rows_.write_embeddings(inputs.entering);
-      } else {
-        stages_[s - 1].read_residual(inputs.entering);
-        stages_[s - 1].end();
-      }
-      describe(batch, s, inputs);
-      stage.run(options.probe);
-      for (int tap = 0; tap < std::ssize(shape.tapped_layers); ++tap) {
-        const int layer = shape.tapped_layers[tap];
-        if (stage.range().contains(layer)) options.on_tap(layer, stage.read_tap(tap));
-      }
+    try {
+      run_stages(batch, shape, options);
+    } catch (...) {
+      for (const TokenRun& run : batch) drop_unused_pages(run.sequence->stages_, run.sequence->length());
+      throw;
     }
     commit(batch, options.tentative);
     deliver_logits(on_logits, options.probe);
@@ -138,6 +136,27 @@ class Model::Parts {
             .tapped_layers = {options.tapped_layers.begin(), options.tapped_layers.end()}};
   }
 
+  void run_stages(std::span<const TokenRun> batch, const PassShape& shape, const ForwardOptions& options) {
+    for (const TokenRun& run : batch) make_room(*run.sequence, rows_of(run));
+
+    for (std::size_t s = 0; s < stages_.size(); ++s) {
+      Stage& stage = stages_[s];
+      const PassInputs& inputs = stage.begin(shape);
+      if (s == 0) {
+        rows_.write_embeddings(inputs.entering);
+      } else {
+        stages_[s - 1].read_residual(inputs.entering);
+        stages_[s - 1].end();
+      }
+      describe(batch, s, inputs);
+      stage.run(options.probe);
+      for (int tap = 0; tap < std::ssize(shape.tapped_layers); ++tap) {
+        const int layer = shape.tapped_layers[tap];
+        if (stage.range().contains(layer)) options.on_tap(layer, stage.read_tap(tap));
+      }
+    }
+  }
+
   /// Gives the sequence a state to write to, and pages for more rows.
   void make_room(Sequence& sequence, int rows) {
     const int pages = ceil_div(sequence.length() + rows, kPageTokens);
@@ -186,14 +205,12 @@ class Model::Parts {
 
   /// Computes the state after `keep` rows anew from the state before them. Their keys and values are in place.
   void replay(const Sequence& sequence, std::size_t s, const Sequence::Undo& undo, int keep) {
-    const bool moved = undo.first_row > 0;
     const int start = undo.before.length;
     Stage& stage = stages_[s];
-    const PassInputs& inputs = stage.begin({.kind = moved ? PassShape::Kind::kMovedReplay : PassShape::Kind::kReplay,
+    const PassInputs& inputs = stage.begin({.kind = PassShape::Kind::kReplay,
                                             .rows = keep,
                                             .context_bound = context_bound(keep, start + keep),
-                                            .picked_rows = keep});
-    for (int row = 0; row < keep; ++row) inputs.picked_rows[row] = undo.first_row + row;
+                                            .first_kept_row = undo.first_row});
     rows_.write_rotary(undo.first_row, keep, inputs.rotary);
     stage.add_segment(keep, start, sequence.previous_states_[s], sequence.stages_[s].state, sequence.stages_[s].pages);
     stage.run(nullptr);
@@ -216,13 +233,15 @@ Model::~Model() = default;
 
 const ModelConfig& Model::config() const { return parts_->config(); }
 
+std::vector<ExpertBank> Model::expert_banks() const { return parts_->expert_banks(); }
+
 Sequence Model::start() { return parts_->start(); }
 
 Checkpoint Model::save(const Sequence& sequence) const {
   Checkpoint checkpoint;
   checkpoint.cursor_ = sequence.cursor_;
   checkpoint.stages_ = sequence.stages_;
-  for (StageMemory& memory : checkpoint.stages_) memory.pages.resize(ceil_div(sequence.length(), kPageTokens));
+  drop_unused_pages(checkpoint.stages_, checkpoint.length());
   return checkpoint;
 }
 

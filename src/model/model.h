@@ -2,23 +2,15 @@
 
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "base/log.h"
 #include "model/input.h"
 #include "model/sequence.h"
 #include "model/sizes.h"
-#include "ops/device.h"
+#include "model/stage_place.h"
 
 namespace varve {
-
-class Residence;
-
-/// Where a run of consecutive layers lives and runs.
-struct StagePlace {
-  LayerRange layers;
-  Device* device;
-  Residence* residence;
-};
 
 /// A loaded model. One thread uses it at a time.
 class Model {
@@ -30,6 +22,8 @@ class Model {
   ~Model();
 
   const ModelConfig& config() const;
+  /// Of each layer that has routed experts.
+  std::vector<ExpertBank> expert_banks() const;
 
   /// An empty sequence.
   Sequence start();

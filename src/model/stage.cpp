@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "model/layers.h"
+#include "model/plain_attention.h"
 #include "model/probed_device.h"
 #include "model/weight_upload.h"
 
@@ -18,28 +19,30 @@ std::uint64_t new_pass_key() {
 
 }  // namespace
 
-Stage::Stage(const ModelFile& file, const ModelSizes& sizes, LayerRange range, Residence& residence,
-             cpu::WorkerPool& pool, const Progress& progress)
+Stage::Stage(const ModelFile& file, const ModelSizes& sizes, const StagePlace& place, cpu::WorkerPool& pool,
+             const Progress& progress)
     : config_(sizes.config),
-      range_(range),
-      role_{.first = range.first == 0, .has_ngram = config_.ngram && range.contains(config_.ngram->layer)},
-      residence_(residence),
-      device_(residence.device()) {
-  std::size_t done = sizes.dense_bytes(range);
-  const std::size_t total = done + sizes.expert_bytes(range);
-  Arena memory({residence.allocate(done), done});
+      range_(place.layers),
+      role_{.first = range_.first == 0, .has_ngram = config_.ngram && range_.contains(config_.ngram->layer)},
+      residence_(*place.residence),
+      device_(residence_.device()) {
+  std::size_t done = sizes.dense_bytes(range_);
+  const std::size_t total = done + sizes.expert_bytes(range_);
+  Arena memory({residence_.allocate(done), done});
   TensorTable tensors(file);
-  weights_ = place_weights(config_, range, device_.kv_type(), tensors, memory);
+  weights_ = place_weights(config_, range_, device_.kv_type(), tensors, memory);
   upload_weights(weights_.loads, device_, pool, [&](std::size_t bytes) { progress(bytes, total); });
 
+  const Progress bank_progress = [&](std::uint64_t bytes, std::uint64_t /*of*/) { progress(done + bytes, total); };
   for (LayerWeights& layer : weights_.layers) {
     auto* mixture = std::get_if<MixtureWeights>(&layer.feed_forward);
     if (mixture == nullptr) continue;
-    mixture->bank = residence.load_experts(
-        mixture->source, [&](std::uint64_t bytes, std::uint64_t /*of*/) { progress(done + bytes, total); });
+    mixture->bank = place.loaded_banks.empty() ? residence_.load_experts(mixture->source, bank_progress)
+                                               : place.loaded_banks[banks_.size()];
+    banks_.push_back(mixture->bank);
     done += mixture->bank.experts * mixture->bank.shape.record_bytes();
   }
-  residence.open();
+  residence_.open();
   progress(total, total);
 }
 
@@ -69,6 +72,9 @@ const PassInputs& Stage::begin(const PassShape& shape) {
   carve(on_device);
   Arena on_host(sent_.hold(needs_.input_bytes));
   host_inputs_ = carve_inputs(config_, role_, shape_, on_host);
+  if (config_.attention.plain) {
+    plain::write_indices(shape.rows * config_.attention.heads, host_inputs_.spread, host_inputs_.gather);
+  }
   added_ = {};
   return host_inputs_;
 }
@@ -123,7 +129,7 @@ void Stage::issue(Probe* probe, int first_logits) {
   };
   Layers layers(probed ? *probed : device_, config_, shape_, inputs_, activations_);
 
-  if (shape_.is_replay()) {
+  if (shape_.kind == PassShape::Kind::kReplay) {
     for (const LayerWeights& layer : weights_.layers) layers.replay(layer);
     return;
   }

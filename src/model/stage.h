@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "model/probe.h"
 #include "model/sequence.h"
+#include "model/stage_place.h"
 #include "model/weights.h"
 #include "tiers/residence.h"
 
@@ -37,11 +38,12 @@ class GrowingBuffer {
 class Stage {
  public:
   /// Loads the layers. `progress` counts their bytes.
-  Stage(const ModelFile& file, const ModelSizes& sizes, LayerRange range, Residence& residence, cpu::WorkerPool& pool,
+  Stage(const ModelFile& file, const ModelSizes& sizes, const StagePlace& place, cpu::WorkerPool& pool,
         const Progress& progress);
 
   StageRole role() const { return role_; }
   LayerRange range() const { return range_; }
+  std::span<const ExpertBank> banks() const { return banks_; }
 
   SharedBlock take_state() { return residence_.take(weights_.state_bytes); }
   SharedBlock take_zero_state();
@@ -82,6 +84,7 @@ class Stage {
   Residence& residence_;
   Device& device_;
   StageWeights weights_;
+  std::vector<ExpertBank> banks_;
   std::map<PassShape, Needs> narrow_needs_;
   GrowingBuffer<std::uint8_t> sent_;
   GrowingBuffer<float> received_;

@@ -4,6 +4,8 @@
 #include <string>
 #include <utility>
 
+#include "model/plain_attention.h"
+
 namespace varve {
 namespace {
 
@@ -24,15 +26,18 @@ class WeightPlacer {
   LayerWeights layer(int index) {
     prefix_ = message("blk.{}.", index);
     const bool hyper = config_.hyper_rank > 0;
+    const char* second_norm = config_.architecture == "llama" ? "ffn_norm.weight" : "post_attention_norm.weight";
     LayerWeights weights{};
     if (config_.ngram && config_.ngram->layer == index) weights.ngram = ngram();
-    weights.mixer_read = hyper ? block_read("hc_attn") : plain_read("attn_norm.weight");
+    weights.mixer_read = hyper ? block_read("hc_attn") : norm_read("attn_norm.weight");
     if (config_.mixers[index] == Mixer::kDeltaNet) {
       weights.mixer = delta_net();
+    } else if (config_.attention.plain) {
+      weights.mixer = plain_attention();
     } else {
       weights.mixer = attention();
     }
-    weights.feed_forward_read = hyper ? block_read("hc_ffn") : plain_read("post_attention_norm.weight");
+    weights.feed_forward_read = hyper ? block_read("hc_ffn") : norm_read(second_norm);
     if (config_.experts.count > 0) {
       weights.feed_forward = mixture();
     } else {
@@ -44,11 +49,11 @@ class WeightPlacer {
   HeadWeights head() {
     prefix_.clear();
     const char* output = tensors_.contains("output.weight") ? "output.weight" : kEmbeddingTensor;
-    return {config_.hyper_rank > 0 ? final_read() : plain_read("output_norm.weight"),
+    return {config_.hyper_rank > 0 ? final_read() : norm_read("output_norm.weight"),
             matrix(output, width_, config_.vocabulary)};
   }
 
-  HyperWeights plain_read(const std::string& name) { return {.norm = vector(name, {width_})}; }
+  HyperWeights norm_read(const std::string& name) { return {.norm = vector(name, {width_})}; }
 
   HyperWeights block_read(const std::string& name) {
     const auto [down, inject] = pair({name + "_down.weight", name + "_inject.weight", name + "_down_inject.weight"},
@@ -93,10 +98,22 @@ class WeightPlacer {
                              .out = matrix("attn_output.weight", heads, width_),
                              .query_norm = vector("attn_q_norm.weight", {kAttentionHeadSize}),
                              .key_norm = vector("attn_k_norm.weight", {kAttentionHeadSize}),
-                             .kv = {stage_.page_bytes, kv_type_, config_.attention.kv_heads}};
+                             .kv = part_of_page()};
     if (config_.attention.index_heads > 0) weights.index = indexer();
-    stage_.page_bytes = weights.kv.end(weights.index.has_value());
     return weights;
+  }
+
+  PlainAttentionWeights plain_attention() {
+    const int heads = config_.attention.heads * plain::kHeadSize;
+    const int kv_heads = config_.attention.kv_heads * plain::kHeadSize;
+    return {.query = interleaved_matrix("attn_q.weight", heads),
+            .key = interleaved_matrix("attn_k.weight", kv_heads),
+            .value = matrix("attn_v.weight", width_, kv_heads),
+            .out = matrix("attn_output.weight", heads, width_),
+            .query_norm = constant(plain::norm_weights(plain::kQueryFactor)),
+            .key_norm = constant(plain::norm_weights(1)),
+            .open_gate = constant(std::vector(plain::kHeadSize, plain::kOpenGate)),
+            .kv = part_of_page()};
   }
 
   IndexWeights indexer() {
@@ -136,12 +153,19 @@ class WeightPlacer {
             .convolution_norm = per_stream("ple_norm_conv.weight"),
             .convolution = vector("ple_conv1d.weight", {kNgramTaps, config_.residual_width()}),
             .state_offset = state(mix),
-            .kept = carve_ngram_inputs(config_, kNarrowRows, memory_)};
+            .kept = carve_ngram_inputs(config_, kNarrowRows, memory_),
+            .kept_residual = memory_.take<float>(std::size_t{kNarrowRows} * config_.residual_width())};
   }
 
   template <class Op>
   std::size_t state(const Op& op) {
     return std::exchange(stage_.state_bytes, stage_.state_bytes + round_up(op.state_bytes(), kDeviceAlignment));
+  }
+
+  KvLayout part_of_page() {
+    const KvLayout kv{stage_.page_bytes, kv_type_, config_.attention.kv_heads};
+    stage_.page_bytes = kv.end(config_.attention.index_heads > 0);
+    return kv;
   }
 
   TensorRows rows(const std::string& name, int columns, int count, int experts = 1) {
@@ -165,6 +189,12 @@ class WeightPlacer {
   Matrix matrix(const TensorRows& source) { return matrix(source, shape_of(source)); }
   Matrix matrix(const std::string& name, int columns, int count) { return matrix(rows(name, columns, count)); }
 
+  Matrix interleaved_matrix(const std::string& name, int count) {
+    const Matrix target = matrix(name, width_, count);
+    std::get<MatrixLoad>(stage_.loads.back()).interleaved = true;
+    return target;
+  }
+
   /// A quantised matrix would meet rounded activations, and near-ties between experts would go astray.
   Matrix router(const std::string& name, int count) {
     const TensorRows source = rows(name, width_, count);
@@ -178,6 +208,12 @@ class WeightPlacer {
     stage_.loads.emplace_back(VectorLoad{&source, target});
     return target;
   }
+  const float* constant(std::vector<float> values) {
+    auto* target = memory_.take<float>(values.size());
+    stage_.loads.emplace_back(ConstantLoad{std::move(values), target});
+    return target;
+  }
+
   const float* per_stream(const std::string& name) { return vector(name, {width_, config_.streams}); }
 
   const ModelConfig& config_;

@@ -40,6 +40,14 @@ struct AttentionWeights {
   std::optional<IndexWeights> index;
 };
 
+struct PlainAttentionWeights {
+  Matrix query, key, value, out;
+  const float* query_norm;
+  const float* key_norm;
+  const float* open_gate;
+  KvLayout kv;
+};
+
 struct MixtureWeights {
   Matrix router, shared_router;
   FeedForward shared;
@@ -55,13 +63,14 @@ struct NgramWeights {
   const float* convolution;
   std::size_t state_offset;
   NgramInputs kept;
+  float* kept_residual;
 };
 
 /// A model without hyper-connections has only the `norm` of each HyperWeights.
 struct LayerWeights {
   std::optional<NgramWeights> ngram;
   HyperWeights mixer_read;
-  std::variant<DeltaWeights, AttentionWeights> mixer;
+  std::variant<DeltaWeights, AttentionWeights, PlainAttentionWeights> mixer;
   HyperWeights feed_forward_read;
   std::variant<MixtureWeights, FeedForward> feed_forward;
 };
@@ -75,6 +84,8 @@ struct HeadWeights {
 struct MatrixLoad {
   TensorRows source;
   Matrix target;
+  /// The file has the two rows that a rotation pairs side by side, and the ops want them half a plain head apart.
+  bool interleaved = false;
 };
 
 /// A tensor that is to be decoded to F32.
@@ -83,7 +94,12 @@ struct VectorLoad {
   float* target;
 };
 
-using WeightLoad = std::variant<MatrixLoad, VectorLoad>;
+struct ConstantLoad {
+  std::vector<float> values;
+  float* target;
+};
+
+using WeightLoad = std::variant<MatrixLoad, VectorLoad, ConstantLoad>;
 
 /// The places of some layers' weights, of their parts of a state and a page, and what is to be read into them.
 struct StageWeights {

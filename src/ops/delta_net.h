@@ -29,8 +29,8 @@ struct DeltaNet {
   const float* norm;         // [128]
   const float* qkv;          // [rows, channels]
   const float* z;            // [rows, value_heads, 128]
-  const float* alpha;        // [rows, value_heads]
-  const float* beta;         // [rows, value_heads]
+  const float* alpha;        // [rows, value_heads], aligned only as a float
+  const float* beta;         // likewise
   float* out;                // [rows, value_heads, 128]
 
   VARVE_INLINE constexpr int channels() const { return (2 * key_heads + value_heads) * kDeltaHeadSize; }

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <span>
+
+#include "model/sizes.h"
+
+namespace varve {
+
+class Residence;
+
+/// Where a run of consecutive layers lives and runs.
+struct StagePlace {
+  LayerRange layers;
+  Residence* residence;
+  /// These layers' routed experts as another model has loaded them, if they are to be shared rather than read again.
+  /// Only for a device that works in the host's memory.
+  std::span<const ExpertBank> loaded_banks = {};
+};
+
+}  // namespace varve

@@ -1,0 +1,1 @@
+varve_test(model USES engine gpu_emulator)
