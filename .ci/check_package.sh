@@ -8,7 +8,7 @@ cmake --install build --prefix "$scratch/installed" >/dev/null
 mv "$scratch/installed" "$scratch/moved here"
 program="$scratch/moved here/bin/varve"
 
-env -i "$program" --help >/dev/null
+env -i HOME="$scratch" "$program" --help >/dev/null
 if ldd "$program" | grep -F "$CMAKE_PREFIX_PATH"; then
   echo "The package loads those libraries from the build tools." >&2
   exit 1
