@@ -1,0 +1,100 @@
+#include "app/verify_command.h"
+
+#include <algorithm>
+#include <random>
+
+#include "app/last_model.h"
+#include "app/load_progress.h"
+#include "engine/verify.h"
+#include "platform/file.h"
+#include "text/tokenizer.h"
+
+namespace varve {
+namespace {
+
+/// So that both the card and the host compute experts.
+constexpr std::size_t kExpertsPerCached = 3;
+
+/// Enough of the file for so many tokens, as if it had been saved without a byte-order mark and with LF line ends.
+std::string read_opening(const std::filesystem::path& path, int tokens) {
+  constexpr std::uint64_t kAmpleBytesPerToken = 64;
+  const File file(path);
+  std::string text(std::min(file.size(), kAmpleBytesPerToken * tokens), '\0');
+  file.read(0, {reinterpret_cast<std::uint8_t*>(text.data()), text.size()});
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
+    fail("--text {} is UTF-16; save it as UTF-8", path.string());
+  }
+  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  std::erase(text, '\r');
+  return text;
+}
+
+Tokens tokens_of_text(const ModelFile& file, const std::filesystem::path& path, int count) {
+  Tokens tokens = Tokenizer(file.metadata()).encode(read_opening(path, count), Markers::kAsText);
+  if (tokens.size() < 2) fail("--text {} has too little text: it needs at least two tokens", path.string());
+  if (std::ssize(tokens) > count) tokens.resize(count);
+  return tokens;
+}
+
+Tokens random_tokens(int vocabulary, int count) {
+  std::mt19937 random(1);  // NOLINT(cert-msc*,bugprone-random-generator-seed): every run reads the same
+  Tokens tokens(count);
+  for (TokenId& token : tokens) token = static_cast<TokenId>(random() % vocabulary);
+  return tokens;
+}
+
+void check_ram(const ModelSizes& sizes, const Plan& plan, int tokens) {
+  const std::uint64_t needed = Verifier::host_bytes(sizes, tokens) + sizes.expert_bytes(sizes.all_layers()) +
+                               (plan.card ? 0 : sizes.dense_bytes(sizes.all_layers()));
+  if (const std::uint64_t available = measure_host().available_ram_bytes; needed > available) {
+    fail(
+        "the model and its reference need {} of RAM, and {} is available. Close other programs, or use a smaller model",
+        byte_count(needed), byte_count(available));
+  }
+}
+
+}  // namespace
+
+int run_verify(const VerifyOptions& options) {
+  ModelFile file = ModelFile::open(locate_model(options.model));
+  const ModelSizes sizes = measure_model(file);
+  const ModelConfig& config = sizes.config;
+  const int most = std::min(options.tokens, options.model.load.context.value_or(config.context_length));
+  const Tokens tokens =
+      options.text.empty() ? random_tokens(config.vocabulary, most) : tokens_of_text(file, options.text, most);
+  const int count = static_cast<int>(tokens.size());
+
+  LoadOptions load = options.model.load;
+  load.context = std::min(2 * round_up(count, kPageTokens), config.context_length);  // two sequences read the text
+  load.parallel = 2;
+  load.cached_experts = config.layers() * static_cast<std::size_t>(config.experts.count) / kExpertsPerCached;
+  check_ram(sizes, plan_model(file, measure_machine(load.device), load), count);
+
+  std::optional<LoadProgress> bar(std::in_place);
+  const Progress progress = [&](std::uint64_t done, std::uint64_t total) { bar->show(done, total); };
+  LoadedModel loaded(std::move(file), load, progress);
+  bar.reset();
+  log_info("loading the reference");
+  Verifier verifier(loaded.file(), loaded.model(), loaded.pool(), count);
+
+  int reported = 0;
+  const Verdict verdict = verifier.run(tokens, loaded.plan().chunk_rows, [&](int done) {
+    if (done - reported > count / 10) log_info("compared {} of {} tokens", reported = done, count);
+  });
+
+  fmt::print("{} against the reference, on {} {}\n", loaded.device().name(), count,
+             options.text.empty() ? "random tokens" : "tokens of " + options.text.string());
+  if (const ExpertStatistics experts = loaded.residence().statistics(); experts.lookups > 0) {
+    fmt::print("Narrow passes found {} experts on the card and missed {}\n", experts.hits,
+               experts.lookups - experts.hits);
+  }
+  fmt::print("\n");
+  for (const std::string& line : verdict.lines()) fmt::print("{}\n", line);
+  fmt::print("\n");
+  const std::vector<std::string> faults = verdict.faults();
+  for (const std::string& fault : faults) fmt::print("FAILED: {}\n", fault);
+  if (faults.empty()) fmt::print("Passed: no row of any op is off by more than {:g}%\n", 100 * kOpErrorLimit);
+  return faults.empty() ? 0 : 1;
+}
+
+}  // namespace varve
