@@ -162,33 +162,35 @@ VARVE_DEVICE float maximum(float a, float b) { return fmaxf(a, b); }
 
 template <class T>
 VARVE_DEVICE T* as_global(T* address) {
-  return static_cast<T*>(__cvta_global_to_generic(__cvta_generic_to_global(address)));
+  __builtin_assume(__isGlobal(address));
+  return address;
 }
 
-// Volatile, so that a load placed before await_previous() stays there.
+// Volatile, and not ld.global.nc, so that a load placed before await_previous() stays there: ptxas moves that kind
+// below.
 template <class T>
 VARVE_DEVICE T load_constant(const T* address) {
   if constexpr (sizeof(T) == 16) {
     Words4 bits;
-    asm volatile("ld.global.nc.v4.b32 {%0, %1, %2, %3}, [%4];"
+    asm volatile("ld.global.v4.b32 {%0, %1, %2, %3}, [%4];"
                  : "=r"(bits.x), "=r"(bits.y), "=r"(bits.z), "=r"(bits.w)
                  : "l"(address));
     return __builtin_bit_cast(T, bits);
   } else if constexpr (sizeof(T) == 8) {
     Words2 bits;
-    asm volatile("ld.global.nc.v2.b32 {%0, %1}, [%2];" : "=r"(bits.x), "=r"(bits.y) : "l"(address));
+    asm volatile("ld.global.v2.b32 {%0, %1}, [%2];" : "=r"(bits.x), "=r"(bits.y) : "l"(address));
     return __builtin_bit_cast(T, bits);
   } else if constexpr (sizeof(T) == 4) {
     uint32_t bits;
-    asm volatile("ld.global.nc.b32 %0, [%1];" : "=r"(bits) : "l"(address));
+    asm volatile("ld.global.b32 %0, [%1];" : "=r"(bits) : "l"(address));
     return __builtin_bit_cast(T, bits);
   } else if constexpr (sizeof(T) == 2) {
     uint16_t bits;
-    asm volatile("ld.global.nc.b16 %0, [%1];" : "=h"(bits) : "l"(address));
+    asm volatile("ld.global.b16 %0, [%1];" : "=h"(bits) : "l"(address));
     return __builtin_bit_cast(T, bits);
   } else {
     uint32_t bits;
-    asm volatile("ld.global.nc.u8 %0, [%1];" : "=r"(bits) : "l"(address));
+    asm volatile("ld.global.u8 %0, [%1];" : "=r"(bits) : "l"(address));
     return __builtin_bit_cast(T, static_cast<uint8_t>(bits));
   }
 }
