@@ -79,10 +79,10 @@ class Planner {
   Bytes states_bytes(int parallel, int checkpoints) const {
     return (Bytes{2} * parallel + checkpoints) * model_.state_bytes;
   }
-  /// A card's ops take about as much again as the activations, and a wide pass stages a layer's experts.
+  /// A card's ops take a little more than the activations again, and a wide pass stages most of a layer's experts.
   Bytes workspace_bytes(int rows, bool on_card) const {
     const Bytes activations = model_.activation_bytes(rows);
-    return on_card ? 2 * activations + model_.largest_bank_bytes : activations;
+    return on_card ? activations / 4 * 9 + model_.largest_bank_bytes / 4 * 3 : activations;
   }
   Bytes workspace_bytes(int rows) const { return workspace_bytes(rows, plan_.card.has_value()); }
 
@@ -198,14 +198,14 @@ class Planner {
   void choose_chunk() {
     const bool streams = plan_.card && model_.expert_bytes > spare_ / 2;
     const int ideal = streams ? kStreamingChunk : plan_.card ? kResidentChunk : kSmallestChunk;
-    const Bytes allowance = std::min(spare_ - kv_bytes(least_context()), spare_ / 5 * 2);
+    const Bytes allowance = std::min(spare_ - kv_bytes(least_context()), spare_ / 20 * 9);
     int rows = ideal;
     while (rows > kSmallestChunk && workspace_bytes(rows) > allowance) rows /= 2;
     plan_.chunk_rows = options_.chunk_rows.value_or(rows);
     spare_ -= workspace_bytes(plan_.chunk_rows);
     note("prompt chunk", message("{} tokens", plan_.chunk_rows),
          options_.chunk_rows ? "as asked"
-         : rows < ideal      ? message("a larger one's workspace would not fit beside the context")
+         : rows < ideal      ? "a larger one would leave too little memory for the context"
          : streams           ? message("enough to hide the experts' pass over the link; it borrows about {} from them",
                                        byte_count(workspace_bytes(rows)))
                              : "a larger one would be no faster");

@@ -1,0 +1,1 @@
+varve_test(load USES app gpu_emulator)

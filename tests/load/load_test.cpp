@@ -1,0 +1,84 @@
+#include "engine/load.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "gpu/emulator/emulator.h"
+#include "gpu/gpu_device.h"
+#include "support/files.h"
+
+namespace varve {
+namespace {
+
+constexpr DeviceChoice kCpu{DeviceChoice::Kind::kCpu};
+
+std::filesystem::path tiny_model() { return testing::fixture("tiny-qwen35moe/tiny-qwen35moe-F16.gguf"); }
+
+std::unique_ptr<Device> emulated_card(cpu::WorkerPool& /*pool*/) { return gpu::make_device(gpu::open_emulator({})); }
+
+std::string failure_of(const LoadOptions& options, const Progress& progress, const DeviceMaker& make_device) {
+  try {
+    load_model(tiny_model(), options, progress, make_device);
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return "it loaded";
+}
+
+/// The logits after a prompt and a few single tokens.
+std::vector<float> last_logits(LoadedModel& loaded) {
+  Tokens tokens(kNarrowRows + 7);
+  std::iota(tokens.begin(), tokens.end(), 10);
+  Sequence sequence = loaded.model().start();
+  std::vector<float> result;
+  for (std::size_t rows = kNarrowRows + 2; sequence.length() < std::ssize(tokens); rows = 1) {
+    const TokenRun run{&sequence, std::span(tokens).subspan(sequence.length(), rows)};
+    loaded.model().forward({&run, 1},
+                           [&](int, int, std::span<float> logits) { result.assign(logits.begin(), logits.end()); });
+  }
+  return result;
+}
+
+TEST(Load, ReportsProgressToTheEnd) {
+  std::vector<std::uint64_t> reports;
+  std::uint64_t total = 0;
+  load_model(tiny_model(), {.device = kCpu}, [&](std::uint64_t done_bytes, std::uint64_t total_bytes) {
+    reports.push_back(done_bytes);
+    total = total_bytes;
+  });
+  ASSERT_GT(reports.size(), 2U);
+  EXPECT_TRUE(std::ranges::is_sorted(reports));
+  EXPECT_EQ(reports.back(), total);
+}
+
+TEST(Load, RefusesBeforeReadingAWeight) {
+  const Progress progress = [](std::uint64_t, std::uint64_t) { ADD_FAILURE() << "loading began"; };
+  EXPECT_TRUE(failure_of({.device = kCpu, .ram_gib = 1e-4}, progress, {}).starts_with("not enough RAM"));
+  EXPECT_TRUE(failure_of({.vram_gib = 1e-4}, progress, emulated_card).starts_with("cannot use gpu:0"));
+}
+
+TEST(Load, CanBeAbandonedWhileBanksArePinned) {
+  const Progress give_up = [](std::uint64_t done_bytes, std::uint64_t total_bytes) {
+    if (done_bytes == total_bytes) fail("interrupted");
+  };
+  EXPECT_EQ(failure_of({}, give_up, emulated_card), "interrupted");
+}
+
+TEST(Load, ACardAgreesWithTheCpuHoweverManyExpertsItHolds) {
+  const std::vector<float> expected = last_logits(*load_model(tiny_model(), {.device = kCpu}));
+  const float largest = std::abs(std::ranges::max(expected, {}, [](float logit) { return std::abs(logit); }));
+  for (const std::size_t limit : {std::size_t{0}, std::size_t{3}, SIZE_MAX}) {
+    const auto loaded = load_model(tiny_model(), {.cached_experts = limit}, {}, emulated_card);
+    const std::vector<float> logits = last_logits(*loaded);
+    // Both devices keep keys and values as f16, with 11 bits.
+    for (std::size_t i = 0; i < expected.size(); ++i) ASSERT_NEAR(logits[i], expected[i], largest / 100) << limit;
+    const ExpertStatistics statistics = loaded->residence().statistics();
+    EXPECT_EQ(statistics.hits > 0, limit > 0);
+    EXPECT_EQ(statistics.hits == statistics.lookups, limit == SIZE_MAX);
+  }
+}
+
+}  // namespace
+}  // namespace varve
