@@ -70,11 +70,53 @@ void describe(CLI::App& app, ServeOptions& serve) {
       ->check(require_text);
 }
 
+void describe(CLI::App& app, PlanCommandOptions& plan) {
+  describe(app, plan.model);
+  app.add_option("--machine", plan.machine_file, "Plan for the computer that this file describes")->type_name("FILE");
+  app.add_flag("--json", plan.json, "Print JSON");
+}
+
+void describe(CLI::App& app, BenchOptions& bench) {
+  describe(app, bench.model);
+  const auto add_count = [&](const std::string& name, int& count, const std::string& help) {
+    app.add_option(name, count, help)
+        ->type_name("N")
+        ->check(CLI::Range(1, 1 << 24).description(""))
+        ->capture_default_str();
+  };
+  add_count("--prompt", bench.prompt_tokens, "Tokens to read");
+  add_count("--generate", bench.generated_tokens, "Tokens to write after them");
+  app.add_flag("--stages", bench.stages, "Show each stage's time beside its work and its floor");
+  CLI::Option* kernels =
+      app.add_flag("--kernels", bench.kernels, "Time single ops at Flash-Next's shapes, without a model");
+  app.add_option("--only", bench.only, "Only the ops whose names contain this")->type_name("TEXT")->needs(kernels);
+}
+
+void describe(CLI::App& app, ChatOptions& chat) {
+  app.add_option("--system", chat.system, "The system message")->type_name("TEXT");
+  app.add_flag("--think,!--no-think", chat.thinking, "Whether the model reasons first; else as its template has it");
+  add_limit(app, "--temperature", chat.temperature, 0.0F, 2.0F, "0 always takes the likeliest token");
+  app.get_option("--temperature")->type_name("T");
+  add_limit(app, "--max-tokens", chat.max_tokens, 1, 1 << 24, "Most tokens in a reply");
+  describe(app, chat.model);
+}
+
+void describe(CLI::App& app, PullOptions& pull) {
+  app.add_option("MODEL", pull.model, "A Hugging Face id: owner/name, or owner/name:QUANT or owner/name:FILE")
+      ->type_name("")
+      ->required()
+      ->check(require_text);
+}
+
 int run(const PrintText& answer) {
   fmt::print("{}", answer.text);
   return 0;
 }
 int run(const ServeOptions& options) { return run_serve(options); }
+int run(const ChatOptions& options) { return run_chat(options); }
+int run(const PullOptions& options) { return run_pull(options); }
+int run(const PlanCommandOptions& options) { return run_plan(options); }
+int run(const BenchOptions& options) { return run_bench(options); }
 
 /// Adds a command, which becomes `chosen` if the line names it.
 template <class Options>
@@ -101,6 +143,10 @@ Command parse_command_line(std::span<const std::string> arguments) {
 
   Command chosen;
   offer<ServeOptions>(app, chosen, "serve", "Serve a model over an OpenAI-compatible API");
+  offer<ChatOptions>(app, chosen, "chat", "Talk to a model in the terminal");
+  offer<PullOptions>(app, chosen, "pull", "Download a model, and print its path");
+  offer<PlanCommandOptions>(app, chosen, "plan", "Show how a model would be run, without loading it");
+  offer<BenchOptions>(app, chosen, "bench", "Measure how fast a model or the kernels run");
 
   std::vector<std::string> words(arguments.rbegin(), arguments.rend());  // the parser takes them from the back
   if (words.empty() || !names_command(app, words.back())) words.emplace_back("serve");

@@ -10,6 +10,10 @@
 #include <string>
 #include <variant>
 
+#include "app/bench_command.h"
+#include "app/chat_command.h"
+#include "app/pull_command.h"
+#include "app/plan_command.h"
 #include "app/serve_command.h"
 
 namespace varve {
@@ -19,7 +23,7 @@ struct PrintText {
   std::string text;
 };
 
-using Command = std::variant<PrintText, ServeOptions>;
+using Command = std::variant<PrintText, ServeOptions, PlanCommandOptions, BenchOptions, ChatOptions, PullOptions>;
 
 /// `arguments` are those after the program's name. Without a command's name they belong to `serve`. Throws Error.
 Command parse_command_line(std::span<const std::string> arguments);

@@ -1,0 +1,145 @@
+#include "app/hub/http.h"
+
+#include <curl/curl.h>
+
+#include <algorithm>
+#include <cctype>
+#include <exception>
+#include <memory>
+
+#include "platform/dynamic_library.h"
+#include "text/utf8.h"
+
+namespace varve::hub {
+namespace {
+
+/// Loaded at the first download: with what it depends on, libcurl is larger than all the rest of Varve.
+struct Curl {
+  DynamicLibrary library{"libcurl.so.4"};
+  decltype(&curl_easy_init) open = library.function<decltype(curl_easy_init)>("curl_easy_init");
+  decltype(&curl_easy_cleanup) close = library.function<decltype(curl_easy_cleanup)>("curl_easy_cleanup");
+  decltype(&curl_easy_setopt) set = library.function<decltype(curl_easy_setopt)>("curl_easy_setopt");
+  decltype(&curl_easy_getinfo) get = library.function<decltype(curl_easy_getinfo)>("curl_easy_getinfo");
+  decltype(&curl_easy_perform) perform = library.function<decltype(curl_easy_perform)>("curl_easy_perform");
+  decltype(&curl_easy_strerror) reason = library.function<decltype(curl_easy_strerror)>("curl_easy_strerror");
+};
+
+const Curl& curl() {
+  try {
+    static const Curl functions;
+    return functions;
+  } catch (const Error& error) {
+    fail("downloading needs libcurl; install it, or fetch the model another way and name its path ({})", error.what());
+  }
+}
+
+class Transfer {
+ public:
+  Transfer(const Settings& settings, const std::string& url, std::uint64_t offset,
+           const std::function<void(std::string_view)>& receive)
+      : url_(url), receive_(receive), unwanted_(offset) {
+    if (!handle_) fail("libcurl could not be started");
+    set(CURLOPT_URL, url.c_str());
+    set(CURLOPT_USERAGENT, "varve");
+    set(CURLOPT_NOSIGNAL, 1L);
+    set(CURLOPT_FAILONERROR, 1L);
+    set(CURLOPT_FOLLOWLOCATION, 1L);
+    set(CURLOPT_MAXREDIRS, 10L);
+    set(CURLOPT_REDIR_PROTOCOLS_STR, url.starts_with("https:") ? "https" : "http,https");
+    set(CURLOPT_CONNECTTIMEOUT, static_cast<long>(settings.longest_silence.count()));
+    set(CURLOPT_LOW_SPEED_LIMIT, 1L);
+    set(CURLOPT_LOW_SPEED_TIME, static_cast<long>(settings.longest_silence.count()));
+    set(CURLOPT_WRITEFUNCTION, on_body);
+    set(CURLOPT_WRITEDATA, this);
+    set(CURLOPT_HEADERFUNCTION, on_header);
+    set(CURLOPT_HEADERDATA, this);
+    if (offset > 0) set(CURLOPT_RANGE, message("{}-", offset).c_str());
+    if (!settings.certificates.empty()) set(CURLOPT_CAINFO, settings.certificates.c_str());
+    if (!settings.token.empty()) {
+      // libcurl keeps credentials from any other host that it is redirected to.
+      set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+      set(CURLOPT_XOAUTH2_BEARER, settings.token.c_str());
+    }
+  }
+
+  std::string run() {
+    const CURLcode result = curl().perform(handle_.get());
+    if (thrown_) std::rethrow_exception(thrown_);
+    if (result == CURLE_OK && status() < 300) return next_page_;
+    if (result == CURLE_OK || result == CURLE_HTTP_RETURNED_ERROR) refused(status());
+    if (result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE) {
+      fail("{}: {}; SSL_CERT_FILE names the certificates to trust", url_, curl().reason(result));
+    }
+    throw Interruption(message("{}: {}", url_, curl().reason(result)));
+  }
+
+ private:
+  template <class T>
+  void set(CURLoption option, T value) {
+    curl().set(handle_.get(), option, value);
+  }
+
+  long status() const {
+    long code = 0;
+    curl().get(handle_.get(), CURLINFO_RESPONSE_CODE, &code);
+    return code;
+  }
+
+  [[noreturn]] void refused(long code) const {
+    const std::string answer = message("{} answered {}", url_, code);
+    if (code == 408 || code == 429 || code >= 500) throw Interruption(answer);
+    fail("{}; check the model's name, and set HF_TOKEN if it is private or gated", answer);
+  }
+
+  static std::size_t on_body(char* data, std::size_t /*one*/, std::size_t size, void* self) {
+    auto& transfer = *static_cast<Transfer*>(self);
+    if (transfer.status() >= 300) return size;
+    if (transfer.status() == 206) transfer.unwanted_ = 0;
+    const std::size_t skipped = std::min<std::uint64_t>(size, transfer.unwanted_);
+    transfer.unwanted_ -= skipped;
+    try {
+      transfer.receive_({data + skipped, size - skipped});
+      return size;
+    } catch (...) {
+      transfer.thrown_ = std::current_exception();
+      return 0;
+    }
+  }
+
+  /// Looks for `Link: <address>; rel="next"`.
+  static std::size_t on_header(char* data, std::size_t /*one*/, std::size_t size, void* self) {
+    const std::string_view line(data, size);
+    const std::size_t end = line.find(">; rel=\"next\"");
+    if (end != line.npos && to_lower(line).starts_with("link:")) {
+      const std::size_t start = line.rfind('<', end) + 1;
+      static_cast<Transfer*>(self)->next_page_ = line.substr(start, end - start);
+    }
+    return size;
+  }
+
+  std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> handle_{curl().open(), curl().close};
+  const std::string& url_;
+  const std::function<void(std::string_view)>& receive_;
+  std::uint64_t unwanted_;  // bytes to drop, if the whole resource comes
+  std::string next_page_;
+  std::exception_ptr thrown_;
+};
+
+}  // namespace
+
+std::string http_get(const Settings& settings, const std::string& url, std::uint64_t offset,
+                     const std::function<void(std::string_view)>& receive) {
+  return Transfer(settings, url, offset, receive).run();
+}
+
+std::string percent_encoded(std::string_view text, std::string_view keep) {
+  std::string encoded;
+  for (const char byte : text) {
+    const int code = static_cast<unsigned char>(byte);
+    encoded +=
+        std::isalnum(code) != 0 || keep.find(byte) != keep.npos ? std::string(1, byte) : message("%{:02X}", code);
+  }
+  return encoded;
+}
+
+}  // namespace varve::hub

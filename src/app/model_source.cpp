@@ -1,0 +1,39 @@
+#include "app/model_source.h"
+
+#include "app/hub/pull.h"
+#include "base/log.h"
+
+namespace varve {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_there(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(fs::symlink_status(path, ignored));
+}
+
+}  // namespace
+
+std::optional<hub::ModelId> as_hub_id(std::string_view name) {
+  for (const std::string_view site : {"hf.co/", "huggingface.co/", "https://hf.co/", "https://huggingface.co/"}) {
+    if (name.starts_with(site)) return hub::ModelId::parse(name.substr(site.size()));
+  }
+  std::optional<hub::ModelId> id = hub::ModelId::parse(name);
+  if (!id) return std::nullopt;
+  const fs::path path = id->repository;
+  const bool local = is_there(path.parent_path()) || path.extension() == ".gguf" || path.extension() == ".safetensors";
+  return local ? std::nullopt : id;
+}
+
+fs::path resolve_model(std::string_view name) {
+  if (name.empty()) {
+    log_info("no model was named, so using {}, a small one for trying Varve", kDefaultModel);
+    return hub::pull(hub::settings_from_environment(), {.repository = std::string(kDefaultModel)});
+  }
+  if (is_there(name)) return name;
+  if (const std::optional<hub::ModelId> id = as_hub_id(name)) return hub::pull(hub::settings_from_environment(), *id);
+  fail("{}: no such file or folder; check the path, or name a model on Hugging Face as hf.co/owner/name", name);
+}
+
+}  // namespace varve
