@@ -66,10 +66,8 @@ void Scheduler::choose_pass() {
   members_.clear();
   runs_.clear();
   const auto decoding = std::ranges::count_if(running_, &Job::decoding);
-  if (decoding == 0) {
-    choose_prompt_pieces(limits_.chunk_tokens);
-  } else if (decoding < std::ssize(running_) && decode_passes_owed_ == 0) {
-    choose_prompt_pieces(ceil_div(limits_.chunk_tokens, kSharedChunkDivisor));
+  if (decoding == 0 || (decoding < std::ssize(running_) && decode_passes_owed_ == 0)) {
+    choose_prompt_pieces(ceil_div(limits_.chunk_tokens, decoding == 0 ? 1 : kSharedChunkDivisor));
     decode_passes_owed_ = kDecodePassesPerPiece;
   } else {
     for (Job& job : running_) {

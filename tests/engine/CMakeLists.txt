@@ -1,0 +1,1 @@
+varve_test(engine USES engine gpu)

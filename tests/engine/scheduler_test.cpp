@@ -1,0 +1,222 @@
+#include "engine/scheduler.h"
+
+#include <gtest/gtest.h>
+
+#include <numeric>
+
+#include "support/fake_executor.h"
+
+namespace varve {
+namespace {
+
+using testing::fake_reply;
+using testing::FakeExecutor;
+using Passes = std::vector<std::vector<int>>;
+
+Tokens run_of(TokenId first, int count) {
+  Tokens tokens(count);
+  std::iota(tokens.begin(), tokens.end(), first);
+  return tokens;
+}
+
+Tokens operator+(Tokens head, const Tokens& tail) {
+  head.insert(head.end(), tail.begin(), tail.end());
+  return head;
+}
+
+/// The events of one request so far.
+struct Seen {
+  int cached_tokens = -1;
+  Tokens tokens;
+  std::optional<Finished::Reason> finished;
+  std::optional<std::string> failure;
+};
+
+Seen drain(EventStream& stream) {
+  Seen seen;
+  while (const std::optional<Event> event = stream.next(std::chrono::milliseconds(0))) {
+    EXPECT_FALSE(seen.finished || seen.failure) << "an event came after the last";
+    if (const auto* started = std::get_if<Started>(&*event)) seen.cached_tokens = started->cached_tokens;
+    if (const auto* sampled = std::get_if<Sampled>(&*event)) seen.tokens.push_back(sampled->token);
+    if (const auto* finished = std::get_if<Finished>(&*event)) seen.finished = finished->reason;
+    if (const auto* failed = std::get_if<Failed>(&*event)) seen.failure = failed->message;
+  }
+  return seen;
+}
+
+class SchedulerTest : public ::testing::Test {
+ protected:
+  EventStream add(Request request) {
+    request.sampling.temperature = 0;
+    auto events = std::make_shared<EventQueue>();
+    scheduler_.add(Job(std::move(request), events));
+    return EventStream(events);
+  }
+
+  void step(int count) {
+    for (int i = 0; i < count; ++i) scheduler_.step();
+  }
+
+  void finish() {
+    for (int i = 0; i < 10'000 && !scheduler_.idle(); ++i) scheduler_.step();
+    ASSERT_TRUE(scheduler_.idle());
+  }
+
+  /// Runs a request by itself, checks its reply and returns its cached tokens.
+  int ask(const Tokens& prompt, std::optional<int> checkpoint = {}) {
+    EventStream stream = add({.prompt = prompt, .max_tokens = 5, .checkpoint = checkpoint});
+    finish();
+    const Seen seen = drain(stream);
+    EXPECT_EQ(seen.tokens, fake_reply(prompt, 5));
+    return seen.cached_tokens;
+  }
+
+  FakeExecutor model_{{.vocabulary = 100, .context = 10'000, .parallel = 3, .chunk_tokens = 64, .idle_sequences = 2}};
+  Scheduler scheduler_{model_};
+};
+
+TEST_F(SchedulerTest, SplitsAPromptEvenlyAndStopsAtTheLimit) {
+  EventStream stream = add({.prompt = run_of(0, 130), .max_tokens = 3});
+  finish();
+  const Seen seen = drain(stream);
+  EXPECT_EQ(seen.tokens, fake_reply(run_of(0, 130), 3));
+  EXPECT_EQ(seen.finished, Finished::Reason::kLength);
+  EXPECT_EQ(model_.passes, (Passes{{44}, {43}, {43}, {1}, {1}}));
+}
+
+TEST_F(SchedulerTest, StopsAtAnEndToken) {
+  model_.next_token = [](const Tokens& history) { return history.back() + 1; };
+  EventStream stream = add({.prompt = {1}, .max_tokens = 50, .end_tokens = {9, 4}});
+  finish();
+  const Seen seen = drain(stream);
+  EXPECT_EQ(seen.tokens, (Tokens{2, 3, 4}));
+  EXPECT_EQ(seen.finished, Finished::Reason::kEndToken);
+}
+
+TEST_F(SchedulerTest, BatchesAsManyAsItMayAndQueuesTheRest) {
+  std::vector<EventStream> streams;
+  for (int i = 0; i < 4; ++i) streams.push_back(add({.prompt = run_of(i, 10 + i), .max_tokens = 3}));
+  finish();
+  for (int i = 0; i < 4; ++i) EXPECT_EQ(drain(streams[i]).tokens, fake_reply(run_of(i, 10 + i), 3));
+  EXPECT_EQ(model_.passes, (Passes{{10, 11, 12}, {1, 1, 1}, {1, 1, 1}, {13}, {1}, {1}}));
+}
+
+TEST_F(SchedulerTest, AReplyGoesOnWhileALongPromptIsReadInSmallerPieces) {
+  EventStream reply = add({.prompt = {1}, .max_tokens = 200});
+  step(2);
+  model_.passes.clear();
+  EventStream reader = add({.prompt = run_of(0, 48), .max_tokens = 1});
+  step(Scheduler::kDecodePassesPerPiece + 2);
+
+  Passes expected(Scheduler::kDecodePassesPerPiece + 2, {1});
+  expected.front() = expected.back() = {16};
+  EXPECT_EQ(model_.passes, expected);
+  finish();
+  EXPECT_EQ(drain(reply).tokens, fake_reply({1}, 200));
+  EXPECT_EQ(drain(reader).tokens, fake_reply(run_of(0, 48), 1));
+}
+
+TEST_F(SchedulerTest, AShortRequestDoesNotWaitForALongPrompt) {
+  EventStream long_one = add({.prompt = run_of(0, 6400), .max_tokens = 1});
+  step(1);
+  EventStream short_one = add({.prompt = {5, 6}, .max_tokens = 4});
+  step(4);
+  EXPECT_EQ(drain(short_one).finished, Finished::Reason::kLength);
+  EXPECT_TRUE(drain(long_one).tokens.empty());
+}
+
+TEST_F(SchedulerTest, ARequestCancelledInItsPromptStopsAndItsRetryResumes) {
+  {
+    const EventStream abandoned = add({.prompt = run_of(0, 640), .max_tokens = 5});
+    step(3);
+  }
+  finish();
+  EXPECT_EQ(model_.passes.size(), 3);
+  EXPECT_EQ(ask(run_of(0, 640)), 3 * 64);
+}
+
+TEST_F(SchedulerTest, CancellingLeavesTheOthersAlone) {
+  EventStream kept = add({.prompt = {1}, .max_tokens = 10});
+  {
+    const EventStream running = add({.prompt = {2}, .max_tokens = 1000});
+    step(2);
+    const EventStream waiting = add({.prompt = {3, 4}, .max_tokens = 1000});
+  }
+  finish();
+  EXPECT_EQ(drain(kept).tokens, fake_reply({1}, 10));
+  EXPECT_EQ(model_.passes.size(), 10);
+  EXPECT_EQ(model_.passes[2], std::vector{1});
+}
+
+TEST_F(SchedulerTest, ContinuesASequenceThatThePromptExtends) {
+  const Tokens first = run_of(0, 50);
+  EXPECT_EQ(ask(first), 0);
+  model_.passes.clear();
+  // The last token of the reply was never read.
+  EXPECT_EQ(ask(first + fake_reply(first, 5) + run_of(7, 10)), 54);
+  EXPECT_EQ(model_.passes.front(), std::vector{11});
+}
+
+TEST_F(SchedulerTest, ReusesNothingPastTheFirstDifferenceAndAlwaysReadsOneToken) {
+  const Tokens first = run_of(0, 50);
+  ask(first);
+  EXPECT_EQ(ask(first + fake_reply(first, 4)), 0);
+  EXPECT_EQ(ask(Tokens{9} + run_of(1, 49) + fake_reply(first, 5)), 0);
+}
+
+TEST_F(SchedulerTest, GoesBackToTheCheckpoint) {
+  const Tokens history = run_of(0, 40);
+  EXPECT_EQ(ask(history + Tokens{90, 91}, 40), 0);
+  EXPECT_EQ(ask(history + Tokens{90, 91}, 40), 40);
+  EXPECT_EQ(ask(history + run_of(50, 20) + Tokens{90, 91}, 60), 40);
+  EXPECT_EQ(ask(history + run_of(50, 20) + Tokens{3}), 60);
+  EXPECT_EQ(ask(history + Tokens{3}), 0);
+}
+
+TEST_F(SchedulerTest, SideRequestsDoNotDisplaceALongConversationButDoNotPileUp) {
+  const Tokens conversation = run_of(0, 1000);
+  ask(conversation);
+  for (int side = 1; side <= 10; ++side) ask(run_of(side, 10));
+  EXPECT_EQ(model_.memory_used(), 1004 + 14);
+  EXPECT_EQ(ask(conversation + fake_reply(conversation, 5)), 1004);
+}
+
+TEST_F(SchedulerTest, IdleSequencesGiveWayWhenMemoryIsShort) {
+  model_.memory = 150;
+  ask(run_of(0, 100));
+  ask(run_of(1, 100));
+  EXPECT_EQ(model_.memory_used(), 104);
+}
+
+TEST_F(SchedulerTest, TheYoungestFailsWhenMemoryRunsOut) {
+  model_.memory = 100;
+  EventStream older = add({.prompt = run_of(0, 30), .max_tokens = 40});
+  EventStream younger = add({.prompt = run_of(1, 30), .max_tokens = 40});
+  finish();
+  EXPECT_EQ(drain(older).tokens, fake_reply(run_of(0, 30), 40));
+  EXPECT_EQ(drain(younger).failure, "out of memory");
+}
+
+TEST_F(SchedulerTest, AFaultFailsItsPassAndFreesItsState) {
+  EventStream stream = add({.prompt = run_of(0, 200), .max_tokens = 5});
+  step(1);
+  model_.before_pass = [] { fail("the card fell off the bus"); };
+  finish();
+  EXPECT_EQ(drain(stream).failure, "the card fell off the bus");
+  EXPECT_EQ(model_.memory_used(), 0);
+
+  model_.before_pass = [] {};
+  EXPECT_EQ(ask(run_of(0, 200)), 0);
+}
+
+TEST_F(SchedulerTest, BadLogitsFailOnlyTheirOwnRequest) {
+  model_.next_token = [](const Tokens& history) { return history[0] == 1 ? FakeExecutor::kNoToken : 7; };
+  EventStream bad = add({.prompt = {1}, .max_tokens = 2});
+  EventStream good = add({.prompt = {2}, .max_tokens = 2});
+  finish();
+  EXPECT_TRUE(drain(bad).failure);
+  EXPECT_EQ(drain(good).tokens, (Tokens{7, 7}));
+}
+
+}  // namespace
+}  // namespace varve

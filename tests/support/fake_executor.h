@@ -1,0 +1,90 @@
+#pragma once
+
+#include <functional>
+#include <limits>
+#include <memory>
+#include <set>
+#include <vector>
+
+#include "base/error.h"
+#include "engine/executor.h"
+
+namespace varve::testing {
+
+/// A model whose next token depends on all that it has read, so that any slip in a sequence's state shows.
+class FakeExecutor : public Executor {
+ public:
+  static constexpr TokenId kNoToken = -1;  // as the next token, makes every logit NaN
+
+  static TokenId hash_of(const Tokens& history) {
+    unsigned hash = 17;
+    for (const TokenId token : history) hash = hash * 31 + token + (hash >> 7);
+    return static_cast<TokenId>(hash % 90);
+  }
+
+  explicit FakeExecutor(Limits limits) : limits_(limits) {}
+
+  std::function<TokenId(const Tokens& history)> next_token = hash_of;
+  std::function<void()> before_pass = [] {};
+  /// In tokens, over all readers and snapshots.
+  std::size_t memory = std::numeric_limits<std::size_t>::max();
+  /// The rows of each run of each pass.
+  std::vector<std::vector<int>> passes;
+
+  std::size_t memory_used() const {
+    std::size_t tokens = 0;
+    for (const State* state : states_) tokens += state->history.size();
+    return tokens;
+  }
+
+  Limits limits() const override { return limits_; }
+
+  std::unique_ptr<Snapshot> save(const Reader& reader) override {
+    return std::make_unique<State>(states_, dynamic_cast<const State&>(reader).history);
+  }
+
+  std::unique_ptr<Reader> open(const Snapshot* from) override {
+    return std::make_unique<State>(states_, from != nullptr ? dynamic_cast<const State&>(*from).history : Tokens{});
+  }
+
+  void forward(std::span<const Run> batch, const Sink& sink) override {
+    before_pass();
+    std::vector<int> rows;
+    std::size_t needed = memory_used();
+    for (const Run& run : batch) needed += rows.emplace_back(run.tokens.size());
+    if (needed > memory) throw OutOfMemory("out of memory");
+    passes.push_back(rows);
+
+    for (int i = 0; i < std::ssize(batch); ++i) {
+      Tokens& history = dynamic_cast<State&>(*batch[i].reader).history;
+      history.insert(history.end(), batch[i].tokens.begin(), batch[i].tokens.end());
+      if (batch[i].wants_logits) sink(i, logits_for(next_token(history)));
+    }
+  }
+
+ private:
+  struct State final : Reader, Snapshot {
+    State(std::set<const State*>& all, Tokens read) : registry(all), history(std::move(read)) { registry.insert(this); }
+    ~State() override { registry.erase(this); }
+
+    std::set<const State*>& registry;
+    Tokens history;
+  };
+
+  std::vector<float> logits_for(TokenId token) const {
+    std::vector<float> logits(limits_.vocabulary, token == kNoToken ? std::numeric_limits<float>::quiet_NaN() : 0);
+    if (token != kNoToken) logits.at(token) = 50;
+    return logits;
+  }
+
+  Limits limits_;
+  std::set<const State*> states_;
+};
+
+/// What a FakeExecutor writes after `prompt`, worked out without any state.
+inline Tokens fake_reply(Tokens prompt, int count) {
+  for (int i = 0; i < count; ++i) prompt.push_back(FakeExecutor::hash_of(prompt));
+  return {prompt.end() - count, prompt.end()};
+}
+
+}  // namespace varve::testing
