@@ -94,9 +94,14 @@ OpenAiRequest read_common(const Field& body, const Tokenizer& tokenizer, Request
     request.max_tokens = static_cast<int>(std::min<std::int64_t>(limit.integer(1, kMaxExactInteger), kMaxInt));
   }
   if (body["ignore_eos"].flag_or(false)) request.end_tokens.clear();
-  return {.generation = {.request = std::move(request), .stop_strings = read_stop_strings(body["stop"])},
-          .stream = body["stream"].flag_or(false),
-          .stream_usage = body["stream_options"]["include_usage"].flag_or(false)};
+
+  // Member by member: GCC 14 destroys a nested aggregate twice if a later initialiser throws.
+  OpenAiRequest read;
+  read.generation.request = std::move(request);
+  read.generation.stop_strings = read_stop_strings(body["stop"]);
+  read.stream = body["stream"].flag_or(false);
+  read.stream_usage = body["stream_options"]["include_usage"].flag_or(false);
+  return read;
 }
 
 /// Text or ids, by themselves or as a batch of one.
