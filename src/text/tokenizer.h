@@ -15,16 +15,19 @@ class Metadata;
 /// What becomes of text that spells a marker: an added token such as `<|im_end|>` or `<think>`.
 enum class Markers { kParse, kAsText };
 
+/// Qwen's makers put text in NFC first. llama.cpp does not, so its ids differ where a combining mark could be composed.
+enum class Normalisation { kAsTheMakersDo, kNone };
+
 /// A byte-level BPE tokenizer. It is immutable, so any number of threads may share one.
 class Tokenizer {
  public:
   /// Reads the `tokenizer.ggml.*` keys and keeps no reference to them. Throws Error for a kind that it does not know.
-  explicit Tokenizer(const Metadata& metadata);
+  explicit Tokenizer(const Metadata& metadata, Normalisation normalisation = Normalisation::kAsTheMakersDo);
   Tokenizer(Tokenizer&&) noexcept;
   Tokenizer& operator=(Tokenizer&&) noexcept;
   ~Tokenizer();
 
-  /// Adds no token of its own. Text is put in NFC, and bytes that are not UTF-8 count as U+FFFD.
+  /// Adds no token of its own. Bytes that are not UTF-8 count as U+FFFD.
   Tokens encode(std::string_view text, Markers markers = Markers::kParse) const;
 
   /// The text of `tokens`, markers included, with U+FFFD for bytes that are not UTF-8. Ids must be below size().

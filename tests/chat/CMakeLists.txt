@@ -1,0 +1,1 @@
+varve_test(chat USES chat PRIVATE GTest::gmock)

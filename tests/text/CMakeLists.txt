@@ -1,0 +1,1 @@
+varve_test(text USES text PRIVATE GTest::gmock)
