@@ -66,7 +66,9 @@ def main() -> int:
     median = statistics.median(errors)
     print(f"After {prompt_length} tokens: {tokenizer.decode(tokens[prompt_length:])!r}")
     print(f"The same token at {matches} of {STEPS} steps")
-    print(f"Largest difference among the {RANKS} highest log-probabilities: median {median:.2g}, worst {max(errors):.2g}")
+    print(
+        f"Largest difference among the {RANKS} highest log-probabilities: median {median:.2g}, worst {max(errors):.2g}"
+    )
     return 0 if matches == STEPS and median <= TOLERANCE else 1
 
 
