@@ -19,7 +19,7 @@ VARIABLES: dict[str, Any] = {
         {"role": "user", "content": "Thanks"},
     ],
     "numbers": [0.1, 1.0, -0.0, 1e16, 1e-05, 123456789.125, 9007199254740993, 18446744073709551615, -(10**30)],
-    "awkward": "\"it's\" \\ <&> \t\n\x01\x7f é 😀",
+    "awkward": '"it\'s" \\ <&> \t\n\x01\x7f é 😀',
     "wide": {f"k{n}": n for n in range(30, 0, -1)},
 }
 
@@ -54,10 +54,12 @@ TEMPLATES = [
     "{{ messages[-1].content }} {{ messages.0['role'] }} [{{ messages[9] }}{{ wide.x }}{{ none.x }}] {{ wide.k1 }}",
     "{% set s = 'añb😀c' %}{{ [s[1], s[-2], s[1:], s[:-1], s[::-1], s[7:], s[-9:2], s[3:0:-2], s|length] }}",
     "{{ (messages[::-1]|first).content }} {{ [1, 2, 3][1:] }} {{ 'a' + ' b '|trim + 'c' }} {{ 1 if 0 else 2 if 0 }}",
-    "{{ numbers }} {{ numbers[0]|string }} {{ [awkward, \"it's\"] }} {{ messages[2] }}",
+    '{{ numbers }} {{ numbers[0]|string }} {{ [awkward, "it\'s"] }} {{ messages[2] }}',
     # Tests.
     *(
-        "{% for v in [missing, none, true, false, 0, 1.5, 'a', [], {}] %}{{ 1 if v is " + test + " else 0 }}{% endfor %}"
+        "{% for v in [missing, none, true, false, 0, 1.5, 'a', [], {}] %}{{ 1 if v is "
+        + test
+        + " else 0 }}{% endfor %}"
         for test in ["defined", "undefined", "not none", "true", "false", "boolean", "integer", "float", "number"]
         + ["string", "mapping", "iterable", "sequence"]
     ),

@@ -1,0 +1,1 @@
+varve_test(commands USES app httplib PRIVATE GTest::gmock)

@@ -1,0 +1,176 @@
+#include "app/hub/pull.h"
+
+#include <gmock/gmock.h>
+
+#include <fstream>
+
+#include "app/hub/sha256.h"
+#include "app/model_source.h"
+#include "base/error.h"
+#include "mock_hub.h"
+#include "platform/file.h"
+#include "support/files.h"
+
+namespace varve::hub {
+namespace {
+
+namespace fs = std::filesystem;
+using Fault = testing::MockHub::Fault;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+std::string numbered_bytes() {
+  std::string bytes;
+  for (int n = 1000; n < 1250; ++n) bytes += std::to_string(n);
+  return bytes;
+}
+
+class Pull : public ::testing::Test {
+ protected:
+  Pull() { hub_.files["m.gguf"] = bytes_; }
+
+  fs::path get(const std::string& choice = "") { return pull(settings_, {"owner/name", choice}); }
+
+  std::string error(const std::string& choice = "") {
+    try {
+      return "pulled " + get(choice).string();
+    } catch (const Error& refusal) {
+      return refusal.what();
+    }
+  }
+
+  std::vector<std::string> ranges() const {
+    std::vector<std::string> all;
+    for (const auto& download : hub_.downloads()) all.push_back(download.range);
+    return all;
+  }
+
+  /// All the files in the cache and around it, less receipts.
+  std::vector<std::string> stored() const {
+    std::vector<std::string> paths;
+    for (const auto& entry : fs::recursive_directory_iterator(scratch_.path())) {
+      if (entry.is_regular_file() && !entry.path().filename().string().starts_with(".receipt")) {
+        paths.push_back(entry.path().lexically_relative(folder_).generic_string());
+      }
+    }
+    std::ranges::sort(paths);
+    return paths;
+  }
+
+  const std::string bytes_ = numbered_bytes();
+  testing::MockHub hub_;
+  testing::TemporaryFolder scratch_;
+  Settings settings_{.endpoint = hub_.endpoint(), .folder = scratch_ / "cache", .retry_pause{1}};
+  const fs::path folder_ = settings_.folder / "owner/name";
+};
+
+TEST_F(Pull, NeedsTheNetworkOnlyWhileAFileIsMissing) {
+  EXPECT_EQ(get(), folder_ / "m.gguf");
+  EXPECT_EQ(read_file(get()), bytes_);
+  EXPECT_EQ(hub_.listings(), 1);
+
+  fs::resize_file(folder_ / "m.gguf", 5);
+  EXPECT_EQ(read_file(get()), bytes_);
+  EXPECT_THAT(stored(), ElementsAre("m.gguf"));
+}
+
+TEST_F(Pull, TakesOnlyWhatASafetensorsFolderNeeds) {
+  for (const char* path :
+       {"README.md", "config.json", "model.safetensors", "onnx/model.safetensors", "tokenizer.json"}) {
+    hub_.files[path] = path;
+  }
+  EXPECT_EQ(get(), folder_);
+  EXPECT_THAT(stored(), ElementsAre("config.json", "model.safetensors", "tokenizer.json"));
+}
+
+TEST_F(Pull, ChoosesByQuantisationOrByFile) {
+  hub_.files.clear();
+  for (const char* path : {"m-BF16.gguf", "m-F16.gguf", "mmproj-F16.gguf", "m #1.gguf", "m-Q4_K_M.gguf",
+                           "IQ3_S/m-IQ3_S-00001-of-00002.gguf", "IQ3_S/m-IQ3_S-00002-of-00002.gguf"}) {
+    hub_.files[path] = path;
+  }
+  EXPECT_THAT(error(), HasSubstr("several models"));
+  EXPECT_THAT(error("Q4_K"), HasSubstr("owner/name:m-Q4_K_M.gguf"));
+  EXPECT_THAT(stored(), ElementsAre());
+
+  EXPECT_EQ(get("iq3_s"), folder_ / "IQ3_S/m-IQ3_S-00001-of-00002.gguf");
+  EXPECT_EQ(stored().size(), 2);
+  EXPECT_EQ(get("m-IQ3_S-00002-of-00002.gguf"), get("iq3_s"));
+  EXPECT_EQ(get("F16"), folder_ / "m-F16.gguf");
+  EXPECT_EQ(read_file(get("m #1.gguf")), "m #1.gguf");
+}
+
+TEST_F(Pull, ResumesAfterADropASilenceOrABusyServer) {
+  settings_.longest_silence = std::chrono::seconds(1);
+  hub_.faults = {Fault::kDropAt60, Fault::kBusy, Fault::kSilenceAt99};
+  EXPECT_EQ(read_file(get()), bytes_);
+  EXPECT_THAT(ranges(), ElementsAre("", "bytes=600-", "bytes=600-", "bytes=990-"));
+}
+
+TEST_F(Pull, ALaterRunResumesEvenIfRangesAreIgnored) {
+  hub_.faults.assign(6, Fault::kBusy);
+  hub_.faults.front() = Fault::kDropAt60;
+  EXPECT_THAT(error(), HasSubstr("run this again to resume"));
+  EXPECT_FALSE(fs::exists(folder_ / "m.gguf"));
+
+  hub_.faults = {Fault::kIgnoreRange};
+  EXPECT_EQ(read_file(get()), bytes_);
+  EXPECT_EQ(ranges().back(), "bytes=600-");
+}
+
+TEST_F(Pull, ABadFileNeverGetsItsName) {
+  hub_.faults = {Fault::kFlipByte, Fault::kTooLong};
+  EXPECT_THAT(error(), HasSubstr("arrived damaged"));
+  EXPECT_THAT(stored(), ElementsAre());
+  EXPECT_THAT(error(), HasSubstr("longer than the 1000 bytes listed"));
+  EXPECT_FALSE(fs::exists(folder_ / "m.gguf"));
+  EXPECT_EQ(read_file(get()), bytes_);
+}
+
+TEST_F(Pull, UsesACopyThatIsInPlaceOnlyIfItIsRight) {
+  fs::create_directories(folder_);
+  std::ofstream(folder_ / "m.gguf") << bytes_;
+  get();
+  EXPECT_THAT(ranges(), ElementsAre());
+
+  std::ofstream(folder_ / "m.gguf") << std::string(bytes_.size(), 'x');
+  EXPECT_EQ(read_file(get("m.gguf")), bytes_);
+}
+
+TEST_F(Pull, TheTokenGoesToTheEndpointAlone) {
+  hub_.required_token = "secret";
+  EXPECT_THAT(error(), HasSubstr("401; check the model's name, and set HF_TOKEN"));
+  settings_.token = "secret";
+  EXPECT_EQ(read_file(get()), bytes_);
+  EXPECT_EQ(hub_.downloads().at(0).authorization, "");
+}
+
+TEST_F(Pull, NamesFromTheHubStayInTheFolder) {
+  hub_.files = {
+      {"../up.gguf", "a"}, {"a/../../up.gguf", "a"}, {"..\\up.gguf", "a"}, {(scratch_ / "up.gguf").string(), "a"}};
+  EXPECT_THAT(error(), HasSubstr("holds no GGUF"));
+  EXPECT_THAT(stored(), ElementsAre());
+}
+
+TEST(ModelSource, TellsIdsFromMistypedPaths) {
+  EXPECT_THAT(as_hub_id("owner/name-0.8B:Q4_K_M").value(), ::testing::FieldsAre("owner/name-0.8B", "Q4_K_M"));
+  EXPECT_EQ(as_hub_id("hf.co/tests/name").value().repository, "tests/name");
+  for (const char* path : {"model", "./model", "../model", "/model", "a/b/c", "~/model", "a/b.gguf", "tests/model",
+                           "a/", "a/b?c", "C:/model", "hf.co/../b"}) {
+    EXPECT_FALSE(as_hub_id(path)) << path;
+  }
+  EXPECT_EQ(resolve_model("tests/fixtures"), "tests/fixtures");
+}
+
+// The examples of FIPS 180-4.
+TEST(Sha256, MatchesTheStandard) {
+  Sha256 sum;
+  EXPECT_EQ(sum.digest(), "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855");
+  sum.add("abc");
+  EXPECT_EQ(sum.digest(), "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
+  sum.add("dbcdecdefdefgefghfghighijhijkijkljklmklmnlmnomnopnopq");
+  EXPECT_EQ(sum.digest(), "248d6a61d20638b8e5c026930c3e6039a33ce45964ff2167f6ecedd419db06c1");
+}
+
+}  // namespace
+}  // namespace varve::hub
