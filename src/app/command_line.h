@@ -12,8 +12,8 @@
 
 #include "app/bench_command.h"
 #include "app/chat_command.h"
-#include "app/pull_command.h"
 #include "app/plan_command.h"
+#include "app/pull_command.h"
 #include "app/serve_command.h"
 
 namespace varve {

@@ -78,31 +78,31 @@ void select_for_row(WorkerPool& pool, const AttentionKernels& kernels, const Sel
 /// What some of a token's positions add to the heads of one KV head, before the softmax is normalised.
 struct PartResult {
   std::vector<PartSoftmax> softmax;
-  std::vector<float> sums;  // [heads, 256]
+  std::vector<float> sums;  // [heads, size]
 };
 
-PartResult attend_part(const AttentionKernels& kernels, ConstValues queries, const Entries& keys,
+PartResult attend_part(const AttentionKernels& kernels, ConstValues queries, int size, const Entries& keys,
                        const Entries& values) {
-  const int heads = static_cast<int>(queries.size()) / kAttentionHeadSize;
+  const int heads = static_cast<int>(queries.size()) / size;
   std::vector<PartScores> weights(heads);
-  kernels.score(queries.data(), heads, kAttentionHeadSize, keys.addresses, keys.count, weights.data());
+  kernels.score(queries.data(), heads, size, keys.addresses, keys.count, weights.data());
 
-  PartResult result{std::vector<PartSoftmax>(heads), zeros(heads, kAttentionHeadSize)};
+  PartResult result{std::vector<PartSoftmax>(heads), zeros(heads, size)};
   for (int head = 0; head < heads; ++head) result.softmax[head] = kernels.exponentiate(weights[head], keys.count);
-  kernels.mix(weights.data(), heads, values.addresses, values.count, result.sums.data());
+  kernels.mix(weights.data(), heads, size, values.addresses, values.count, result.sums.data());
   return result;
 }
 
-AttentionHead merge_parts(std::span<const PartResult> parts, int head) {
+AttentionHead merge_parts(std::span<const PartResult> parts, int head, int size) {
   float highest = -INFINITY;
   for (const PartResult& part : parts) highest = std::max(highest, part.softmax[head].highest);
 
-  AttentionHead mixed{};
+  AttentionHead mixed(size);
   float sum = 0;
   for (const PartResult& part : parts) {
     const float factor = std::exp(part.softmax[head].highest - highest);
     sum += factor * part.softmax[head].sum;
-    add_scaled(mixed, factor, row_of(part.sums.data(), head, kAttentionHeadSize));
+    add_scaled(mixed, factor, row_of(part.sums.data(), head, size));
   }
   scale(mixed, 1 / sum);
   return mixed;
@@ -113,19 +113,20 @@ void attend_group(WorkerPool& pool, const AttentionKernels& kernels, const Atten
   const std::vector<int> positions = attended_positions(op, row);
   const int total = static_cast<int>(positions.size());
   const int group = op.heads / op.kv.kv_heads;
+  const int size = op.kv.head_size;
 
-  std::vector<float> queries = zeros(round_up(group, kQueryBundle), kAttentionHeadSize);
+  std::vector<float> queries = zeros(round_up(group, kQueryBundle), size);
   for (int i = 0; i < group; ++i) {
-    std::ranges::copy(attention_query(op, row, kv_head * group + i), row_at(queries.data(), i, kAttentionHeadSize));
+    std::ranges::copy(attention_query(op, row, kv_head * group + i), row_at(queries.data(), i, size));
   }
 
   std::vector<PartResult> parts(ceil_div(total, kPartEntries));
   pool.for_each(static_cast<int>(parts.size()), [&](int part) {
     const Entries keys(part, total, [&](int j) { return token.key(kv_head, positions[j]); });
     const Entries values(part, total, [&](int j) { return token.value(kv_head, positions[j]); });
-    parts[part] = attend_part(kernels, queries, keys, values);
+    parts[part] = attend_part(kernels, queries, size, keys, values);
   });
-  pool.for_each(group, [&](int i) { store_gated(op, row, kv_head * group + i, merge_parts(parts, i)); });
+  pool.for_each(group, [&](int i) { store_output(op, row, kv_head * group + i, merge_parts(parts, i, size)); });
 }
 
 }  // namespace
@@ -139,7 +140,7 @@ void select_blocks(WorkerPool& pool, const SelectBlocks& op, InstructionSet cap)
 void attend(WorkerPool& pool, const Attend& op, InstructionSet cap) {
   const AttentionKernels& kernels = kernels_for(op.kv, cap);
   const int kv_heads = op.kv.kv_heads;
-  for_each_row(pool, op.batch.rows, 2 * kv_heads * kAttentionHeadSize, [&](int row) { store_key_and_value(op, row); });
+  for_each_row(pool, op.batch.rows, 2 * kv_heads * op.kv.head_size, [&](int row) { store_key_and_value(op, row); });
   for_each_job(pool, op.batch.rows * kv_heads,
                [&](int job) { attend_group(pool, kernels, op, job / kv_heads, job % kv_heads); });
 }

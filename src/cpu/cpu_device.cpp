@@ -28,7 +28,18 @@ std::string CpuDevice::name() const {
   return message("{} ({}, {} thread{})", cpu_name(), name_of(instruction_set_), threads, threads == 1 ? "" : "s");
 }
 
+void CpuDevice::run(const Pass& pass, std::span<std::uint8_t> /*scratch*/) {
+  clock_.begin_pass();
+  pass.issue();
+  clock_.begin_stage(kUnnamedStage);
+}
+
 void CpuDevice::project(const Project& op) {
+  clock_.count(op);
+  multiply(op);
+}
+
+void CpuDevice::multiply(const Project& op) {
   const std::size_t rows = op.rows;
   const std::span<const Projection> parts(op.parts, op.count);
   const int columns = parts.front().weights.columns;
@@ -61,6 +72,7 @@ void CpuDevice::swiglu(const SwiGlu& op) {
 }
 
 void CpuDevice::hyper_read(const HyperRead& op) {
+  clock_.count(op);
   const int rows = op.residual.rows;
   const int streams = op.residual.streams;
   const int width = op.residual.width;
@@ -83,14 +95,14 @@ void CpuDevice::hyper_read(const HyperRead& op) {
   });
 
   const int injected = weights.inject.rows;
-  project({rows, normed, injected > 0 ? 2 : 1, {{weights.down, hidden}, {weights.inject, op.stream_weights}}});
+  multiply({rows, normed, injected > 0 ? 2 : 1, {{weights.down, hidden}, {weights.inject, op.stream_weights}}});
   for_each_row(workers_, rows, rank, [&](int row) {
     for (float& value : std::span(row_at(hidden, row, rank), rank)) value = silu(value * per_stream);
     for (float& value : std::span(row_at(op.stream_weights, row, injected), injected))
       value = 2 * sigmoid(value * per_stream);
   });
 
-  project({rows, hidden, 1, {{weights.up, gates}}});
+  multiply({rows, hidden, 1, {{weights.up, gates}}});
   for_each_row(workers_, rows, streams * width, [&](int row) {
     float* out = row_at(op.out, row, width);
     std::fill_n(out, width, 0.0f);
@@ -100,11 +112,18 @@ void CpuDevice::hyper_read(const HyperRead& op) {
   });
 }
 
-void CpuDevice::select_blocks(const SelectBlocks& op) { cpu::select_blocks(workers_, op, instruction_set_); }
+void CpuDevice::select_blocks(const SelectBlocks& op) {
+  clock_.count(op);
+  cpu::select_blocks(workers_, op, instruction_set_);
+}
 
-void CpuDevice::attend(const Attend& op) { cpu::attend(workers_, op, instruction_set_); }
+void CpuDevice::attend(const Attend& op) {
+  clock_.count(op);
+  cpu::attend(workers_, op, instruction_set_);
+}
 
 void CpuDevice::experts(const Experts& op) {
+  clock_.count(op);
   // Every use of an expert has a result of its own until they are summed; this bounds their memory.
   constexpr int kRowsAtOnce = 512;
   for (int first = 0; first < op.rows; first += kRowsAtOnce)

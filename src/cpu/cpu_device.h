@@ -7,6 +7,7 @@
 #include "cpu/instruction_set.h"
 #include "cpu/matrix_products.h"
 #include "cpu/reference/reference_device.h"
+#include "cpu/stage_clock.h"
 
 namespace varve::cpu {
 
@@ -20,6 +21,10 @@ class CpuDevice final : public ReferenceDevice {
   std::string name() const override;
   KvType kv_type() const override { return KvType::kF16; }
 
+  void run(const Pass& pass, std::span<std::uint8_t> scratch) override;
+  void profile_into(Profile* profile) override { clock_.profile_into(profile); }
+  void begin_stage(const char* stage) override { clock_.begin_stage(stage); }
+
   void project(const Project& op) override;
   void swiglu(const SwiGlu& op) override;
   void hyper_read(const HyperRead& op) override;
@@ -29,9 +34,11 @@ class CpuDevice final : public ReferenceDevice {
   void experts(const Experts& op) override;
 
  private:
+  void multiply(const Project& op);
   void experts_of_rows(const Experts& op, int first_row, int rows);
 
   WorkerPool& workers_;
+  StageClock clock_;
   InstructionSet instruction_set_;
   const Kernels& kernels_;
   MatrixProducts products_;

@@ -65,6 +65,7 @@ void run_head(const Kernels& kernels, const DeltaNet& op, const Segment& segment
 }  // namespace
 
 void CpuDevice::delta_net(const DeltaNet& op) {
+  clock_.count(op);
   const int segment_tasks = op.value_heads + 1;
   workers_.for_each(op.batch.segment_count * segment_tasks, [&](int task) {
     const Segment& segment = op.batch.segments[task / segment_tasks];

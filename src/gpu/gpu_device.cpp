@@ -107,12 +107,7 @@ class Card final : public GpuDevice {
 
   template <class Op>
   const Op& counted(const Op& op) {
-    if (!timeline_) return op;
-    if constexpr (requires { work_of(op); }) {
-      timeline_->add_work(work_of(op));
-    } else {
-      timeline_->add_work(work_of(op, timeline_->context()));
-    }
+    if (timeline_) timeline_->count(op);
     return op;
   }
 

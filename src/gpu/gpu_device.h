@@ -5,7 +5,6 @@
 
 #include "gpu/driver.h"
 #include "ops/accelerator.h"
-#include "ops/profile.h"
 
 namespace varve::gpu {
 
@@ -13,8 +12,6 @@ namespace varve::gpu {
 class GpuDevice : public Accelerator {
  public:
   virtual Driver& driver() = 0;
-  /// Adds every later pass to `profile`. Null ends that.
-  virtual void profile_into(Profile* profile) = 0;
 };
 
 /// `patience` is how long the card waits for the host's experts before it fails the pass.

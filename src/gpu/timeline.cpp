@@ -18,17 +18,13 @@ Timeline::~Timeline() { queue_.driver().release(stamps_); }
 
 void Timeline::begin(Marks& marks) {
   marks_ = &marks;
-  stage_ = "other";
+  stage_ = kUnnamedStage;
   queue_.use_stamps([this](const char* kernel) {
     require(marks_->launches.size() < kMaxLaunches, "a pass fits the timeline");
     marks_->launches.push_back({stage_, kernel});
     return reinterpret_cast<std::uint64_t*>(stamps_) + (marks_->launches.size() - 1);
   });
   queue_.launch(kFetchWords, {1}, 0, {});  // does nothing but start the clock
-}
-
-void Timeline::add_work(const Work& work) {
-  if (marks_ != nullptr) marks_->ops.push_back({stage_, work});
 }
 
 void Timeline::end() {

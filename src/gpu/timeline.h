@@ -31,12 +31,13 @@ class Timeline {
   Timeline(const Timeline&) = delete;
   Timeline& operator=(const Timeline&) = delete;
 
-  int context() const { return profile_.context; }
-
   /// Notes what is enqueued in `marks`, until `end`.
   void begin(Marks& marks);
   void begin_stage(const char* stage) { stage_ = stage; }
-  void add_work(const Work& work);
+  template <class Op>
+  void count(const Op& op) {
+    if (marks_ != nullptr) marks_->ops.push_back({stage_, profile_.work(op)});
+  }
   void end();
   /// Adds a pass that has finished to the profile.
   void collect(const Marks& marks);

@@ -6,22 +6,23 @@
 
 namespace varve {
 
-inline constexpr int kAttentionHeadSize = 256;
+inline constexpr int kAttentionHeadSize = 256;  // in the Qwen architectures
 inline constexpr int kIndexHeadSize = 128;
 inline constexpr int kBlockTokens = 4;
 inline constexpr int kPageBlocks = kPageTokens / kBlockTokens;
 
 enum class KvType : int32_t { kF32, kF16 };
 
-/// One attention layer's part of a page: keys [kv_heads, kPageTokens, 256], values likewise, and, if the layer has an
-/// indexer, block keys [kPageBlocks, 128].
+/// One attention layer's part of a page: keys [kv_heads, kPageTokens, head_size], values likewise, and, if the layer
+/// has an indexer, block keys [kPageBlocks, 128].
 struct KvLayout {
   size_t offset;
   KvType type;
   int32_t kv_heads;
+  int32_t head_size = kAttentionHeadSize;  // 64, 128 or 256
 
   VARVE_INLINE constexpr size_t element_bytes() const { return type == KvType::kF32 ? 4 : 2; }
-  VARVE_INLINE constexpr size_t head_bytes() const { return element_bytes() * kPageTokens * kAttentionHeadSize; }
+  VARVE_INLINE constexpr size_t head_bytes() const { return element_bytes() * kPageTokens * head_size; }
   VARVE_INLINE constexpr size_t keys(int head) const { return offset + head * head_bytes(); }
   VARVE_INLINE constexpr size_t values(int head) const { return keys(kv_heads + head); }
   VARVE_INLINE constexpr size_t block_keys() const { return keys(2 * kv_heads); }
@@ -53,9 +54,10 @@ struct SelectBlocks {
   }
 };
 
-/// Gated attention. It stores K = rope(rms(key) * key_norm) and V for every row; then, for head h and
+/// Attention. It stores K = rope(rms(key) * key_norm) and V for every row; then, for head h and
 /// KV head h / (heads / kv_heads):
-///   out = softmax(<rope(rms(query) * query_norm), K_j> / 16) V * sigmoid(gate)
+///   out = softmax(<rope(rms(query) * query_norm), K_j> / sqrt(head_size)) V * sigmoid(gate)
+/// A null norm leaves out both rms and its weights.
 /// The token at index p reads its `blocks` and the tail [(p + 1) / 4 * 4, p], or all of [0, p] if `blocks` is null.
 struct Attend {
   Batch batch;
@@ -63,13 +65,17 @@ struct Attend {
   int32_t heads;
   int32_t budget;
   float epsilon;
-  const float* query_norm;     // [256]
-  const float* key_norm;       // [256]
-  const float* queries_gates;  // [rows, heads, 2, 256]
-  const float* keys;           // [rows, kv_heads, 256]
-  const float* values;         // [rows, kv_heads, 256]
+  const float* query_norm;     // [head_size]
+  const float* key_norm;       // [head_size]
+  const float* queries_gates;  // [rows, heads, 2, head_size], or queries alone if not `gated`
+  const float* keys;           // [rows, kv_heads, head_size]
+  const float* values;         // [rows, kv_heads, head_size]
   const int32_t* blocks;       // [rows, budget]
-  float* out;                  // [rows, heads, 256]
+  float* out;                  // [rows, heads, head_size]
+  bool gated = true;
+
+  /// The floats that each head has in `queries_gates`.
+  VARVE_INLINE constexpr int query_stride() const { return gated ? 2 * kv.head_size : kv.head_size; }
 };
 
 }  // namespace varve

@@ -19,6 +19,8 @@ namespace varve {
 /// Batches of up to this many rows are bound by reading weights, and are worth recording.
 inline constexpr int kNarrowRows = 16;
 
+struct Profile;
+
 /// A sequence of ops.
 struct Pass {
   std::function<void()> issue;
@@ -47,6 +49,8 @@ class Device {
   /// Returns when the pass has finished. Ops are issued only from inside a pass.
   virtual void run(const Pass& pass, std::span<std::uint8_t> scratch) = 0;
 
+  /// Adds every later pass to `profile`, if the device keeps times. Null ends that.
+  virtual void profile_into(Profile* /*profile*/) {}
   /// Names the ops that follow, for profiles. `stage` is a string literal.
   virtual void begin_stage(const char* /*stage*/) {}
 

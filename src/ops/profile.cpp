@@ -51,9 +51,9 @@ Work work_of(const SelectBlocks& op, int context) {
 
 Work work_of(const Attend& op, int context) {
   const int positions = op.blocks != nullptr ? std::min(context, op.budget * kBlockTokens) : context;
-  const double head = 2.0 * positions * kAttentionHeadSize;
+  const double head = 2.0 * positions * op.kv.head_size;
   return {history_bytes(op.batch, op.kv, head * op.kv.kv_heads) +
-              3 * kFloat * op.batch.rows * op.heads * kAttentionHeadSize,
+              kFloat * op.batch.rows * op.heads * (op.query_stride() + op.kv.head_size),
           2 * head * op.heads * op.batch.rows};
 }
 

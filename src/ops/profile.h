@@ -27,6 +27,8 @@ Work work_of(const SelectBlocks& op, int context);
 Work work_of(const Attend& op, int context);
 Work work_of(const Experts& op);
 
+inline constexpr const char* kUnnamedStage = "other";
+
 /// Where the time of some passes went. Names are string literals.
 struct Profile {
   struct Part {
@@ -48,6 +50,15 @@ struct Profile {
   std::vector<Stage> stages;  // in order of first appearance
 
   Stage& stage(std::string_view name);
+
+  template <class Op>
+  Work work(const Op& op) const {
+    if constexpr (requires { work_of(op); }) {
+      return work_of(op);
+    } else {
+      return work_of(op, context);
+    }
+  }
 };
 
 }  // namespace varve

@@ -78,6 +78,16 @@ TEST_P(Attention, DenseTokensShareATile) {
 
 TEST_P(Attention, DenseTokensDifferInWhichSplitsTheySee) { check_on_large_card({{4, 1, 0, 0}, {{4094, 4}}}); }
 
+TEST_P(Attention, LlamaShapes) { check({kLlamaAttention, {{0, 70}, {300, 1}}}); }
+TEST_P(Attention, SmallHeadsFollowASelection) { check({{4, 2, 4, 8, 32, 64}, {{61, 5}}}); }
+
+TEST_P(Attention, EveryKindOfHead) {
+  for (const AttentionShape& shape : every_kind_of_head()) {
+    check({shape, {{0, 3}, {30, 6}}});
+    check_on_large_card({shape, {{150, 2}}});  // in splits
+  }
+}
+
 TEST_P(Attention, RefusesShapesThatNoTileHolds) {
   EXPECT_THROW(check({{17, 1, 0, 0}, {{0, 1}}}), Error);
   EXPECT_THROW(check({{2, 1, 5, 8}, {{0, 1}}}), Error);

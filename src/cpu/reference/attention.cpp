@@ -39,7 +39,7 @@ void attend_group(const Attend& op, int row, int kv_head) {
   const Token token(op.batch, op.kv, row);
   const std::vector<int> positions = attended_positions(op, row);
   const int group = op.heads / op.kv.kv_heads;
-  AttentionHead buffer;
+  AttentionHead buffer(op.kv.head_size);
 
   std::vector<AttentionHead> queries(group);
   for (int i = 0; i < group; ++i) queries[i] = attention_query(op, row, kv_head * group + i);
@@ -51,12 +51,12 @@ void attend_group(const Attend& op, int row, int kv_head) {
   }
   for (std::vector<float>& scores : weights) softmax(scores);
 
-  std::vector<AttentionHead> mixed(group);
+  std::vector<AttentionHead> mixed(group, AttentionHead(op.kv.head_size));
   for (std::size_t j = 0; j < positions.size(); ++j) {
     const ConstValues value = load(op.kv.type, token.value(kv_head, positions[j]), buffer);
     for (int i = 0; i < group; ++i) add_scaled(mixed[i], weights[i][j], value);
   }
-  for (int i = 0; i < group; ++i) store_gated(op, row, kv_head * group + i, mixed[i]);
+  for (int i = 0; i < group; ++i) store_output(op, row, kv_head * group + i, mixed[i]);
 }
 
 }  // namespace

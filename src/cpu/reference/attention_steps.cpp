@@ -22,12 +22,18 @@ void store(KvType type, ConstValues values, std::uint8_t* entry) {
 
 ConstValues rotary_of(const Batch& batch, int row) { return row_of(batch.rotary, row, batch.rotary_dims); }
 
-template <class Head>
-Head norm_and_rope(ConstValues values, const float* norm, float epsilon, ConstValues rotary) {
-  Head head;
-  rms_norm(values, norm, epsilon, head);
+void norm_and_rope(ConstValues values, const float* norm, float epsilon, ConstValues rotary, Values head) {
+  if (norm != nullptr) {
+    rms_norm(values, norm, epsilon, head);
+  } else {
+    std::ranges::copy(values, head.begin());
+  }
   rope(head, rotary);
-  return head;
+}
+
+/// The head's query, then its gate if it has one.
+ConstValues query_and_gate(const Attend& op, int row, int head) {
+  return row_of(op.queries_gates, row * op.heads + head, op.query_stride());
 }
 
 }  // namespace
@@ -55,15 +61,17 @@ void store_block_keys(const SelectBlocks& op) {
       const int first = block * kBlockTokens - segment.start;
       IndexHead mean{};
       for (int i = 0; i < kBlockTokens; ++i) add_scaled(mean, 1.0F / kBlockTokens, tokens[first + i]);
-      store(op.kv.type, norm_and_rope<IndexHead>(mean, op.key_norm, op.epsilon, tokens[first].subspan(kIndexHeadSize)),
-            sequence.block_key(block));
+      norm_and_rope(mean, op.key_norm, op.epsilon, tokens[first].subspan(kIndexHeadSize), mean);
+      store(op.kv.type, mean, sequence.block_key(block));
     }
   }
 }
 
 IndexHead index_query(const SelectBlocks& op, int row, int head) {
-  return norm_and_rope<IndexHead>(row_of(op.queries, row * op.heads + head, kIndexHeadSize), op.query_norm, op.epsilon,
-                                  rotary_of(op.batch, row));
+  IndexHead query;
+  norm_and_rope(row_of(op.queries, row * op.heads + head, kIndexHeadSize), op.query_norm, op.epsilon,
+                rotary_of(op.batch, row), query);
+  return query;
 }
 
 void select_every_block(const SelectBlocks& op, int row, int count) {
@@ -79,19 +87,20 @@ void select_best_blocks(const SelectBlocks& op, int row, std::span<const float> 
 
 void store_key_and_value(const Attend& op, int row) {
   const Token token(op.batch, op.kv, row);
+  AttentionHead key(op.kv.head_size);
   for (int head = 0; head < op.kv.kv_heads; ++head) {
     const int index = row * op.kv.kv_heads + head;
-    const auto key = norm_and_rope<AttentionHead>(row_of(op.keys, index, kAttentionHeadSize), op.key_norm, op.epsilon,
-                                                  rotary_of(op.batch, row));
+    norm_and_rope(row_of(op.keys, index, op.kv.head_size), op.key_norm, op.epsilon, rotary_of(op.batch, row), key);
     store(op.kv.type, key, token.key(head, token.position()));
-    store(op.kv.type, row_of(op.values, index, kAttentionHeadSize), token.value(head, token.position()));
+    store(op.kv.type, row_of(op.values, index, op.kv.head_size), token.value(head, token.position()));
   }
 }
 
 AttentionHead attention_query(const Attend& op, int row, int head) {
-  auto query = norm_and_rope<AttentionHead>(row_of(op.queries_gates, 2 * (row * op.heads + head), kAttentionHeadSize),
-                                            op.query_norm, op.epsilon, rotary_of(op.batch, row));
-  scale(query, 1 / std::sqrt(float{kAttentionHeadSize}));
+  AttentionHead query(op.kv.head_size);
+  norm_and_rope(query_and_gate(op, row, head).first(query.size()), op.query_norm, op.epsilon, rotary_of(op.batch, row),
+                query);
+  scale(query, 1 / std::sqrt(static_cast<float>(query.size())));
   return query;
 }
 
@@ -110,11 +119,10 @@ std::vector<int> attended_positions(const Attend& op, int row) {
   return positions;
 }
 
-void store_gated(const Attend& op, int row, int head, std::span<const float> mixed) {
-  const int index = row * op.heads + head;
-  const ConstValues gate = row_of(op.queries_gates, 2 * index + 1, kAttentionHeadSize);
-  const Values out = row_of(op.out, index, kAttentionHeadSize);
-  for (int i = 0; i < kAttentionHeadSize; ++i) out[i] = mixed[i] * sigmoid(gate[i]);
+void store_output(const Attend& op, int row, int head, std::span<const float> mixed) {
+  const Values out = row_of(op.out, row * op.heads + head, op.kv.head_size);
+  const ConstValues gate = query_and_gate(op, row, head).subspan(op.kv.head_size);
+  for (std::size_t i = 0; i < out.size(); ++i) out[i] = op.gated ? mixed[i] * sigmoid(gate[i]) : mixed[i];
 }
 
 }  // namespace varve::cpu::reference

@@ -12,7 +12,7 @@
 namespace varve::cpu::reference {
 
 using IndexHead = std::array<float, kIndexHeadSize>;
-using AttentionHead = std::array<float, kAttentionHeadSize>;
+using AttentionHead = std::vector<float>;
 
 /// A row of a batch as a token of its sequence, and where the sequence keeps one layer's keys and values.
 class Token {
@@ -31,8 +31,7 @@ class Token {
 
  private:
   std::uint8_t* entry(std::size_t offset, int position) const {
-    return pages_[position / kPageTokens] + offset +
-           kv_.element_bytes() * kAttentionHeadSize * (position % kPageTokens);
+    return pages_[position / kPageTokens] + offset + kv_.element_bytes() * kv_.head_size * (position % kPageTokens);
   }
 
   KvLayout kv_;
@@ -50,11 +49,11 @@ void select_every_block(const SelectBlocks& op, int row, int count);
 void select_best_blocks(const SelectBlocks& op, int row, std::span<const float> scores);
 
 void store_key_and_value(const Attend& op, int row);
-/// Normalised, rotated and divided by 16.
+/// Normalised, rotated and divided by the root of its size.
 AttentionHead attention_query(const Attend& op, int row, int head);
 /// Ascending.
 std::vector<int> attended_positions(const Attend& op, int row);
-/// Stores mixed * sigmoid(gate) as the head's output.
-void store_gated(const Attend& op, int row, int head, std::span<const float> mixed);
+/// Stores `mixed` as the head's output, through its gate if it has one.
+void store_output(const Attend& op, int row, int head, std::span<const float> mixed);
 
 }  // namespace varve::cpu::reference

@@ -21,14 +21,14 @@ struct PartSoftmax {
   float sum;
 };
 
-/// `queries` is a multiple of kQueryBundle, and `count` from 1 to kPartEntries.
+/// `queries` is a multiple of kQueryBundle, a head's `size` a multiple of 32, and `count` from 1 to kPartEntries.
 struct AttentionKernels {
-  /// scores[i][j] = <heads[i], keys[j]>, for heads of `size`, a multiple of 32.
+  /// scores[i][j] = <heads[i], keys[j]>.
   void (*score)(const float* heads, int queries, int size, const Half* const* keys, int count, PartScores* scores);
   /// scores[j] = exp(scores[j] - highest).
   PartSoftmax (*exponentiate)(PartScores& scores, int count);
-  /// sums[i] += sum over j of weights[i][j] * values[j], for heads of 256.
-  void (*mix)(const PartScores* weights, int queries, const Half* const* values, int count, float* sums);
+  /// sums[i] += sum over j of weights[i][j] * values[j].
+  void (*mix)(const PartScores* weights, int queries, int size, const Half* const* values, int count, float* sums);
 };
 
 extern const AttentionKernels kPortableAttention;

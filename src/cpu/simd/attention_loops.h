@@ -2,7 +2,6 @@
 
 #include "cpu/simd/attention_kernels.h"
 #include "cpu/simd/vector_kernels.h"
-#include "ops/attention.h"
 
 namespace varve::cpu {
 
@@ -70,24 +69,25 @@ struct AttentionLoops {
     return {highest, L::total(sums)};
   }
 
-  [[gnu::flatten]] static void mix(const PartScores* weights, int queries, const Half* const* values, int count,
-                                   float* sums) {
+  [[gnu::flatten]] static void mix(const PartScores* weights, int queries, int size, const Half* const* values,
+                                   int count, float* sums) {
     constexpr int kChunk = 16;  // values that stay in the first-level cache, with the next as many
     for (int begin = 0; begin < count; begin += kChunk) {
       const int end = at_most(begin + kChunk, count);
-      prefetch(values, end, at_most(end + kChunk, count), kAttentionHeadSize);
+      prefetch(values, end, at_most(end + kChunk, count), size);
       for (int first = 0; first < queries; first += kQueryBundle) {
-        for (int d = 0; d < kAttentionHeadSize; d += 2 * kWidth) {
-          mix_strip(weights + first, values, begin, end, d, sums + first * kAttentionHeadSize + d);
+        for (int d = 0; d < size; d += 2 * kWidth) {
+          mix_strip(weights + first, size, values, begin, end, d, sums + first * size + d);
         }
       }
     }
   }
 
-  static void mix_strip(const PartScores* weights, const Half* const* values, int begin, int end, int d, float* out) {
+  static void mix_strip(const PartScores* weights, int size, const Half* const* values, int begin, int end, int d,
+                        float* out) {
     Floats sums[kQueryBundle][2];
     for (int i = 0; i < kQueryBundle; ++i) {
-      for (int k = 0; k < 2; ++k) sums[i][k] = load(out + i * kAttentionHeadSize + k * kWidth);
+      for (int k = 0; k < 2; ++k) sums[i][k] = load(out + i * size + k * kWidth);
     }
     for (int j = begin; j < end; ++j) {
       const Floats value[2] = {L::widen(values[j] + d), L::widen(values[j] + d + kWidth)};
@@ -96,7 +96,7 @@ struct AttentionLoops {
       }
     }
     for (int i = 0; i < kQueryBundle; ++i) {
-      for (int k = 0; k < 2; ++k) store(out + i * kAttentionHeadSize + k * kWidth, sums[i][k]);
+      for (int k = 0; k < 2; ++k) store(out + i * size + k * kWidth, sums[i][k]);
     }
   }
 

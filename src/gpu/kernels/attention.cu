@@ -1,4 +1,4 @@
-// Attention with a running softmax. Each warp of a block owns a quarter of the 256 dimensions, of the queries and of
+// Attention with a running softmax. Each warp of a block owns a quarter of the dimensions, of the queries and of
 // the output, which keeps both in registers; the warps meet in shared memory to add up their scores. Keys arrive while
 // values are in use, and values while keys are.
 
@@ -8,18 +8,23 @@
 namespace varve::gpu {
 namespace {
 
-constexpr int kWarpDimensions = kAttentionHeadSize / kAttendWarps;
-constexpr int kWarpSlices = kWarpDimensions / 16;
+template <int kSize>
+constexpr int kWarpSlices = kSize / kAttendWarps / 16;
 constexpr int kStepSlices = kStepPositions / 16;
-constexpr float kScoreScale = 1.0f / 16;
+/// 1 / sqrt(kSize).
+template <int kSize>
+constexpr float kScoreScale = kSize == 64    ? 0.125f
+                              : kSize == 128 ? 0.0883883476f
+                                             : 0.0625f;
 /// Below any score, yet finite, so that the difference of two is never NaN.
 constexpr float kNoScore = -1e30f;
 
 VARVE_DEVICE const float* query_of(const Attend& op, int row_head) {
-  return op.queries_gates + static_cast<size_t>(row_head) * 2 * kAttentionHeadSize;
+  return op.queries_gates + static_cast<size_t>(row_head) * op.query_stride();
 }
+template <int kSize>
 VARVE_DEVICE const float* gate_of(const Attend& op, int row_head) {
-  return query_of(op, row_head) + kAttentionHeadSize;
+  return query_of(op, row_head) + kSize;
 }
 
 /// Which head of which token each query of a tile is.
@@ -64,10 +69,11 @@ class PositionList {
   VARVE_DEVICE int length_for(int token) const { return first_length_ + token; }
 
   /// The keys of the block that starts at `item`. Past the end of the list, those of any block.
+  template <int kSize>
   VARVE_DEVICE const Half* keys_at(int item) const {
     const int entry = item / kBlockTokens;
     const int block = entry < selected_ ? blocks_[entry] : item < length_ ? entry + skipped_ : 0;
-    return page_entry(pages_, keys_offset_, block * kBlockTokens);
+    return page_entry<kSize>(pages_, keys_offset_, block * kBlockTokens);
   }
 
  private:
@@ -80,29 +86,32 @@ class PositionList {
   int length_;
 };
 
-constexpr int kFetchThreads = kAttendTile.threads / (kStepPositions / kBlockTokens);  // to a block of four tokens
+constexpr int kFetchThreads = kAttendThreads / (kStepPositions / kBlockTokens);  // to a block of four tokens
 
 /// The item of a step at which this thread's block of four starts.
 VARVE_DEVICE int fetched_item() { return thread_index() / kFetchThreads * kBlockTokens; }
 
 /// Starts this thread's part of copying a block, of which `remaining` tokens are in the list. The others become zeros:
 /// a weight of zero would not silence a stale NaN.
-VARVE_DEVICE void fetch_block(Half (*tile)[AttendShared::kHeadStride], const Half* block, int remaining) {
+template <int kSize>
+VARVE_DEVICE void fetch_block(Half (*tile)[AttendShared<kSize>::kHeadStride], const Half* block, int remaining) {
   constexpr int kPieceHalves = 8;
   const int first_column = thread_index() % kFetchThreads * kPieceHalves;
+  if (kSize < kFetchThreads * kPieceHalves && first_column >= kSize) return;
   VARVE_UNROLL
   for (int token = 0; token < kBlockTokens; ++token) {
     VARVE_UNROLL
-    for (int offset = 0; offset < kAttentionHeadSize; offset += kFetchThreads * kPieceHalves) {
-      copy_async_16(&tile[fetched_item() + token][first_column + offset],
-                    block + token * kAttentionHeadSize + first_column + offset, token < remaining);
+    for (int offset = 0; offset < kSize; offset += kFetchThreads * kPieceHalves) {
+      copy_async_16(&tile[fetched_item() + token][first_column + offset], block + token * kSize + first_column + offset,
+                    token < remaining);
     }
   }
 }
 
-VARVE_DEVICE void prepare_queries(AttendShared& shared, const Attend& op, const QueryTile& tile, int first_row) {
+template <int kSize, bool kNormalised>
+VARVE_DEVICE void prepare_queries(AttendShared<kSize>& shared, const Attend& op, const QueryTile& tile, int first_row) {
   constexpr int kWarpQueries = kTileQueries / kAttendWarps;
-  RotatedHead<kAttentionHeadSize> heads[kWarpQueries];
+  RotatedHead<kSize, kNormalised> heads[kWarpQueries];
   VARVE_UNROLL
   for (int i = 0; i < kWarpQueries; ++i) {
     const int query = warp_index() * kWarpQueries + i;
@@ -111,19 +120,24 @@ VARVE_DEVICE void prepare_queries(AttendShared& shared, const Attend& op, const 
   }
   VARVE_UNROLL
   for (int i = 0; i < kWarpQueries; ++i) {
-    heads[i].store(shared.queries[warp_index() * kWarpQueries + i], op.epsilon, kScoreScale);
+    heads[i].store(shared.queries[warp_index() * kWarpQueries + i], op.epsilon, kScoreScale<kSize>);
   }
 }
 
-VARVE_DEVICE int first_dimension(int slice) { return warp_index() * kWarpDimensions + 16 * slice; }
+template <int kSize>
+VARVE_DEVICE int first_dimension(int slice) {
+  return 16 * (warp_index() * kWarpSlices<kSize> + slice);
+}
 
-VARVE_DEVICE void score_keys(AttendShared& shared, const FragmentA (&queries)[kWarpSlices]) {
+template <int kSize>
+VARVE_DEVICE void score_keys(AttendShared<kSize>& shared, const FragmentA (&queries)[kWarpSlices<kSize>]) {
   Accumulator scores[kStepSlices] = {};
   VARVE_UNROLL
-  for (int k = 0; k < kWarpSlices; ++k) {
+  for (int k = 0; k < kWarpSlices<kSize>; ++k) {
     VARVE_UNROLL
     for (int n = 0; n < kStepSlices; ++n) {
-      multiply_add(scores[n], queries[k], load_b(&shared.keys[16 * n][first_dimension(k)], AttendShared::kHeadStride));
+      multiply_add(scores[n], queries[k],
+                   load_b(&shared.keys[16 * n][first_dimension<kSize>(k)], AttendShared<kSize>::kHeadStride));
     }
   }
   VARVE_UNROLL
@@ -139,13 +153,14 @@ VARVE_DEVICE void score_keys(AttendShared& shared, const FragmentA (&queries)[kW
 class RunningSoftmax {
  public:
   static constexpr int kLanes = kStepPositions / 4;
-  static_assert(kAttendTile.threads == kTileQueries * kLanes);
+  static_assert(kAttendThreads == kTileQueries * kLanes);
 
   VARVE_DEVICE static int query() { return thread_index() / kLanes; }
   VARVE_DEVICE static bool leads() { return thread_index() % kLanes == 0; }
 
   /// Turns the step's scores, of which the query may see the first `visible`, into weights and a factor.
-  VARVE_DEVICE void step(AttendShared& shared, int visible) {
+  template <int kSize>
+  VARVE_DEVICE void step(AttendShared<kSize>& shared, int visible) {
     const int column = thread_index() % kLanes * 4;
     Quad scores = {};
     VARVE_UNROLL
@@ -174,7 +189,8 @@ class RunningSoftmax {
   }
 
   /// Leaves the factor that normalises the sums, and returns the logarithm of the denominator.
-  VARVE_DEVICE float finish(AttendShared& shared) const {
+  template <int kSize>
+  VARVE_DEVICE float finish(AttendShared<kSize>& shared) const {
     const float sum = maximum(lanes_sum<kLanes>(sum_), 1.0f);  // it is less only if nothing was visible
     if (leads()) shared.factors[query()] = reciprocal(sum);
     return highest_ + logarithm(sum);
@@ -185,50 +201,55 @@ class RunningSoftmax {
   float sum_ = 0.0f;  // of this lane's weights
 };
 
-VARVE_DEVICE void apply_factors(const AttendShared& shared, Accumulator (&sums)[kWarpSlices]) {
+template <int kSize>
+VARVE_DEVICE void apply_factors(const AttendShared<kSize>& shared, Accumulator (&sums)[kWarpSlices<kSize>]) {
   VARVE_UNROLL
   for (int j = 0; j < 8; ++j) {
     const float factor = shared.factors[accumulator_row(j)];
     VARVE_UNROLL
-    for (int n = 0; n < kWarpSlices; ++n) sums[n].v[j] *= factor;
+    for (int n = 0; n < kWarpSlices<kSize>; ++n) sums[n].v[j] *= factor;
   }
 }
 
-VARVE_DEVICE void add_values(const AttendShared& shared, Accumulator (&sums)[kWarpSlices]) {
+template <int kSize>
+VARVE_DEVICE void add_values(const AttendShared<kSize>& shared, Accumulator (&sums)[kWarpSlices<kSize>]) {
   VARVE_UNROLL
   for (int k = 0; k < kStepSlices; ++k) {
-    const FragmentA weights = load_a(&shared.weights[0][16 * k], AttendShared::kStepStride);
+    const FragmentA weights = load_a(&shared.weights[0][16 * k], AttendShared<kSize>::kStepStride);
     VARVE_UNROLL
-    for (int n = 0; n < kWarpSlices; ++n) {
-      multiply_add(sums[n], weights,
-                   load_b_transposed(&shared.values[16 * k][first_dimension(n)], AttendShared::kHeadStride));
+    for (int n = 0; n < kWarpSlices<kSize>; ++n) {
+      multiply_add(
+          sums[n], weights,
+          load_b_transposed(&shared.values[16 * k][first_dimension<kSize>(n)], AttendShared<kSize>::kHeadStride));
     }
   }
 }
 
-VARVE_DEVICE void apply_gates(const Attend& op, const QueryTile& tile, Accumulator (&sums)[kWarpSlices]) {
+template <int kSize>
+VARVE_DEVICE void apply_gates(const Attend& op, const QueryTile& tile, Accumulator (&sums)[kWarpSlices<kSize>]) {
   VARVE_UNROLL
   for (int j = 0; j < 8; ++j) {
-    const float* gate = gate_of(op, tile.row_head(accumulator_row(j))) + accumulator_column(j);
+    const float* gate = gate_of<kSize>(op, tile.row_head(accumulator_row(j))) + accumulator_column(j);
     VARVE_UNROLL
-    for (int n = 0; n < kWarpSlices; ++n) sums[n].v[j] *= sigmoid(gate[first_dimension(n)]);
+    for (int n = 0; n < kWarpSlices<kSize>; ++n) sums[n].v[j] *= sigmoid(gate[first_dimension<kSize>(n)]);
   }
 }
 
 /// `out` has `stride` floats for each row and head.
-VARVE_DEVICE void store_sums(const QueryTile& tile, const Accumulator (&sums)[kWarpSlices], float* out, size_t stride) {
+template <int kSize>
+VARVE_DEVICE void store_sums(const QueryTile& tile, const Accumulator (&sums)[kWarpSlices<kSize>], float* out,
+                             size_t stride) {
   VARVE_UNROLL
   for (int j = 0; j < 8; ++j) {
     if (!tile.has(accumulator_row(j))) continue;
     float* head = out + tile.row_head(accumulator_row(j)) * stride + accumulator_column(j);
     VARVE_UNROLL
-    for (int n = 0; n < kWarpSlices; ++n) head[first_dimension(n)] = sums[n].v[j];
+    for (int n = 0; n < kWarpSlices<kSize>; ++n) head[first_dimension<kSize>(n)] = sums[n].v[j];
   }
 }
 
-}  // namespace
-
-VARVE_KERNEL(attend_tile, kAttendTile) {
+template <int kSize>
+VARVE_DEVICE void attend_tile(const AttendArgs& args) {
   release_next();
   const Attend& op = args.op;
   // Later tokens have more to read, so they go first.
@@ -236,7 +257,7 @@ VARVE_KERNEL(attend_tile, kAttendTile) {
   await_previous();
   if (run.rows == 0) return;
 
-  AttendShared& shared = *shared_memory<AttendShared>();
+  AttendShared<kSize>& shared = *shared_memory<AttendShared<kSize>>();
   const QueryTile tile(op, run, block_y());
   const PositionList list(op, run, block_y());
   const size_t keys_to_values = (op.kv.values(0) - op.kv.keys(0)) / sizeof(Half);
@@ -244,32 +265,36 @@ VARVE_KERNEL(attend_tile, kAttendTile) {
   const int begin = block_z() * share;
   const int end = minimum(begin + share, list.length());
 
-  const Half* keys = list.keys_at(begin + fetched_item());
-  if (begin < end) fetch_block(shared.keys, keys, end - begin - fetched_item());
+  const Half* keys = list.keys_at<kSize>(begin + fetched_item());
+  if (begin < end) fetch_block<kSize>(shared.keys, keys, end - begin - fetched_item());
   commit_copies();
-  if (begin < end) fetch_block(shared.values, keys + keys_to_values, end - begin - fetched_item());
+  if (begin < end) fetch_block<kSize>(shared.values, keys + keys_to_values, end - begin - fetched_item());
   commit_copies();
 
-  prepare_queries(shared, op, tile, run.first_row);
+  if (op.query_norm != nullptr) {
+    prepare_queries<kSize, true>(shared, op, tile, run.first_row);
+  } else {
+    prepare_queries<kSize, false>(shared, op, tile, run.first_row);
+  }
   block_barrier();
-  FragmentA queries[kWarpSlices];
+  FragmentA queries[kWarpSlices<kSize>];
   VARVE_UNROLL
-  for (int k = 0; k < kWarpSlices; ++k) {
-    queries[k] = load_a(&shared.queries[0][first_dimension(k)], AttendShared::kHeadStride);
+  for (int k = 0; k < kWarpSlices<kSize>; ++k) {
+    queries[k] = load_a(&shared.queries[0][first_dimension<kSize>(k)], AttendShared<kSize>::kHeadStride);
   }
 
   RunningSoftmax softmax;
-  Accumulator sums[kWarpSlices] = {};
+  Accumulator sums[kWarpSlices<kSize>] = {};
   const int visible = list.length_for(tile.token(RunningSoftmax::query()));
   for (int item = begin; item < end; item += kStepPositions) {
     const int next = item + kStepPositions;
-    keys = list.keys_at(next + fetched_item());
+    keys = list.keys_at<kSize>(next + fetched_item());
 
     wait_copies<1>();
     block_barrier();
     score_keys(shared, queries);
     block_barrier();
-    if (next < end) fetch_block(shared.keys, keys, end - next - fetched_item());
+    if (next < end) fetch_block<kSize>(shared.keys, keys, end - next - fetched_item());
     commit_copies();
 
     softmax.step(shared, visible - item);
@@ -279,7 +304,7 @@ VARVE_KERNEL(attend_tile, kAttendTile) {
     apply_factors(shared, sums);
     add_values(shared, sums);
     block_barrier();
-    if (next < end) fetch_block(shared.values, keys + keys_to_values, end - next - fetched_item());
+    if (next < end) fetch_block<kSize>(shared.values, keys + keys_to_values, end - next - fetched_item());
     commit_copies();
   }
 
@@ -287,10 +312,10 @@ VARVE_KERNEL(attend_tile, kAttendTile) {
   block_barrier();
   apply_factors(shared, sums);
   if (args.splits == 1) {
-    apply_gates(op, tile, sums);
-    store_sums(tile, sums, op.out, kAttentionHeadSize);
+    if (op.gated) apply_gates<kSize>(op, tile, sums);
+    store_sums<kSize>(tile, sums, op.out, kSize);
   } else {
-    store_sums(tile, sums, args.split_outputs + block_z() * kAttentionHeadSize, args.splits * kAttentionHeadSize);
+    store_sums<kSize>(tile, sums, args.split_outputs + block_z() * kSize, args.splits * kSize);
     if (RunningSoftmax::leads() && tile.has(RunningSoftmax::query())) {
       args.split_weights[tile.row_head(RunningSoftmax::query()) * args.splits + block_z()] = weight;
     }
@@ -298,19 +323,20 @@ VARVE_KERNEL(attend_tile, kAttendTile) {
 }
 
 // A softmax over the splits. Every load is issued before any is needed.
-VARVE_KERNEL(merge_splits, kMergeSplits) {
+template <int kSize>
+VARVE_DEVICE void merge_splits(const AttendArgs& args) {
   release_next();
   await_previous();
   const int row_head = block_x();
   const float* logarithms = args.split_weights + row_head * args.splits;
-  const float* outputs = args.split_outputs + row_head * args.splits * kAttentionHeadSize + thread_index();
+  const float* outputs = args.split_outputs + row_head * args.splits * kSize + thread_index();
 
   const float low = lane_index() < args.splits ? logarithms[lane_index()] : kNoScore;
   const float high = lane_index() + kWarpLanes < args.splits ? logarithms[lane_index() + kWarpLanes] : kNoScore;
-  const float gate = gate_of(args.op, row_head)[thread_index()];
+  const float gate = args.op.gated ? gate_of<kSize>(args.op, row_head)[thread_index()] : 0.0f;
   float parts[kMaxAttendSplits];
   VARVE_UNROLL
-  for (int i = 0; i < kMaxAttendSplits; ++i) parts[i] = i < args.splits ? outputs[i * kAttentionHeadSize] : 0.0f;
+  for (int i = 0; i < kMaxAttendSplits; ++i) parts[i] = i < args.splits ? outputs[i * kSize] : 0.0f;
 
   float* weights = shared_memory<float>();
   if (warp_index() == 0) {
@@ -324,7 +350,17 @@ VARVE_KERNEL(merge_splits, kMergeSplits) {
   float sum = 0.0f;
   VARVE_UNROLL
   for (int i = 0; i < kMaxAttendSplits; ++i) sum += weights[i] * parts[i];
-  args.op.out[row_head * kAttentionHeadSize + thread_index()] = sum * sigmoid(gate);
+  args.op.out[row_head * kSize + thread_index()] = args.op.gated ? sum * sigmoid(gate) : sum;
 }
+
+}  // namespace
+
+VARVE_KERNEL(attend_tile_64, kAttend64.tile) { attend_tile<64>(args); }
+VARVE_KERNEL(attend_tile_128, kAttend128.tile) { attend_tile<128>(args); }
+VARVE_KERNEL(attend_tile_256, kAttend256.tile) { attend_tile<256>(args); }
+
+VARVE_KERNEL(merge_splits_64, kAttend64.merge) { merge_splits<64>(args); }
+VARVE_KERNEL(merge_splits_128, kAttend128.merge) { merge_splits<128>(args); }
+VARVE_KERNEL(merge_splits_256, kAttend256.merge) { merge_splits<256>(args); }
 
 }  // namespace varve::gpu

@@ -7,14 +7,12 @@ namespace varve::gpu {
 
 inline constexpr int kStoreKvWarps = 4;
 
-/// A warp for each row and KV head.
-inline constexpr Kernel<Attend> kStoreKv{"store_kv", kStoreKvWarps* kWarpLanes};
-
 /// A tile of queries: the heads that share a KV head, of one token or, without a selection, of a few in a row.
 inline constexpr int kTileQueries = 16;
 /// A tile meets this many of its positions at a time.
 inline constexpr int kStepPositions = 32;
 inline constexpr int kAttendWarps = 4;
+inline constexpr int kAttendThreads = kAttendWarps * kWarpLanes;
 inline constexpr int kMaxAttendSplits = 2 * kWarpLanes;
 
 struct AttendArgs {
@@ -22,13 +20,14 @@ struct AttendArgs {
   int32_t tile_tokens;
   /// Blocks that share the positions of a tile. If there are several, each attends to its own as if they were all.
   int32_t splits;
-  float* split_outputs;  // [rows, heads, splits, 256], not gated
+  float* split_outputs;  // [rows, heads, splits, head_size], not gated
   float* split_weights;  // [rows, heads, splits]: the logarithm of the softmax's denominator
 };
 
 /// Rows are padded to put consecutive ones in different banks.
+template <int kSize>
 struct alignas(16) AttendShared {
-  static constexpr int kHeadStride = kAttentionHeadSize + 8;
+  static constexpr int kHeadStride = kSize + 8;
   static constexpr int kStepStride = kStepPositions + 8;
 
   Half keys[kStepPositions][kHeadStride];
@@ -40,12 +39,22 @@ struct alignas(16) AttendShared {
   Half weights[kTileQueries][kStepStride];
   float factors[kTileQueries];  // by which the sums so far are to be multiplied
 };
-static_assert(sizeof(AttendShared) <= kPortableSharedBytes);
 
-/// Block (x, y, z) takes split z of a tile of KV head y.
-inline constexpr Kernel<AttendArgs> kAttendTile{"attend_tile", kAttendWarps* kWarpLanes, 4};
+/// The kernels for heads of `kSize`.
+template <int kSize>
+struct AttendKernels {
+  static_assert(sizeof(AttendShared<kSize>) <= kPortableSharedBytes);
 
-/// A block for each row and head.
-inline constexpr Kernel<AttendArgs> kMergeSplits{"merge_splits", kAttentionHeadSize};
+  constexpr AttendKernels(const char* store_name, const char* tile_name, const char* merge_name)
+      : store{store_name, kStoreKvWarps * kWarpLanes}, tile{tile_name, kAttendThreads, 4}, merge{merge_name, kSize} {}
+
+  Kernel<Attend> store;      // a warp for each row and KV head
+  Kernel<AttendArgs> tile;   // block (x, y, z) takes split z of a tile of KV head y
+  Kernel<AttendArgs> merge;  // a block for each row and head
+};
+
+inline constexpr AttendKernels<64> kAttend64{"store_kv_64", "attend_tile_64", "merge_splits_64"};
+inline constexpr AttendKernels<128> kAttend128{"store_kv_128", "attend_tile_128", "merge_splits_128"};
+inline constexpr AttendKernels<256> kAttend256{"store_kv_256", "attend_tile_256", "merge_splits_256"};
 
 }  // namespace varve::gpu

@@ -41,13 +41,25 @@ VARVE_DEVICE TokenRun find_run(const Batch& batch, int begin, int end, int limit
 VARVE_DEVICE int whole_blocks(int position) { return (position + 1) / kBlockTokens; }
 
 /// Where a position's key or value is, given the offset of its head in a page.
+template <int kSize>
 VARVE_DEVICE Half* page_entry(uint8_t* const* pages, size_t head_offset, int position) {
-  return reinterpret_cast<Half*>(pages[position / kPageTokens] + head_offset) +
-         position % kPageTokens * kAttentionHeadSize;
+  return reinterpret_cast<Half*>(pages[position / kPageTokens] + head_offset) + position % kPageTokens * kSize;
 }
 
 /// A warp holds a head as quads, four neighbouring values: lane l has those at 4 l, 4 l + kWarpValues and so on.
+/// Of a head shorter than that, the lanes past its end hold copies, which they do not store.
 inline constexpr int kWarpValues = 4 * kWarpLanes;
+
+template <int kSize>
+struct HeadQuads {
+  static constexpr bool kShort = kSize < kWarpValues;
+  static constexpr int kParts = kShort ? 1 : kSize / kWarpValues;
+
+  VARVE_DEVICE static int index(int part) {
+    return kShort ? 4 * lane_index() % kSize : part * kWarpValues + 4 * lane_index();
+  }
+  VARVE_DEVICE static bool stores() { return !kShort || 4 * lane_index() < kSize; }
+};
 
 struct alignas(16) Quad {
   float v[4];
@@ -66,9 +78,9 @@ struct PlainHead {
   VARVE_DEVICE Quad operator()(int index) const { return load_quad(values + index); }
 };
 
-/// rope(rms(head) * norm), held by a warp. The division by the root mean square waits until the head is stored, so that
-/// no load depends on a sum.
-template <int kSize>
+/// rope(rms(head) * norm), or just rope(head), held by a warp. The division by the root mean square waits until the
+/// head is stored, so that no load depends on a sum.
+template <int kSize, bool kNormalised = true>
 class RotatedHead {
  public:
   /// `read(i)` is the quad at index i of the head.
@@ -78,9 +90,9 @@ class RotatedHead {
     squares_ = 0.0f;
     VARVE_UNROLL
     for (int part = 0; part < kParts; ++part) {
-      const int index = part * kWarpValues + 4 * lane_index();
+      const int index = Quads::index(part);
       const Quad raw = read(index);
-      const Quad weight = load_quad(norm + index);
+      const Quad weight = weight_at(norm, index);
       VARVE_UNROLL
       for (int i = 0; i < 4; ++i) {
         squares_ += raw.v[i] * raw.v[i];
@@ -89,13 +101,13 @@ class RotatedHead {
     }
 
     // Lanes past the rotated part load something harmless: a branch would delay the loads of the others.
-    const int index = 4 * lane_index();
+    const int index = Quads::index(0);
     const bool turns = index < rotary_dims;
     const bool leads = index < half;
     const int angle = leads ? index : turns ? index - half : 0;
     const int partner = leads ? index + half : angle;
     const Quad raw = read(partner);
-    const Quad weight = load_quad(norm + partner);
+    const Quad weight = weight_at(norm, partner);
     const Quad cosine = load_quad(rotary + angle);
     const Quad sine = load_quad(rotary + half + angle);
     VARVE_UNROLL
@@ -106,15 +118,21 @@ class RotatedHead {
   }
 
   VARVE_DEVICE void store(Half* to, float epsilon, float scale = 1.0f) const {
-    const float factor = scale * inverse_square_root(warp_sum(squares_) * (1.0f / kSize) + epsilon);
+    const float mean_square = warp_sum(squares_) * (1.0f / (kParts * kWarpValues));
+    const float factor = kNormalised ? scale * inverse_square_root(mean_square + epsilon) : scale;
     VARVE_UNROLL
     for (int part = 0; part < kParts; ++part) {
-      store_as_halves(to + part * kWarpValues + 4 * lane_index(), quads_[part], factor);
+      if (Quads::stores()) store_as_halves(to + Quads::index(part), quads_[part], factor);
     }
   }
 
  private:
-  static constexpr int kParts = kSize / kWarpValues;
+  using Quads = HeadQuads<kSize>;
+  static constexpr int kParts = Quads::kParts;
+
+  VARVE_DEVICE static Quad weight_at(const float* norm, int index) {
+    return kNormalised ? load_quad(norm + index) : Quad{1.0f, 1.0f, 1.0f, 1.0f};
+  }
 
   Quad quads_[kParts];
   float squares_;

@@ -30,6 +30,37 @@ int parts_to_fill(const CardInfo& card, int blocks_per_unit, int jobs, int most)
   return std::clamp(card.compute_units * blocks_per_unit / jobs, 1, most);
 }
 
+template <int kSize>
+void attend_with(Queue& queue, const AttendKernels<kSize>& kernels, const Attend& op) {
+  const int rows = op.batch.rows;
+  const int kv_heads = op.kv.kv_heads;
+  const int group = op.heads / kv_heads;
+  if (group > kTileQueries) {
+    fail("This model has {} query heads to a KV head; a graphics card takes up to {}. Use --device cpu.", group,
+         kTileQueries);
+  }
+  queue.launch(kernels.store, {ceil_div(rows * kv_heads, kStoreKvWarps)}, 0, op);
+
+  const bool selects = op.blocks != nullptr;
+  const int tile_tokens = selects ? 1 : kTileQueries / group;
+  const int tiles = most_runs(op.batch, rows, tile_tokens);
+  const int most_positions =
+      selects ? std::min(op.batch.context_bound, (op.budget + 1) * kBlockTokens - 1) : op.batch.context_bound;
+  // A split of less than two steps would save less than it costs to merge.
+  const int most_splits = std::min(kMaxAttendSplits, ceil_div(most_positions, 2 * kStepPositions));
+  const int splits = parts_to_fill(queue.card(), kernels.tile.blocks_per_unit, tiles * kv_heads, most_splits);
+
+  const Arena::Scope scope(queue.scratch());
+  AttendArgs args{op, tile_tokens, splits, nullptr, nullptr};
+  if (splits > 1) {
+    const std::size_t partials = static_cast<std::size_t>(rows) * op.heads * splits;
+    args.split_outputs = queue.scratch().take<float>(partials * kSize);
+    args.split_weights = queue.scratch().take<float>(partials);
+  }
+  queue.launch(kernels.tile, {tiles, kv_heads, splits}, sizeof(AttendShared<kSize>), args);
+  if (splits > 1) queue.launch(kernels.merge, {rows * op.heads}, sizeof(float) * kMaxAttendSplits, args);
+}
+
 }  // namespace
 
 void select_blocks(Queue& queue, const SelectBlocks& op) {
@@ -66,33 +97,14 @@ void select_blocks(Queue& queue, const SelectBlocks& op) {
 
 void attend(Queue& queue, const Attend& op) {
   check_layout(op.batch, op.kv);
-  const int rows = op.batch.rows;
-  const int kv_heads = op.kv.kv_heads;
-  const int group = op.heads / kv_heads;
-  if (group > kTileQueries) {
-    fail("This model has {} query heads to a KV head; a graphics card takes up to {}. Use --device cpu.", group,
-         kTileQueries);
+  if (op.kv.head_size == 64) {
+    attend_with(queue, kAttend64, op);
+  } else if (op.kv.head_size == 128) {
+    attend_with(queue, kAttend128, op);
+  } else {
+    require(op.kv.head_size == 256, "a head has 64, 128 or 256 values");
+    attend_with(queue, kAttend256, op);
   }
-  queue.launch(kStoreKv, {ceil_div(rows * kv_heads, kStoreKvWarps)}, 0, op);
-
-  const bool selects = op.blocks != nullptr;
-  const int tile_tokens = selects ? 1 : kTileQueries / group;
-  const int tiles = most_runs(op.batch, rows, tile_tokens);
-  const int most_positions =
-      selects ? std::min(op.batch.context_bound, (op.budget + 1) * kBlockTokens - 1) : op.batch.context_bound;
-  // A split of less than two steps would save less than it costs to merge.
-  const int most_splits = std::min(kMaxAttendSplits, ceil_div(most_positions, 2 * kStepPositions));
-  const int splits = parts_to_fill(queue.card(), kAttendTile.blocks_per_unit, tiles * kv_heads, most_splits);
-
-  const Arena::Scope scope(queue.scratch());
-  AttendArgs args{op, tile_tokens, splits, nullptr, nullptr};
-  if (splits > 1) {
-    const std::size_t partials = static_cast<std::size_t>(rows) * op.heads * splits;
-    args.split_outputs = queue.scratch().take<float>(partials * kAttentionHeadSize);
-    args.split_weights = queue.scratch().take<float>(partials);
-  }
-  queue.launch(kAttendTile, {tiles, kv_heads, splits}, sizeof(AttendShared), args);
-  if (splits > 1) queue.launch(kMergeSplits, {rows * op.heads}, sizeof(float) * kMaxAttendSplits, args);
 }
 
 }  // namespace varve::gpu

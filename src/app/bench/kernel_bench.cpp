@@ -1,0 +1,143 @@
+#include "app/bench/kernel_bench.h"
+
+#include <algorithm>
+#include <memory>
+#include <random>
+#include <vector>
+
+#include "app/bench/kernel_cases.h"
+#include "app/bench/stage_table.h"
+#include "app/bench/stopwatch.h"
+#include "cpu/cpu_device.h"
+#include "gpu/cuda_driver.h"
+#include "gpu/gpu_device.h"
+#include "platform/pages.h"
+
+namespace varve::bench {
+namespace {
+
+/// Ops of a narrow pass. Each has its own weights, so that none finds them in a cache.
+constexpr int kCopies = 16;
+constexpr int kPasses = 5;
+
+std::unique_ptr<Device> open_device(const DeviceChoice& choice, cpu::WorkerPool& pool) {
+  if (choice.kind != DeviceChoice::Kind::kCpu) {
+    const gpu::CardList list = gpu::list_cuda_cards();
+    if (choice.card < std::ssize(list.cards)) return gpu::make_device(gpu::open_cuda_card(choice.card));
+    if (choice.kind == DeviceChoice::Kind::kGpu) fail("there is no gpu:{}. {}", choice.card, list.problem);
+    log_warning("timing the CPU: {}", list.problem);
+  }
+  return std::make_unique<cpu::CpuDevice>(pool);
+}
+
+/// A device with memory and cached experts.
+class Bench : ExpertHost {
+ public:
+  explicit Bench(const LoadOptions& options)
+      : pool_(options.threads.value_or(0)),
+        device_(open_device(options.device, pool_)),
+        card_(dynamic_cast<Accelerator*>(device_.get())),
+        limits_(measure_limits(*device_, pool_)) {
+    constexpr std::size_t kCardBytes = std::size_t{3} << 30, kHostBytes = std::size_t{1} << 30;
+    memory_ = card_ != nullptr ? card_->reserve(kCardBytes) : pages_.emplace_back(kHostBytes).bytes();
+    SyntheticData data(*device_, {});
+    for (const FeedForwardTypes& types : expert_types()) {
+      const FeedForward shape = SyntheticData::feed_forward_shape(types, kWidth, kExpertWidth);
+      const std::span records = pages_.emplace_back(kExperts * shape.record_bytes()).bytes();
+      data.fill_experts(shape, records);
+      banks_.push_back({static_cast<int>(banks_.size()), kExperts, shape, records.data()});
+    }
+    if (card_ != nullptr) cache_experts();
+    print_limits(*device_, limits_);
+  }
+
+  void time_ops(std::string_view only) {
+    for (const int rows : {1, 4, card_ != nullptr ? 8192 : 256}) {
+      const StageTable table(message("{} row{}", rows, rows == 1 ? "" : "s"), limits_, TimeUnit::kMicroseconds);
+      for (const KernelCase& kernel : kernel_cases(banks_)) {
+        if (kernel.name.find(only) != std::string::npos) time_op(kernel, rows, table);
+      }
+    }
+  }
+
+  /// What a card waits for when it lacks one expert.
+  void time_misses() {
+    const Limits host{limits_.host_memory, limits_.arithmetic};
+    const StageTable table(message("a miss, on {} threads", pool_.threads()), host, TimeUnit::kMicroseconds);
+    cpu::ExpertKernels kernels(pool_);
+    std::vector<float> input = SyntheticData(*device_, {}).host_floats(kWidth), out(kWidth);
+    for (const ExpertBank& bank : banks_) {
+      const std::string name = name_of({bank.shape.gate.type, bank.shape.up.type, bank.shape.down.type});
+      Profile::Stage stage{name, {static_cast<double>(kExperts * bank.shape.record_bytes())}};
+      stage.add_time("", seconds_of([&] {
+                       for (int i = 0; i < kExperts; ++i) {
+                         const Miss miss{i * 77 % kExperts, input.data(), out.data()};
+                         kernels.compute(bank, {&miss, 1});
+                       }
+                     }));
+      table.add(stage, kExperts);
+    }
+  }
+
+ private:
+  void compute(const ExpertBank& /*bank*/, std::span<const Miss> /*misses*/) override {
+    require(false, "every expert is cached");
+  }
+  void observe(int /*bank*/, std::span<const Route> /*routes*/, int /*used*/) override {}
+
+  void cache_experts() {
+    // A pass has at most as many expert ops as there are banks, so each is attached several times.
+    std::vector<ExpertBank> attached(kCopies);
+    for (int i = 0; i < kCopies; ++i)
+      attached[i] = {i, kExperts, banks_[i % banks_.size()].shape, banks_[i % banks_.size()].records};
+    card_->attach(attached, *this);
+    for (const ExpertBank& bank : banks_) {
+      const std::size_t bytes = bank.shape.record_bytes();
+      std::uint8_t* records = card_->reserve(kExperts * bytes).data();
+      card_->upload(records, bank.records, kExperts * bytes);
+      for (int index = bank.index; index < kCopies; index += static_cast<int>(banks_.size())) {
+        for (int expert = 0; expert < kExperts; ++expert) card_->set_slot(index, expert, records + expert * bytes);
+      }
+    }
+  }
+
+  void time_op(const KernelCase& kernel, int rows, const StageTable& table) {
+    const bool narrow = rows <= kNarrowRows;
+    SyntheticData data(*device_, memory_);
+    std::vector<std::function<void()>> ops(narrow ? kCopies : 1);
+    for (auto& op : ops) op = kernel.prepare(*device_, data, rows);
+    const auto issue = [&] {
+      device_->begin_stage(kernel.name.c_str());
+      for (const auto& op : ops) op();
+    };
+    const Pass pass{issue, narrow ? std::optional<std::uint64_t>(0) : std::nullopt};
+    const std::size_t bytes = device_->scratch_bytes(pass);
+    const std::span scratch(data.arena().take<std::uint8_t>(bytes), bytes);
+
+    Profile profile{.context = kContext};
+    device_->profile_into(&profile);
+    device_->run(pass, scratch);
+    profile.stages.clear();  // the first pass only warms up
+    for (int i = 0; i < kPasses; ++i) device_->run(pass, scratch);
+    device_->profile_into(nullptr);
+    table.add(profile.stage(kernel.name), kPasses * static_cast<int>(ops.size()));
+  }
+
+  cpu::WorkerPool pool_;
+  std::vector<Pages> pages_;
+  std::unique_ptr<Device> device_;
+  Accelerator* card_;
+  Limits limits_;
+  std::span<std::uint8_t> memory_;
+  std::vector<ExpertBank> banks_;
+};
+
+}  // namespace
+
+void time_kernels(const LoadOptions& options, std::string_view only) {
+  Bench bench(options);
+  bench.time_ops(only);
+  if (std::string_view("miss").find(only) != std::string_view::npos) bench.time_misses();
+}
+
+}  // namespace varve::bench

@@ -1,0 +1,94 @@
+#include "app/bench/limits.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <vector>
+
+#include "app/bench/stopwatch.h"
+#include "gpu/gpu_device.h"
+#include "gpu/kernels/limits.h"
+#include "gpu/queue.h"
+#include "ops/synthetic.h"
+#include "platform/pages.h"
+
+namespace varve::bench {
+namespace {
+
+constexpr int kTries = 4;
+
+double host_read_rate(cpu::WorkerPool& pool) {
+  constexpr std::size_t kPieceBytes = kHugePageBytes, kLineBytes = 64;
+  constexpr int kPieces = 512;  // far more than any cache
+  const Pages memory(kPieces * kPieceBytes);
+  pool.for_each(kPieces, [&](int piece) { std::memset(memory.data() + piece * kPieceBytes, 1, kPieceBytes); });
+  std::atomic<unsigned> total = 0;
+  const auto read = [&](int piece) {
+    const std::uint8_t* bytes = memory.data() + piece * kPieceBytes;
+    unsigned sum = 0;
+    for (std::size_t i = 0; i < kPieceBytes; i += kLineBytes) sum += bytes[i];
+    total += sum;
+  };
+  return static_cast<double>(memory.size()) / least_seconds_of(kTries, [&] { pool.for_each(kPieces, read); });
+}
+
+/// The better of a float and an int8 product whose operands stay in the cache.
+double cpu_arithmetic_rate(Device& device) {
+  constexpr int kRows = 64, kOutputs = 4096, kColumns = 512;
+  const Pages memory(std::size_t{32} << 20);
+  SyntheticData data(device, memory.bytes());
+  double best = 0;
+  for (const WeightType type : {WeightType::BF16, WeightType::Q4_0}) {
+    const Projection part{data.matrix(type, kOutputs, kColumns), data.floats(std::size_t{kRows} * kOutputs)};
+    const Project op{kRows, data.floats(std::size_t{kRows} * kColumns), 1, {part}};
+    best = std::max(best, work_of(op).flops / least_seconds_of(4 * kTries, [&] { device.project(op); }));
+  }
+  return best;
+}
+
+Limits card_limits(gpu::Driver& driver, double host_memory) {
+  constexpr std::size_t kBytes = std::size_t{256} << 20;
+  constexpr int kReads = 16, kProducts = 1 << 14;
+  gpu::Queue queue(driver);
+  std::uint8_t* on_card = driver.allocate(kBytes);
+  std::uint8_t* on_host = driver.allocate_mapped(kBytes);
+  const auto seconds = [&](const auto& enqueue) {
+    return least_seconds_of(kTries, [&] {
+      enqueue();
+      driver.synchronize(queue.stream());
+    });
+  };
+
+  const int blocks = driver.info().compute_units * 4;
+  const double link = kBytes / seconds([&] { driver.copy(on_card, on_host, kBytes, queue.stream()); });
+  const double memory =
+      kReads * kBytes / seconds([&] { queue.launch(gpu::kReadMemory, {blocks}, 0, {on_card, kBytes, kReads}); });
+  const double flops = gpu::kBusyMatrixFlops * kProducts * blocks;
+  const double arithmetic = flops / seconds([&] {
+                              queue.launch(gpu::kBusyMatrixUnits, {blocks}, gpu::kBusyMatrixSharedBytes,
+                                           {reinterpret_cast<float*>(on_card), kProducts});
+                            });
+  driver.release(on_card);
+  driver.release(on_host);
+  return {memory, arithmetic, host_memory, link};
+}
+
+}  // namespace
+
+double Limits::floor_seconds(const Work& work) const { return std::max(work.bytes / memory, work.flops / arithmetic); }
+
+Limits measure_limits(Device& device, cpu::WorkerPool& pool) {
+  const double host_memory = host_read_rate(pool);
+  if (auto* card = dynamic_cast<gpu::GpuDevice*>(&device)) return card_limits(card->driver(), host_memory);
+  return {host_memory, cpu_arithmetic_rate(device), host_memory, std::nullopt};
+}
+
+void print_limits(const Device& device, const Limits& limits) {
+  fmt::print("{}: memory {:.0f} GB/s, arithmetic {:.3g} TFLOP/s", device.name(), limits.memory / 1e9,
+             limits.arithmetic / 1e12);
+  if (limits.link)
+    fmt::print(", link {:.1f} GB/s; host memory {:.1f} GB/s", *limits.link / 1e9, limits.host_memory / 1e9);
+  fmt::print("\n");
+}
+
+}  // namespace varve::bench

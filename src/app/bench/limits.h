@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+
+#include "cpu/worker_pool.h"
+#include "ops/device.h"
+#include "ops/profile.h"
+
+namespace varve::bench {
+
+/// What a device was measured to be capable of, in bytes and operations a second.
+struct Limits {
+  double memory;
+  double arithmetic;  // a card's matrix units on halves, or the CPU's own kernels on floats in its cache
+  double host_memory;
+  std::optional<double> link;
+
+  /// No kernel does `work` in less time.
+  double floor_seconds(const Work& work) const;
+};
+
+/// It takes about a second, and a card needs 256 MiB free.
+Limits measure_limits(Device& device, cpu::WorkerPool& pool);
+
+void print_limits(const Device& device, const Limits& limits);
+
+}  // namespace varve::bench

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string_view>
+
+#include "app/bench/limits.h"
+#include "ops/profile.h"
+
+namespace varve::bench {
+
+enum class TimeUnit { kMilliseconds, kMicroseconds };
+
+/// Prints stages beside their work and their floors, each with its kernels below it.
+class StageTable {
+ public:
+  /// Prints the heading.
+  StageTable(std::string_view title, const Limits& limits, TimeUnit unit);
+
+  /// Shows what one of `repeats` took.
+  void add(const Profile::Stage& stage, int repeats) const;
+  /// Every stage, and their sum.
+  void add(const Profile& profile, int repeats) const;
+
+ private:
+  void print_row(std::string_view name, double seconds, const Work& work, double floor_seconds, int repeats) const;
+
+  Limits limits_;
+  double units_per_second_;
+};
+
+}  // namespace varve::bench

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "app/model_options.h"
+
+namespace varve {
+
+struct BenchOptions {
+  ModelOptions model;
+  int prompt_tokens = 1024;
+  int generated_tokens = 128;
+  bool stages = false;
+  /// Times single ops at Flash-Next's shapes in place of a model: those whose names contain `only`.
+  bool kernels = false;
+  std::string only;
+};
+
+int run_bench(const BenchOptions& options);
+
+}  // namespace varve

@@ -1,0 +1,186 @@
+#include <algorithm>
+#include <set>
+#include <stdexcept>
+#include <thread>
+
+#include "cpu/expert_kernels.h"
+#include "cpu/worker_pool.h"
+#include "gpu/twins.h"
+
+namespace varve::testing {
+namespace {
+
+constexpr int kWidth = 256, kHidden = 64, kExperts = 12, kUsed = 3;
+// Three products in a row, and the hidden values have a long tail.
+constexpr double kNarrowError = 2.5 * kInt8Error, kWideError = 2 * kHalfError;
+
+class Host : public ExpertHost {
+ public:
+  void compute(const ExpertBank& bank, std::span<const Miss> misses) override {
+    if (before_compute) before_compute();
+    computed += misses.size();
+    kernels_.compute(bank, misses);
+  }
+  void observe(int /*bank*/, std::span<const Route> routes, int /*used*/) override { observed += routes.size(); }
+
+  std::function<void()> before_compute;
+  std::size_t computed = 0;
+  std::size_t observed = 0;
+
+ private:
+  cpu::WorkerPool pool_{1};
+  cpu::ExpertKernels kernels_{pool_};
+};
+
+/// Two layers whose experts differ in size, the second with gate and up in different formats.
+class ExpertOps : public Twins {
+ protected:
+  void SetUp() override {
+    Twins::SetUp();
+    if (IsSkipped()) return;
+    SyntheticData data(card(), {});
+    for (const FeedForwardTypes& types :
+         {FeedForwardTypes{WeightType::IQ2_S, WeightType::IQ2_S, WeightType::Q2_0},
+          FeedForwardTypes{WeightType::IQ3_XXS, WeightType::Q4_K, WeightType::IQ4_NL}}) {
+      const FeedForward shape = SyntheticData::feed_forward_shape(types, kWidth, kHidden);
+      std::vector<std::uint8_t>& records = records_.emplace_back(kExperts * shape.record_bytes());
+      data.fill_experts(shape, records);
+      banks_.push_back({static_cast<int>(banks_.size()), kExperts, shape, records.data()});
+      copies_.push_back(card().reserve(records.size()).data());
+      card().upload(copies_.back(), records.data(), records.size());
+    }
+    card().attach(banks_, host_);
+  }
+
+  /// Caches every nth expert, or none for 0.
+  void cache_every(int nth) {
+    for (const ExpertBank& bank : banks_) {
+      for (int expert = 0; expert < kExperts; ++expert) {
+        const bool cached = nth != 0 && expert % nth == 0;
+        card().set_slot(bank.index, expert,
+                        cached ? copies_[bank.index] + expert * bank.shape.record_bytes() : nullptr);
+      }
+    }
+  }
+
+  Twins::Setup layers(int rows) {
+    return [this, rows](Device& device, SyntheticData& data) {
+      Trial trial;
+      std::vector<std::pair<RouteRows, Experts>> ops;
+      for (const ExpertBank& bank : banks_) {
+        const std::size_t count = rows;
+        const RouteRows route{rows, kExperts, kUsed, data.floats(count * kExperts),
+                              data.arena().take<Route>(count * kUsed)};
+        const FeedForward shared =
+            data.feed_forward({WeightType::Q6_K, WeightType::IQ4_XS, WeightType::Q8_0}, kWidth, 96);
+        ops.emplace_back(route, Experts{rows, kUsed, bank, shared, data.floats(count * kWidth), route.routes,
+                                        data.floats(count), poisoned(data, rows * kWidth)});
+        trial.outputs.push_back({ops.back().second.out, rows, kWidth});
+      }
+      trial.issue = [&device, ops] {
+        for (const auto& [route, experts] : ops) {
+          device.route(route);
+          device.experts(experts);
+        }
+      };
+      return trial;
+    };
+  }
+
+  std::vector<Route> routes_of(const std::vector<float>& scores, int used) {
+    SyntheticData data(card(), card_memory_);
+    const RouteRows op{1, static_cast<int>(scores.size()), used, data.place(scores), data.arena().take<Route>(used)};
+    run({[&] { card().route(op); }}, data);
+    std::vector<Route> routes(used);
+    card().download(routes.data(), op.routes, routes.size() * sizeof(Route));
+    return routes;
+  }
+
+  Host host_;
+
+ private:
+  std::vector<std::vector<std::uint8_t>> records_;
+  std::vector<ExpertBank> banks_;
+  std::vector<std::uint8_t*> copies_;
+};
+VARVE_ON_EACH_CARD(ExpertOps);
+
+TEST_P(ExpertOps, ShareNarrowBatchesWithTheHost) {
+  for (const int rows : {1, 16}) {
+    for (const int nth : {1, 2, 0}) {
+      cache_every(nth);
+      for (const bool recorded : {false, true}) {
+        host_.computed = host_.observed = 0;
+        // One recording serves all three states of the cache.
+        expect_agreement(layers(rows), kNarrowError, recorded ? std::optional<std::uint64_t>(rows) : std::nullopt);
+        EXPECT_EQ(host_.observed, 2 * rows * kUsed);
+        EXPECT_EQ(host_.computed == 0, nth == 1);
+        EXPECT_EQ(host_.computed == host_.observed, nth == 0);
+      }
+    }
+  }
+}
+
+TEST_P(ExpertOps, StreamWhatWideBatchesLack) {
+  // The longer batch sends experts ahead, and gives some of them more rows than one block takes.
+  for (const auto& [rows, nth] : {std::pair{17, 1}, {17, 3}, {17, 0}, {520, 4}}) {
+    cache_every(nth);
+    expect_agreement(layers(rows), kWideError);
+  }
+  EXPECT_EQ(host_.computed, 0);
+}
+
+TEST_P(ExpertOps, CarryOnAfterTheHostFails) {
+  host_.before_compute = [] { throw std::runtime_error("planted"); };
+  EXPECT_THROW(expect_agreement(layers(1), kNarrowError, 1), std::runtime_error);
+  host_.before_compute = {};
+  expect_agreement(layers(1), kNarrowError, 1);
+}
+
+TEST_P(ExpertOps, RouteBestFirstWithTiesToTheLowerExpert) {
+  std::vector<float> scores(700, -3.0f);
+  scores[699] = scores[33] = std::log(3.0f);
+  scores[512] = -0.0f;
+  scores[600] = 0.0f;
+  const std::vector<Route> routes = routes_of(scores, 4);
+  const std::vector<Route> expected{{33, 0.375f}, {699, 0.375f}, {512, 0.125f}, {600, 0.125f}};
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    EXPECT_EQ(routes[i].expert, expected[i].expert);
+    EXPECT_NEAR(routes[i].weight, expected[i].weight, 1e-6);
+  }
+}
+
+TEST_P(ExpertOps, RouteToRealExpertsEvenFromNaN) {
+  std::set<int> experts;
+  for (const Route& route : routes_of({NAN, -NAN, -INFINITY, NAN, -NAN}, 5)) experts.insert(route.expert);
+  EXPECT_EQ(experts, (std::set{0, 1, 2, 3, 4}));
+}
+
+class ImpatientCard : public ExpertOps {
+ protected:
+  std::chrono::milliseconds patience() const override { return std::chrono::milliseconds(1); }
+};
+VARVE_ON_EACH_CARD(ImpatientCard);
+
+TEST_P(ImpatientCard, FailsThePassWhenTheHostStalls) {
+  // The host stalls until the card has run to the end of the pass without it.
+  bool card_finished = false;
+  const Twins::Setup watched = [&](Device& device, SyntheticData& data) {
+    Trial trial = layers(1)(device, data);
+    host_.before_compute = [&, last = trial.outputs.back().values] {
+      gpu::Driver& driver = card().driver();
+      const gpu::Stream stream = driver.create_stream();
+      for (float value = NAN; std::isnan(value); std::this_thread::yield()) {
+        driver.copy(&value, last, sizeof(value), stream);
+        driver.synchronize(stream);
+      }
+      card_finished = true;
+    };
+    return trial;
+  };
+  EXPECT_THROW(expect_agreement(watched, kNarrowError, 1), Error);
+  EXPECT_TRUE(card_finished);
+}
+
+}  // namespace
+}  // namespace varve::testing

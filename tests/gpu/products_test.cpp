@@ -1,0 +1,111 @@
+#include "gpu/twins.h"
+
+namespace varve::testing {
+namespace {
+
+class Products : public Twins {
+ protected:
+  struct Shape {
+    WeightType type;
+    int rows;
+  };
+
+  void check_project(int rows, int columns, const std::vector<Shape>& shapes, double tolerance, float outlier = 1) {
+    expect_agreement(
+        [&](Device& device, SyntheticData& data) {
+          std::vector<float> input = data.host_floats(static_cast<std::size_t>(rows) * columns);
+          for (std::size_t i = 5; i < input.size(); i += columns) input[i] = outlier;
+          Project op{rows, data.place(input)};
+          Trial trial;
+          for (const Shape& shape : shapes) {
+            op.parts[op.count] = {data.matrix(shape.type, shape.rows, columns), poisoned(data, rows * shape.rows)};
+            trial.outputs.push_back({op.parts[op.count++].out, rows, shape.rows});
+          }
+          trial.issue = [&device, op] { device.project(op); };
+          return trial;
+        },
+        tolerance);
+  }
+};
+VARVE_ON_EACH_CARD(Products);
+
+TEST_P(Products, MatchTheReferenceInEveryFormat) {
+  for (const WeightTypeInfo& format : kWeightTypes) {
+    SCOPED_TRACE(format.name);
+    for (const int rows : {1, 6, 17}) check_project(rows, 512, {{format.type, 52}}, product_error(format.type, rows));
+  }
+}
+
+TEST_P(Products, TakeMixedFormatsAndRaggedShapesTogether) {
+  const std::vector<Shape> shapes{{WeightType::Q5_1, 300}, {WeightType::BF16, 33}, {WeightType::Q5_1, 40}};
+  for (const int rows : {1, 16, 65, 100, 150}) check_project(rows, 96, shapes, product_error(WeightType::Q5_1, rows));
+}
+
+TEST_P(Products, TakeInputsLongerThanSharedMemory) {
+  for (const int rows : {1, 3}) {
+    check_project(rows, 17408, {{WeightType::Q6_K, 48}}, kInt8Error);
+    check_project(rows, 6464, {{WeightType::BF16, 48}}, kFloatError);
+  }
+}
+
+TEST_P(Products, SurviveOutliersBeyondTheRangeOfHalves) {
+  for (const int rows : {1, 20}) {
+    for (const float outlier : {1e3f, 1e6f}) {
+      check_project(rows, 256, {{WeightType::Q4_K, 64}}, product_error(WeightType::Q4_K, rows), outlier);
+    }
+  }
+}
+
+TEST_P(Products, ReadHyperConnections) {
+  for (const WeightType type : {WeightType::BF16, WeightType::Q8_0}) {
+    for (const int rows : {1, 7, 20}) {
+      for (const int streams : {4, 2}) {
+        const auto setup = [&](Device& device, SyntheticData& data) {
+          constexpr int kWidth = 160;
+          const std::size_t values = static_cast<std::size_t>(rows) * kWidth;
+          const HyperRead op{{data.floats(values * streams, 8), rows, streams, kWidth},
+                             {data.floats(values, 3), data.floats(static_cast<std::size_t>(rows) * streams, 0.3f, 1)},
+                             1e-6f,
+                             data.hyper_weights(type, streams, kWidth, 64),
+                             poisoned(data, rows * kWidth),
+                             poisoned(data, rows * streams)};
+          // Rounding errors do not average out over two stream weights, so those of all rows are judged together.
+          return Trial{[&device, op] { device.hyper_read(op); },
+                       {{op.out, rows, kWidth},
+                        {op.stream_weights, 1, rows * streams},
+                        {op.residual.values, rows, streams * kWidth}}};
+        };
+        // The gates pass on at most a quarter of a product's error.
+        expect_agreement(setup, product_error(type, rows) / 4);
+      }
+    }
+  }
+}
+
+TEST_P(Products, ApplyTheRowOps) {
+  expect_agreement(
+      [](Device& device, SyntheticData& data) {
+        constexpr int kRows = 3, kWidth = 1120, kValues = kRows * kWidth;
+        const NormRead norm{{data.floats(kValues), kRows, 1, kWidth},
+                            {data.floats(kValues), nullptr},
+                            1e-6f,
+                            data.floats(kWidth),
+                            poisoned(data, kValues)};
+        const SwiGlu swiglu{kRows, kWidth, norm.out, data.floats(kValues), poisoned(data, kValues)};
+        const CopyRows spread{
+            kRows, kWidth, 2, data.place(std::vector{2, 0, 2}), swiglu.out, poisoned(data, 2 * kValues)};
+        const ResidualWrite write{{spread.out, kRows, 2, kWidth},
+                                  {data.floats(kValues), data.floats(std::size_t{2} * kRows)}};
+        const auto issue = [=, &device] {
+          device.norm_read(norm);
+          device.swiglu(swiglu);
+          device.copy_rows(spread);
+          device.residual_write(write);
+        };
+        return Trial{issue, {{norm.residual.values, kRows, kWidth}, {spread.out, kRows, 2 * kWidth}}};
+      },
+      kFloatError);
+}
+
+}  // namespace
+}  // namespace varve::testing
