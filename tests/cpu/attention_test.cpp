@@ -35,6 +35,11 @@ TEST_P(FastAttention, EveryResidueAcrossAPageEdge) { check({{2, 1, 2, 8}, every_
 TEST_P(FastAttention, RaggedSegments) { check({{6, 1, 5, 40}, {{190, 19}, {0, 2}, {1100, 1}, {31, 7}}}); }
 TEST_P(FastAttention, RealShapesAsTheyPassTheBudget) { check({kRealAttention, {{2049, 4}}}); }
 TEST_P(FastAttention, Dense) { check({{8, 2, 0, 0}, {{0, 5}, {126, 5}, {700, 1}}}); }
+TEST_P(FastAttention, LlamaShapes) { check({kLlamaAttention, {{0, 70}, {300, 1}}}); }
+
+TEST_P(FastAttention, EveryKindOfHead) {
+  for (const AttentionShape& shape : every_kind_of_head()) check({shape, {{0, 3}, {126, 4}}});
+}
 
 TEST_P(FastAttention, TiesGoToTheLowerBlock) {
   check({{2, 1, 4, 8}, {{300, 3}}, Ties::kAllZero});

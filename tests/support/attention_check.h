@@ -57,10 +57,27 @@ struct AttentionShape {
   int index_heads;
   int budget;  // 0 for no indexer
   int rotary_dims = 64;
+  int head_size = kAttentionHeadSize;
+  bool normalised = true;
+  bool gated = true;
 };
 
 inline constexpr AttentionShape kRealAttention{24, 2, 4, 512};
 inline constexpr AttentionShape kTinyAttention{4, 2, 4, 8};
+inline constexpr AttentionShape kLlamaAttention{9, 3, 0, 0, 64, 64, false, false};
+
+/// Every head size, with and without norms and a gate, rotated whole and in part.
+inline std::vector<AttentionShape> every_kind_of_head() {
+  std::vector<AttentionShape> shapes;
+  for (const int size : {64, 128, 256}) {
+    for (const bool normalised : {false, true}) {
+      for (const bool gated : {false, true}) {
+        shapes.push_back({6, 2, 0, 0, gated ? 32 : std::min(size, 128), size, normalised, gated});
+      }
+    }
+  }
+  return shapes;
+}
 
 struct TokenRange {
   int start;
@@ -85,7 +102,7 @@ class AttentionInputs {
  public:
   AttentionInputs(const AttentionCase& c, AttentionRig& rig) : case_(c), rig_(rig) {
     const AttentionShape& shape = c.shape;
-    const KvLayout kv{kOffset, KvType::kF16, shape.kv_heads};
+    const KvLayout kv{kOffset, KvType::kF16, shape.kv_heads, shape.head_size};
     page_halves_ = kv.end(true) / sizeof(Half);
     state_floats_ = kOffset / sizeof(float) + (kBlockTokens - 1) * (kIndexHeadSize + shape.rotary_dims);
     const Batch batch = make_batch(kv);
@@ -100,17 +117,23 @@ class AttentionInputs {
     if (shape.budget > 0) select.blocks = rig.put(std::vector<int>(rows * shape.budget, -2));
 
     attend = {batch, kv, shape.heads, shape.budget, kEpsilon};
-    attend.query_norm = rig.put(uniform(kAttentionHeadSize, 0.75F, 1.25F));
-    attend.key_norm = rig.put(uniform(kAttentionHeadSize, 0.75F, 1.25F));
-    attend.queries_gates = rig.put(uniform(rows * shape.heads * 2 * kAttentionHeadSize, -3, 3));
-    attend.keys = rig.put(uniform(rows * shape.kv_heads * kAttentionHeadSize, -3, 3));
-    attend.values = rig.put(uniform(rows * shape.kv_heads * kAttentionHeadSize, -3, 3));
+    attend.gated = shape.gated;
+    if (shape.normalised) {
+      attend.query_norm = rig.put(uniform(kv.head_size, 0.75F, 1.25F));
+      attend.key_norm = rig.put(uniform(kv.head_size, 0.75F, 1.25F));
+    }
+    const float bound = shape.normalised ? 3 : 1.7F;  // the tolerances are for scores of unit variance
+    attend.queries_gates = rig.put(uniform(rows * shape.heads * attend.query_stride(), -bound, bound));
+    attend.keys = rig.put(uniform(rows * shape.kv_heads * kv.head_size, -bound, bound));
+    attend.values = rig.put(uniform(rows * shape.kv_heads * kv.head_size, -3, 3));
     attend.blocks = select.blocks;
-    attend.out = rig.put(std::vector<float>(rows * shape.heads * kAttentionHeadSize, NAN));
+    attend.out = rig.put(std::vector<float>(rows * shape.heads * kv.head_size, NAN));
   }
 
   std::vector<int> blocks() const { return rig_.get(select.blocks, select.batch.rows * select.budget); }
-  std::vector<float> out() const { return rig_.get(attend.out, attend.batch.rows * attend.heads * kAttentionHeadSize); }
+  std::vector<float> out() const {
+    return rig_.get(attend.out, attend.batch.rows * attend.heads * attend.kv.head_size);
+  }
   std::vector<float> state(std::size_t segment) const { return rig_.get(states_[segment], state_floats_); }
   std::size_t page_count() const { return pages_.size(); }
   std::vector<Half> page(std::size_t index) const { return rig_.get(pages_[index], page_halves_); }
@@ -135,7 +158,7 @@ class AttentionInputs {
     const auto fill = [&](std::size_t offset, int count) {
       std::generate_n(&page[offset / sizeof(Half)], count, [&] { return to_half(uniform(-1.7F, 1.7F)); });
     };
-    for (int head = 0; head < 2 * kv.kv_heads; ++head) fill(kv.keys(head), tokens * kAttentionHeadSize);
+    for (int head = 0; head < 2 * kv.kv_heads; ++head) fill(kv.keys(head), tokens * kv.head_size);
     fill(kv.block_keys(), tokens / kBlockTokens * kIndexHeadSize);
     for (int block = 0; case_.ties == Ties::kRepeatedKeys && block < tokens / kBlockTokens; ++block) {
       Half* key = &page[kv.block_keys() / sizeof(Half) + block * kIndexHeadSize];
@@ -245,18 +268,21 @@ inline void expect_same_pages(const AttentionInputs& actual, const AttentionInpu
 inline void expect_same_output(const AttentionInputs& actual, const AttentionInputs& expected) {
   const std::vector<float> got = actual.out();
   const std::vector<float> want = expected.out();
-  for (std::size_t first = 0; first < want.size(); first += kAttentionHeadSize) {
+  const std::size_t head_size = expected.attend.kv.head_size;
+  for (std::size_t first = 0; first < want.size(); first += head_size) {
     double error = 0;
     double size = 0;
-    for (std::size_t i = first; i < first + kAttentionHeadSize; ++i) {
+    for (std::size_t i = first; i < first + head_size; ++i) {
       error += std::pow(got[i] - want[i], 2);
       size += std::pow(want[i], 2);
     }
-    ASSERT_LE(std::sqrt(error / size), 3 * kHalfRounding) << "head " << first / kAttentionHeadSize << " of the batch";
+    ASSERT_LE(std::sqrt(error / size), 3 * kHalfRounding) << "head " << first / head_size << " of the batch";
   }
 }
 
 inline void check_attention(AttentionRig& rig, const AttentionCase& c) {
+  SCOPED_TRACE(::testing::Message() << "heads of " << c.shape.head_size << ", normalised " << c.shape.normalised
+                                    << ", gated " << c.shape.gated);
   AttentionRig reference;
   const AttentionInputs expected(c, reference);
   const AttentionInputs actual(c, rig);
