@@ -21,7 +21,7 @@ constexpr int kOpeningRows = 61;
 /// Generous: it counts every kind of block in every layer.
 std::size_t recorded_bytes_per_row(const ModelConfig& config) {
   const std::size_t floats = 2 * config.residual_width() + 4 * config.width + config.delta.channels() +
-                             2 * config.delta.value_width() + 4 * config.attention.heads * kAttentionHeadSize +
+                             2 * config.delta.value_width() + 4 * config.attention.width() +
                              3 * config.feed_forward_width;
   return sizeof(float) * floats * config.layers();
 }
@@ -130,7 +130,7 @@ std::vector<std::string> Verdict::faults() const {
 
 std::vector<std::string> Verdict::lines() const {
   constexpr const char* kRow = "{:<36} {:>12} {:>14}";
-  std::vector<std::string> lines = {message(kRow, "Error of the worst row", "wide passes", "narrow passes")};
+  std::vector<std::string> lines = {message(kRow, "Worst error", "wide passes", "narrow passes")};
   for (const OpErrors& op : ops) lines.push_back(message(kRow, op.name, percent(op.wide), percent(op.narrow)));
   lines.emplace_back();
   lines.push_back(message("A free run, over {} rows of logits", agreement.rows));

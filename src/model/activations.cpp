@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "model/plain_attention.h"
 #include "ops/device.h"
 
 namespace varve {
@@ -17,20 +16,12 @@ void carve_blocks(const ModelConfig& config, size_t rows, Arena& arena, Activati
   }
   {
     const Arena::Scope scope(arena);
-    const size_t heads = rows * config.attention.heads * kAttentionHeadSize;
-    const size_t kv_heads = rows * config.attention.kv_heads * kAttentionHeadSize;
     a.attention = {.index = carve_index_inputs(config, rows, arena),
-                   .queries_gates = arena.take<float>(2 * heads),
-                   .keys = arena.take<float>(kv_heads),
-                   .values = arena.take<float>(kv_heads),
+                   .queries_gates = arena.take<float>(rows * config.attention.query_gate_width()),
+                   .keys = arena.take<float>(rows * config.attention.kv_width()),
+                   .values = arena.take<float>(rows * config.attention.kv_width()),
                    .blocks = arena.take<std::int32_t>(rows * config.attention.block_budget),
-                   .mixed = arena.take<float>(heads)};
-    if (config.attention.plain) {
-      a.plain = {.queries = arena.take<float>(plain::kHeadSize + heads / plain::kRepeats),
-                 .keys = arena.take<float>(kv_heads / plain::kRepeats),
-                 .values = arena.take<float>(kv_heads / plain::kRepeats),
-                 .mixed = arena.take<float>(heads / plain::kRepeats)};
-    }
+                   .mixed = arena.take<float>(rows * config.attention.width())};
   }
   {
     const Arena::Scope scope(arena);
@@ -50,7 +41,6 @@ void carve_blocks(const ModelConfig& config, size_t rows, Arena& arena, Activati
 PassInputs carve_inputs(const ModelConfig& config, StageRole role, const PassShape& shape, Arena& arena) {
   const size_t rows = shape.rows;
   const size_t new_rows = shape.kind == PassShape::Kind::kReplay ? 0 : rows;
-  const size_t plain_heads = config.attention.plain ? rows * config.attention.heads : 0;
   const size_t pages = ceil_div(shape.context_bound, kPageTokens);
   return {.segments = arena.take<Segment>(shape.segments),
           .segment_of_row = arena.take<std::int32_t>(rows),
@@ -58,8 +48,6 @@ PassInputs carve_inputs(const ModelConfig& config, StageRole role, const PassSha
           .rotary = arena.take<float>(rows * config.rotary.dims),
           .entering = arena.take<float>(new_rows * (role.first ? config.width : config.residual_width())),
           .ngram = arena.take<float>(role.has_ngram ? new_rows * config.ngram->width() : 0),
-          .spread = arena.take<std::int32_t>(2 * plain_heads),
-          .gather = arena.take<std::int32_t>(plain_heads),
           .pages = arena.take<std::uint8_t*>(shape.segments * pages)};
 }
 

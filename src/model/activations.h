@@ -40,10 +40,8 @@ struct PassInputs {
   std::int32_t* segment_of_row;
   std::int32_t* picked_rows;
   float* rotary;
-  float* entering;       // the embeddings on the first stage; the residual on the others
-  float* ngram;          // [rows, the table's rows end to end], if the stage has the n-gram layer
-  std::int32_t* spread;  // the indices of plain::write_indices, if the model's heads are plain
-  std::int32_t* gather;
+  float* entering;  // the embeddings on the first stage; the residual on the others
+  float* ngram;     // [rows, the table's rows end to end], if the stage has the n-gram layer
   /// Each segment's in turn. They come last, because only those in use are sent.
   std::uint8_t** pages;
 };
@@ -85,12 +83,6 @@ struct Activations {
     std::int32_t* blocks;
     float* mixed;
   } attention;
-  struct {
-    float* queries;  // after one row for the open gate
-    float* keys;
-    float* values;
-    float* mixed;
-  } plain;
   struct {
     float* scores;
     float* shared_scores;

@@ -6,7 +6,6 @@
 
 #include "base/error.h"
 #include "format/model_file.h"
-#include "model/plain_attention.h"
 #include "ops/device.h"
 
 namespace varve {
@@ -136,6 +135,16 @@ RotaryConfig read_rotary(const Keys& keys) {
   return rotary;
 }
 
+void refuse_rotary_scaling(const Keys& keys) {
+  if (const std::string scaling = keys.text_or("rope.scaling.type", "none"); scaling != "none") {
+    keys.refuse("rope.scaling.type", message("is {}, but only none is supported", scaling));
+  }
+  if (keys.has("rope.scaling.type")) return;
+  for (const char* factor : {"rope.scaling.factor", "rope.scale_linear"}) {  // without a type, these scale linearly
+    if (keys.has(factor) && keys.positive(factor) != 1) keys.refuse(factor, "scales positions, which is not supported");
+  }
+}
+
 AttentionConfig read_heads(const Keys& keys) {
   const int kv_heads = keys.count("attention.head_count_kv", 1, kMaxHeads);
   return {.heads = keys.multiple("attention.head_count", kv_heads, kMaxHeads), .kv_heads = kv_heads};
@@ -201,16 +210,25 @@ NgramConfig read_ngram(const Keys& keys, const ModelConfig& config) {
   return ngram;
 }
 
+int read_llama_head_size(const Keys& keys, const ModelConfig& config) {
+  const bool stated = keys.has("attention.key_length");
+  const std::string key = stated ? "attention.key_length" : "embedding_length";
+  const int size = stated ? keys.count(key, 1, kMaxWidth) : config.width / config.attention.heads;
+  if (size != 64 && size != 128)
+    keys.refuse(key, message("makes heads of {}, but only 64 and 128 are supported", size));
+  if (keys.has("attention.value_length")) keys.expect("attention.value_length", size);
+  return size;
+}
+
 void read_llama(const Keys& keys, int layers, ModelConfig& config) {
-  if (keys.has("attention.key_length")) {
-    keys.expect("attention.key_length", plain::kHeadSize);
-  } else {
-    keys.expect("embedding_length", config.attention.heads * plain::kHeadSize);
-  }
-  keys.expect("rope.dimension_count", plain::kHeadSize);
+  if (keys.has("expert_count")) keys.expect("expert_count", 0);
+  const int head_size = read_llama_head_size(keys, config);
+  keys.expect("rope.dimension_count", head_size);
   config.mixers.assign(layers, Mixer::kAttention);
-  config.rotary = {.dims = plain::kHeadSize, .base = keys.positive("rope.freq_base")};
-  config.attention.plain = true;
+  config.rotary = {.dims = head_size, .base = keys.positive("rope.freq_base")};
+  config.attention.head_size = head_size;
+  config.attention.normalised = false;
+  config.attention.gated = false;
   config.feed_forward_width = keys.width("feed_forward_length");
 }
 
@@ -246,9 +264,7 @@ ModelConfig read_config(const ModelFile& file) {
   config.width = keys.width("embedding_length");
   config.epsilon = static_cast<float>(keys.positive("attention.layer_norm_rms_epsilon"));
   config.attention = read_heads(keys);
-  if (const std::string scaling = keys.text_or("rope.scaling.type", "none"); scaling != "none") {
-    keys.refuse("rope.scaling.type", message("is {}, but only none is supported", scaling));
-  }
+  refuse_rotary_scaling(keys);
 
   const int layers = blocks - config.draft_layers;
   if (config.architecture == "llama") {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/ids.h"
+#include "ops/attention.h"
 #include "ops/delta_net.h"
 #include "tiers/ngram_rows.h"
 
@@ -25,9 +26,15 @@ struct RotaryConfig {
 struct AttentionConfig {
   int heads = 0;
   int kv_heads = 0;
-  bool plain = false;    // see model/plain_attention.h
+  int head_size = kAttentionHeadSize;
+  bool normalised = true;  // queries and keys
+  bool gated = true;
   int index_heads = 0;   // 0 without an indexer: every position is read
   int block_budget = 0;  // the blocks that the indexer picks
+
+  int width() const { return heads * head_size; }
+  int kv_width() const { return kv_heads * head_size; }
+  int query_gate_width() const { return gated ? 2 * width() : width(); }
 };
 
 struct DeltaConfig {

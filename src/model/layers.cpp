@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "model/plain_attention.h"
-
 namespace varve {
 
 Layers::Layers(Device& device, const ModelConfig& config, const PassShape& shape, const PassInputs& inputs,
@@ -116,38 +114,10 @@ void Layers::block(const AttentionWeights& w) {
                   .keys = a.keys,
                   .values = a.values,
                   .blocks = sparse ? a.blocks : nullptr,
-                  .out = a.mixed});
+                  .out = a.mixed,
+                  .gated = config_.attention.gated});
   device_.begin_stage("attention output");
   project(a.mixed, {{w.out, a_.block_output}});
-}
-
-void Layers::block(const PlainAttentionWeights& w) {
-  const auto& narrow = a_.plain;
-  const auto& wide = a_.attention;
-  const int heads = rows_ * config_.attention.heads;
-  const int kv_heads = rows_ * config_.attention.kv_heads;
-  device_.begin_stage("attention projections");
-  project(a_.block_input,
-          {{w.query, narrow.queries + plain::kHeadSize}, {w.key, narrow.keys}, {w.value, narrow.values}});
-
-  device_.begin_stage("attention");
-  device_.copy_rows({1, plain::kHeadSize, 1, nullptr, w.open_gate, narrow.queries});
-  device_.copy_rows({2 * heads, plain::kHeadSize, plain::kRepeats, inputs_.spread, narrow.queries, wide.queries_gates});
-  device_.copy_rows({kv_heads, plain::kHeadSize, plain::kRepeats, nullptr, narrow.keys, wide.keys});
-  device_.copy_rows({kv_heads, plain::kHeadSize, plain::kRepeats, nullptr, narrow.values, wide.values});
-  device_.attend({.batch = batch_,
-                  .kv = w.kv,
-                  .heads = config_.attention.heads,
-                  .epsilon = plain::kEpsilon,
-                  .query_norm = w.query_norm,
-                  .key_norm = w.key_norm,
-                  .queries_gates = wide.queries_gates,
-                  .keys = wide.keys,
-                  .values = wide.values,
-                  .out = wide.mixed});
-  device_.copy_rows({heads, plain::kHeadSize, 1, inputs_.gather, wide.mixed, narrow.mixed});
-  device_.begin_stage("attention output");
-  project(narrow.mixed, {{w.out, a_.block_output}});
 }
 
 void Layers::block(const MixtureWeights& w) {

@@ -27,7 +27,6 @@ class Layers {
   void read(const HyperWeights& weights, const Residual& residual);
   void block(const DeltaWeights& weights);
   void block(const AttentionWeights& weights);
-  void block(const PlainAttentionWeights& weights);
   void block(const MixtureWeights& weights);
   void block(const FeedForward& weights);
   void ngram_embedding(const NgramWeights& weights);

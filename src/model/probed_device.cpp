@@ -79,7 +79,7 @@ void ProbedDevice::select_blocks(const SelectBlocks& op) {
 
 void ProbedDevice::attend(const Attend& op) {
   device_.attend(op);
-  show("output", op.out, op.batch.rows, op.heads * kAttentionHeadSize);
+  show("output", op.out, op.batch.rows, op.heads * op.kv.head_size);
 }
 
 void ProbedDevice::ngram_mix(const NgramMix& op) {

@@ -4,7 +4,6 @@
 #include <atomic>
 
 #include "model/layers.h"
-#include "model/plain_attention.h"
 #include "model/probed_device.h"
 #include "model/weight_upload.h"
 
@@ -72,9 +71,6 @@ const PassInputs& Stage::begin(const PassShape& shape) {
   carve(on_device);
   Arena on_host(sent_.hold(needs_.input_bytes));
   host_inputs_ = carve_inputs(config_, role_, shape_, on_host);
-  if (config_.attention.plain) {
-    plain::write_indices(shape.rows * config_.attention.heads, host_inputs_.spread, host_inputs_.gather);
-  }
   added_ = {};
   return host_inputs_;
 }

@@ -1,12 +1,10 @@
 #include "model/weight_upload.h"
 
 #include <algorithm>
-#include <cstring>
 #include <vector>
 
 #include "cpu/worker_pool.h"
 #include "format/pack.h"
-#include "model/plain_attention.h"
 
 namespace varve {
 namespace {
@@ -27,12 +25,13 @@ std::vector<std::uint8_t> read_rows(const Tensor& tensor, std::int64_t first, st
   return bytes;
 }
 
-/// Within each plain head, puts the even rows before the odd ones.
-std::vector<std::uint8_t> deinterleaved(const std::vector<std::uint8_t>& rows, std::size_t row_size) {
+/// Within each head, puts the even rows before the odd ones.
+std::vector<std::uint8_t> deinterleaved(const std::vector<std::uint8_t>& rows, std::size_t row_size,
+                                        std::size_t head_size) {
   std::vector<std::uint8_t> sorted(rows.size());
   for (std::size_t row = 0; row < rows.size() / row_size; ++row) {
-    const std::size_t in_head = row % plain::kHeadSize;
-    const std::size_t place = row - in_head + in_head / 2 + in_head % 2 * (plain::kHeadSize / 2);
+    const std::size_t in_head = row % head_size;
+    const std::size_t place = row - in_head + in_head / 2 + in_head % 2 * (head_size / 2);
     std::copy_n(&rows[row * row_size], row_size, &sorted[place * row_size]);
   }
   return sorted;
@@ -41,7 +40,7 @@ std::vector<std::uint8_t> deinterleaved(const std::vector<std::uint8_t>& rows, s
 void pack_rows(const MatrixLoad& load, int first_row, const Matrix& shape, std::uint8_t* tiles) {
   const Tensor& tensor = *load.source.tensor;
   std::vector<std::uint8_t> rows = read_rows(tensor, load.source.first_row + first_row, shape.rows);
-  if (load.interleaved) rows = deinterleaved(rows, tensor.row_size());
+  if (load.interleaved_head > 0) rows = deinterleaved(rows, tensor.row_size(), load.interleaved_head);
   if (tensor.type() == shape.type) return pack_matrix(shape, rows.data(), tiles);
 
   std::vector<float> widened(static_cast<std::size_t>(shape.rows) * shape.columns);
@@ -51,18 +50,13 @@ void pack_rows(const MatrixLoad& load, int first_row, const Matrix& shape, std::
 
 void cut_into_pieces(const MatrixLoad& load, std::vector<Piece>& pieces) {
   const Matrix& whole = load.target;
-  const int piece_rows = round_up(kTileRows * ceil_div(kPieceBytes, whole.tile_bytes), plain::kHeadSize);
+  const int piece_rows =
+      round_up(kTileRows * ceil_div(kPieceBytes, whole.tile_bytes), std::max(kTileRows, load.interleaved_head));
   for (int row = 0; row < whole.rows; row += piece_rows) {
     const Matrix shape = matrix_shape(whole.type, std::min(piece_rows, whole.rows - row), whole.columns);
     pieces.push_back({const_cast<std::uint8_t*>(whole.tile(row / kTileRows)), shape.bytes(),
                       [&load, row, shape](std::uint8_t* tiles) { pack_rows(load, row, shape, tiles); }});
   }
-}
-
-void cut_into_pieces(const ConstantLoad& load, std::vector<Piece>& pieces) {
-  const std::size_t bytes = load.values.size() * sizeof(float);
-  pieces.push_back({reinterpret_cast<std::uint8_t*>(load.target), bytes,
-                    [&load, bytes](std::uint8_t* values) { std::memcpy(values, load.values.data(), bytes); }});
 }
 
 void cut_into_pieces(const VectorLoad& load, std::vector<Piece>& pieces) {

@@ -4,8 +4,6 @@
 #include <string>
 #include <utility>
 
-#include "model/plain_attention.h"
-
 namespace varve {
 namespace {
 
@@ -23,17 +21,17 @@ class WeightPlacer {
   }
 
  private:
+  bool is_llama() const { return config_.architecture == "llama"; }
+
   LayerWeights layer(int index) {
     prefix_ = message("blk.{}.", index);
     const bool hyper = config_.hyper_rank > 0;
-    const char* second_norm = config_.architecture == "llama" ? "ffn_norm.weight" : "post_attention_norm.weight";
+    const char* second_norm = is_llama() ? "ffn_norm.weight" : "post_attention_norm.weight";
     LayerWeights weights{};
     if (config_.ngram && config_.ngram->layer == index) weights.ngram = ngram();
     weights.mixer_read = hyper ? block_read("hc_attn") : norm_read("attn_norm.weight");
     if (config_.mixers[index] == Mixer::kDeltaNet) {
       weights.mixer = delta_net();
-    } else if (config_.attention.plain) {
-      weights.mixer = plain_attention();
     } else {
       weights.mixer = attention();
     }
@@ -90,30 +88,18 @@ class WeightPlacer {
   }
 
   AttentionWeights attention() {
-    const int heads = config_.attention.heads * kAttentionHeadSize;
-    const int kv_heads = config_.attention.kv_heads * kAttentionHeadSize;
-    AttentionWeights weights{.query_gate = matrix("attn_q.weight", width_, 2 * heads),
-                             .key = matrix("attn_k.weight", width_, kv_heads),
-                             .value = matrix("attn_v.weight", width_, kv_heads),
-                             .out = matrix("attn_output.weight", heads, width_),
-                             .query_norm = vector("attn_q_norm.weight", {kAttentionHeadSize}),
-                             .key_norm = vector("attn_k_norm.weight", {kAttentionHeadSize}),
+    const AttentionConfig& heads = config_.attention;
+    AttentionWeights weights{.query_gate = rotated_matrix("attn_q.weight", heads.query_gate_width()),
+                             .key = rotated_matrix("attn_k.weight", heads.kv_width()),
+                             .value = matrix("attn_v.weight", width_, heads.kv_width()),
+                             .out = matrix("attn_output.weight", heads.width(), width_),
                              .kv = part_of_page()};
-    if (config_.attention.index_heads > 0) weights.index = indexer();
+    if (heads.normalised) {
+      weights.query_norm = vector("attn_q_norm.weight", {heads.head_size});
+      weights.key_norm = vector("attn_k_norm.weight", {heads.head_size});
+    }
+    if (heads.index_heads > 0) weights.index = indexer();
     return weights;
-  }
-
-  PlainAttentionWeights plain_attention() {
-    const int heads = config_.attention.heads * plain::kHeadSize;
-    const int kv_heads = config_.attention.kv_heads * plain::kHeadSize;
-    return {.query = interleaved_matrix("attn_q.weight", heads),
-            .key = interleaved_matrix("attn_k.weight", kv_heads),
-            .value = matrix("attn_v.weight", width_, kv_heads),
-            .out = matrix("attn_output.weight", heads, width_),
-            .query_norm = constant(plain::norm_weights(plain::kQueryFactor)),
-            .key_norm = constant(plain::norm_weights(1)),
-            .open_gate = constant(std::vector(plain::kHeadSize, plain::kOpenGate)),
-            .kv = part_of_page()};
   }
 
   IndexWeights indexer() {
@@ -163,7 +149,7 @@ class WeightPlacer {
   }
 
   KvLayout part_of_page() {
-    const KvLayout kv{stage_.page_bytes, kv_type_, config_.attention.kv_heads};
+    const KvLayout kv{stage_.page_bytes, kv_type_, config_.attention.kv_heads, config_.attention.head_size};
     stage_.page_bytes = kv.end(config_.attention.index_heads > 0);
     return kv;
   }
@@ -189,9 +175,9 @@ class WeightPlacer {
   Matrix matrix(const TensorRows& source) { return matrix(source, shape_of(source)); }
   Matrix matrix(const std::string& name, int columns, int count) { return matrix(rows(name, columns, count)); }
 
-  Matrix interleaved_matrix(const std::string& name, int count) {
+  Matrix rotated_matrix(const std::string& name, int count) {
     const Matrix target = matrix(name, width_, count);
-    std::get<MatrixLoad>(stage_.loads.back()).interleaved = true;
+    if (is_llama()) std::get<MatrixLoad>(stage_.loads.back()).interleaved_head = config_.attention.head_size;
     return target;
   }
 
@@ -206,11 +192,6 @@ class WeightPlacer {
     const Tensor& source = tensors_.take_vector(prefix_ + name, shape);
     auto* target = memory_.take<float>(source.elements());
     stage_.loads.emplace_back(VectorLoad{&source, target});
-    return target;
-  }
-  const float* constant(std::vector<float> values) {
-    auto* target = memory_.take<float>(values.size());
-    stage_.loads.emplace_back(ConstantLoad{std::move(values), target});
     return target;
   }
 

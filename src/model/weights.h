@@ -34,18 +34,10 @@ struct IndexWeights {
 
 struct AttentionWeights {
   Matrix query_gate, key, value, out;
-  const float* query_norm;
+  const float* query_norm;  // both are null unless the heads are normalised
   const float* key_norm;
   KvLayout kv;
   std::optional<IndexWeights> index;
-};
-
-struct PlainAttentionWeights {
-  Matrix query, key, value, out;
-  const float* query_norm;
-  const float* key_norm;
-  const float* open_gate;
-  KvLayout kv;
 };
 
 struct MixtureWeights {
@@ -70,7 +62,7 @@ struct NgramWeights {
 struct LayerWeights {
   std::optional<NgramWeights> ngram;
   HyperWeights mixer_read;
-  std::variant<DeltaWeights, AttentionWeights, PlainAttentionWeights> mixer;
+  std::variant<DeltaWeights, AttentionWeights> mixer;
   HyperWeights feed_forward_read;
   std::variant<MixtureWeights, FeedForward> feed_forward;
 };
@@ -84,8 +76,9 @@ struct HeadWeights {
 struct MatrixLoad {
   TensorRows source;
   Matrix target;
-  /// The file has the two rows that a rotation pairs side by side, and the ops want them half a plain head apart.
-  bool interleaved = false;
+  /// If not 0, the size of heads in which the file has the two rows that a rotation pairs side by side. The ops want
+  /// them half a head apart.
+  int interleaved_head = 0;
 };
 
 /// A tensor that is to be decoded to F32.
@@ -94,12 +87,7 @@ struct VectorLoad {
   float* target;
 };
 
-struct ConstantLoad {
-  std::vector<float> values;
-  float* target;
-};
-
-using WeightLoad = std::variant<MatrixLoad, VectorLoad, ConstantLoad>;
+using WeightLoad = std::variant<MatrixLoad, VectorLoad>;
 
 /// The places of some layers' weights, of their parts of a state and a page, and what is to be read into them.
 struct StageWeights {

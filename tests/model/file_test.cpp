@@ -168,5 +168,44 @@ TEST_F(EditedFile, IsCalledADraftLayerIfItIsOne) {
   expect_refused("MTP");
 }
 
+class EditedLlama : public EditedFile {
+ protected:
+  EditedLlama() { file_ = GgufWriter::copy_of(*path_of(kLlama)); }
+};
+
+TEST_F(EditedLlama, CachesHeadsAtTheirOwnSize) {
+  constexpr std::size_t kKeysAndValues = 2 * 2 * 64;  // two heads of each
+  EXPECT_EQ(measure_model(ModelFile::open(write())).layers.front().kv_page_values, kPageTokens * kKeysAndValues);
+}
+
+TEST_F(EditedLlama, IsRefusedWithASettingThatIsNotComputed) {
+  const Metadata::Entries bad = {{"attention.key_length", 96},
+                                 {"attention.value_length", 128},
+                                 {"expert_count", 8},
+                                 {"rope.dimension_count", 32},
+                                 {"rope.scale_linear", 4.0},
+                                 {"rope.scaling.factor", 4.0},
+                                 {"rope.scaling.type", std::string("yarn")}};
+  const Metadata::Entries good = file_.keys;
+  for (const auto& [key, value] : bad) {
+    file_.keys = good;
+    file_.keys["llama." + key] = value;
+    expect_refused("llama." + key);
+  }
+}
+
+TEST_F(EditedLlama, IsRefusedIfItsWidthImpliesOtherHeads) {
+  file_.keys.erase("llama.attention.key_length");
+  expect_refused("llama.embedding_length makes heads of 16");
+}
+
+TEST_F(EditedLlama, IsRefusedWithBiasesOrRotaryFactors) {
+  for (const std::string name : {"blk.1.attn_v.bias", "blk.0.ffn_up.bias", "rope_freqs.weight"}) {
+    file_.add_floats(name, {32}, std::vector<float>(32));
+    expect_refused(name + " is unknown");
+    remove(name);
+  }
+}
+
 }  // namespace
 }  // namespace varve::testing

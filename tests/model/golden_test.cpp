@@ -15,7 +15,8 @@ Case emulated(const Tiny& tiny, CardKind card, Backend::Cached cached) {
 class GoldenText : public OnEachCase {};
 
 INSTANTIATE_TEST_SUITE_P(Native, GoldenText,
-                         ::testing::ValuesIn(native_cases({kFlash, kQuantisedFlash, kMixture, kDense, kLlama})),
+                         ::testing::ValuesIn(native_cases({kFlash, kQuantisedFlash, kMixture, kDense, kLlama,
+                                                           kLlamaFolder})),
                          ::testing::PrintToStringParamName());
 
 // Emulation is slow, so layouts, files and caches are spread over a few cases.
@@ -25,7 +26,8 @@ INSTANTIATE_TEST_SUITE_P(
                       emulated(kQuantisedFlash, kEmulatedRdna3, kSome),
                       emulated(kQuantisedFlash, kEmulatedRdna4, kNone), emulated(kMixture, kEmulatedNvidia, kNone),
                       emulated(kMixture, kEmulatedRdna3, kAll), emulated(kMixture, kEmulatedRdna4, kSome),
-                      emulated(kDense, kEmulatedRdna3, kAll), emulated(kLlama, kEmulatedRdna4, kAll)),
+                      emulated(kDense, kEmulatedRdna3, kAll), emulated(kLlama, kEmulatedRdna4, kAll),
+                      emulated(kLlama, kEmulatedNvidia, kAll), emulated(kLlamaFolder, kEmulatedRdna3, kAll)),
     ::testing::PrintToStringParamName());
 
 TEST_P(GoldenText, Whole) {

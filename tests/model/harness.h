@@ -42,6 +42,7 @@ inline constexpr Tiny kQuantisedFlash{"QuantisedFlash", "tiny-qwen4exp", "tiny-q
 inline constexpr Tiny kMixture{"Mixture", "tiny-qwen35moe", "tiny-qwen35moe-F16.gguf"};
 inline constexpr Tiny kDense{"Dense", "tiny-qwen35", "tiny-qwen35-F16.gguf"};
 inline constexpr Tiny kLlama{"Llama", "tiny-llama", "tiny-llama-F16.gguf"};
+inline constexpr Tiny kLlamaFolder{"LlamaFolder", "tiny-llama-folder", "model"};
 
 /// Nothing if it is external and absent.
 std::optional<std::filesystem::path> path_of(const Tiny& tiny);
