@@ -12,7 +12,8 @@ std::string format_message(fmt::string_view pattern, fmt::format_args arguments)
 }
 
 void broken_invariant(const char* expectation, std::source_location where) {
-  fmt::print(stderr, "varve: internal error at {}:{}: expected that {}\n", where.file_name(), where.line(), expectation);
+  fmt::print(stderr, "varve: internal error at {}:{}: expected that {}\n", where.file_name(), where.line(),
+             expectation);
   std::abort();
 }
 
