@@ -93,7 +93,7 @@ int run_verify(const VerifyOptions& options) {
   fmt::print("\n");
   const std::vector<std::string> faults = verdict.faults();
   for (const std::string& fault : faults) fmt::print("FAILED: {}\n", fault);
-  if (faults.empty()) fmt::print("Passed: no row of any op is off by more than {:g}%\n", 100 * kOpErrorLimit);
+  if (faults.empty()) fmt::print("Passed: no op is off by more than {:g}%\n", 100 * kOpErrorLimit);
   return faults.empty() ? 0 : 1;
 }
 

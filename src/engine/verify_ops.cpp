@@ -108,15 +108,23 @@ void OpJudge::begin_pass(int start, int rows) {
 }
 
 template <class ErrorOf>
-void OpJudge::judge(const OpSite& site, const ErrorOf& error_of) {
+void OpJudge::judge(const OpSite& site, int group_rows, const ErrorOf& error_of) {
   const std::string name = message("{} ({})", site.stage, site.output);
   auto op = std::ranges::find(errors_, name, &OpErrors::name);
   if (op == errors_.end()) op = errors_.insert(op, {name});
   WorstRow& worst = pass_rows_ > kNarrowRows ? op->wide : op->narrow;
+  std::vector<double> errors(site.rows);
   for (int row = 0; row < site.rows; ++row) {
     const double error = error_of(row);
-    const double counted = std::isnan(error) ? INFINITY : error;
-    if (counted > worst.error) worst = {worst.rows, counted, site.layer, pass_start_, row};
+    errors[row] = std::isnan(error) ? INFINITY : error;
+  }
+  group_rows = std::min(group_rows, site.rows);
+  for (auto first = errors.begin(); errors.end() - first >= group_rows; ++first) {
+    const auto end = first + group_rows;
+    const double error = std::sqrt(std::inner_product(first, end, first, 0.0) / group_rows);
+    if (error <= worst.error) continue;
+    const auto row = static_cast<int>(std::max_element(first, end) - errors.begin());
+    worst = {worst.rows, error, site.layer, pass_start_, row};
   }
   worst.rows += site.rows;
 }
@@ -133,7 +141,7 @@ void OpJudge::on_values(const OpSite& site, std::span<float> values, Values befo
   require(record.size() == values.size(), "both devices are given the same ops");
   const std::size_t width = values.size() / site.rows;
   const double least_size = width < kShortRow ? typical_size(site, record) : 0;
-  judge(site, [&](int row) {
+  judge(site, pass_rows_ > kNarrowRows ? kWideGroupRows : 1, [&](int row) {
     const Values expected = row_of(record.data(), row, width);
     const Values old = before.empty() ? before : row_of(before.data(), row, width);
     const double size = std::max({distance(expected, old), kLeastAddition * distance(old), least_size});
@@ -145,7 +153,7 @@ void OpJudge::on_values(const OpSite& site, std::span<float> values, Values befo
 void OpJudge::on_routes(const OpSite& site, const RouteRows& op, std::span<Route> routes) {
   const OpRecorder::Record record = recorder_.take_oldest();
   require(record.routes.size() == routes.size(), "both devices are given the same ops");
-  judge(site, [&](int row) {
+  judge(site, 1, [&](int row) {
     std::vector<std::int32_t> experts;
     std::vector<float> weights;
     std::vector<float> expected;  // what the scores give the experts that were chosen
@@ -165,7 +173,7 @@ void OpJudge::on_routes(const OpSite& site, const RouteRows& op, std::span<Route
 void OpJudge::on_blocks(const OpSite& site, const SelectBlocks& op, std::span<std::int32_t> blocks) {
   const OpRecorder::Record record = recorder_.take_oldest();
   require(record.blocks.size() == blocks.size(), "both devices are given the same ops");
-  judge(site, [&](int row) -> double {
+  judge(site, 1, [&](int row) -> double {
     const std::span<const std::int32_t> chosen = row_of(blocks.data(), row, op.budget);
     if (record.scores[row].empty()) {
       return std::ranges::equal(chosen, row_of(record.blocks.data(), row, op.budget)) ? 0 : INFINITY;

@@ -13,6 +13,9 @@ namespace varve {
 
 /// Rounding activations to 8 bits costs about 1%; losing a row's least expert, several times that.
 inline constexpr double kOpErrorLimit = 0.02;
+/// Among thousands of rows, rounding alone brings a few to the limit. So the values of a wide pass are judged over so
+/// many consecutive rows, among which one row with twice the limit still fails.
+inline constexpr int kWideGroupRows = 4;
 
 struct WorstRow {
   std::int64_t rows = 0;  // that were judged
@@ -69,9 +72,9 @@ class OpJudge final : public Probe {
   };
 
   double typical_size(const OpSite& site, std::span<const float> values);
-  /// Notes the worst of `error_of(row)`.
+  /// Notes the worst root mean square of `error_of(row)` over any `group_rows` consecutive rows.
   template <class ErrorOf>
-  void judge(const OpSite& site, const ErrorOf& error_of);
+  void judge(const OpSite& site, int group_rows, const ErrorOf& error_of);
 
   OpRecorder& recorder_;
   int pass_start_ = 0;

@@ -128,6 +128,17 @@ TEST(VerifyFaults, AnAdditionThatIsSmallBesideTheResidual) {
   expect_only_fault(verify_device<Faulty>(), "n-gram (residual)", "off by 2.50% in layer 1");
 }
 
+TEST(VerifyFaults, OneRowOfAWideChunkWithTwiceTheLimit) {
+  class Faulty : public cpu::ReferenceDevice {
+    void delta_net(const DeltaNet& op) override {
+      ReferenceDevice::delta_net(op);
+      if (op.batch.rows != kChunkRows) return;
+      for (float& value : std::span(op.out, op.value_heads * kDeltaHeadSize)) value *= 1.041F;
+    }
+  };
+  expect_only_fault(verify_device<Faulty>(), "delta net (output)", "row 0 of the wide pass");
+}
+
 TEST(VerifyFaults, NotANumber) {
   class Faulty : public cpu::ReferenceDevice {
     void attend(const Attend& op) override {
