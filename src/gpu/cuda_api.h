@@ -22,6 +22,7 @@ enum class DeviceAttribute : int {
   kL2CacheBytes = 38,
   kCapabilityMajor = 75,
   kCapabilityMinor = 76,
+  kReadsRegisteredMemory = 91,
   kMaxSharedBytesOptIn = 97,
 };
 

@@ -43,7 +43,8 @@ Card describe(int ordinal) {
            .max_shared_bytes = static_cast<std::size_t>(attribute(device, DeviceAttribute::kMaxSharedBytesOptIn)),
            .cache_bytes = static_cast<std::size_t>(attribute(device, DeviceAttribute::kL2CacheBytes)),
            .total_bytes = total_bytes,
-           .overlaps_launches = major >= 9}};
+           .overlaps_launches = major >= 9,
+           .reads_pinned = attribute(device, DeviceAttribute::kReadsRegisteredMemory) != 0}};
 }
 
 }  // namespace

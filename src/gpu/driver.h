@@ -16,6 +16,7 @@ struct CardInfo {
   std::size_t cache_bytes;       // last level
   std::size_t total_bytes;
   bool overlaps_launches;  // a kernel can start before the previous one ends
+  bool reads_pinned;       // kernels reach pinned host memory at its own address
 };
 
 // Handles last until their driver does, unless destroyed sooner.

@@ -53,6 +53,10 @@ class Card final : public GpuDevice {
   }
   void set_slot(int bank, int expert, const std::uint8_t* record) override { slots_->set(bank, expert, record); }
 
+  void offer_landings(int bank, std::span<std::uint8_t* const> slots, float link_share) override {
+    if (driver_->info().reads_pinned) slots_->set_landings(bank, slots, link_share);
+  }
+
   CopyTicket copy_in_background(std::uint8_t* to, const std::uint8_t* from, std::size_t bytes) override {
     return background_.start(to, from, bytes);
   }

@@ -161,6 +161,9 @@ VARVE_DEVICE T* as_global(T* address);
 /// T is 1, 2, 4, 8 or 16 bytes, at an address that is a multiple of that.
 template <class T>
 VARVE_DEVICE T load_constant(const T* address);
+/// The same for what is read only once. It leaves the cache first, so that it does not push out code and activations.
+template <class T>
+VARVE_DEVICE T load_once(const T* address);
 /// One thread's hint to bring a range into the last-level cache. Address and size are multiples of 16.
 VARVE_DEVICE void prefetch_to_cache(const void* address, uint32_t bytes);
 

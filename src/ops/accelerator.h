@@ -24,13 +24,15 @@ class ExpertHost {
   virtual void compute(const ExpertBank& bank, std::span<const Miss> misses) = 0;
   /// Reports a layer's routes, [rows, used], once a pass.
   virtual void observe(int bank, std::span<const Route> routes, int used) = 0;
+  /// After that: the card pulled this expert to one of the bank's landings, where it still is.
+  virtual void pulled(int /*bank*/, int /*expert*/, const std::uint8_t* /*landing*/) {}
 };
 
 /// Background copies are numbered from 1 and land in order.
 using CopyTicket = std::uint64_t;
 
-/// A device with memory of its own, which may hold only some of the experts. In a narrow pass the host computes the
-/// others; in a wide one the device streams them from their banks through its scratch memory.
+/// A device with memory of its own, which may hold only some of the experts. In a narrow pass it pulls some of the
+/// others over the link and the host computes the rest; in a wide one it streams them all through its scratch memory.
 /// Everything here is called between passes.
 class Accelerator : public Device {
  public:
@@ -47,6 +49,10 @@ class Accelerator : public Device {
   virtual void attach(std::span<const ExpertBank> banks, ExpertHost& host) = 0;
   /// From the next pass on, the expert is read at `record` on the card; null makes it a miss.
   virtual void set_slot(int bank, int expert, const std::uint8_t* record) = 0;
+
+  /// Offers free slots to which narrow passes may pull misses of a pinned bank, in place of any offered before.
+  /// `link_share` is the link's rate over the sum of its own and the host's.
+  virtual void offer_landings(int bank, std::span<std::uint8_t* const> slots, float link_share) = 0;
 
   /// Copies from host to card beside later passes, without delaying them.
   virtual CopyTicket copy_in_background(std::uint8_t* to, const std::uint8_t* from, std::size_t bytes) = 0;

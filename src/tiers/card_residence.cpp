@@ -6,6 +6,13 @@
 #include "cpu/worker_pool.h"
 
 namespace varve {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double seconds_since(Clock::time_point began) { return std::chrono::duration<double>(Clock::now() - began).count(); }
+
+}  // namespace
 
 CardResidence::CardResidence(Accelerator& card, cpu::WorkerPool& pool, std::size_t bytes, std::size_t most_experts)
     : Residence(card, card.reserve(bytes), pool),
@@ -27,7 +34,7 @@ CardResidence::~CardResidence() {
 ExpertStatistics CardResidence::statistics() const {
   if (!cache_) return {};
   const ExpertCache::Counts& counts = cache_->counts();
-  return {counts.lookups, counts.hits, counts.promotions, compute_seconds_, counts.held};
+  return {counts.lookups, counts.hits, counts.promotions, counts.pulls, compute_seconds_, counts.held};
 }
 
 void CardResidence::on_loaded(const ExpertBank& bank) {
@@ -56,7 +63,9 @@ void CardResidence::on_open(std::span<const ExpertBank> banks, std::span<std::ui
   }
   if (banks.empty()) return;
   card_.attach(banks, *this);
+  const auto began = Clock::now();
   cache_.emplace(card_, banks, spare, most_experts_);
+  link_rate_ = static_cast<double>(cache_->counts().copied_bytes) / seconds_since(began);
 }
 
 void CardResidence::on_borrow(ByteRange range) {
@@ -74,15 +83,26 @@ void CardResidence::on_begin(int rows) {
 }
 
 void CardResidence::on_end() {
-  if (cache_) cache_->end_pass();
+  if (!cache_) return;
+  // A kernel can read only pinned memory.
+  if (unpinned_bytes_ == 0 && host_rate_.known()) {
+    cache_->share_misses(static_cast<float>(link_rate_ / (link_rate_ + host_rate_.bytes_per_second())));
+  }
+  cache_->end_pass();
 }
 
 void CardResidence::compute(const ExpertBank& bank, std::span<const Miss> misses) {
-  const auto began = std::chrono::steady_clock::now();
+  const auto began = Clock::now();
   kernels_.compute(bank, misses);
-  compute_seconds_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
+  const double seconds = seconds_since(began);
+  compute_seconds_ += seconds;
+  std::size_t experts = 1;
+  for (std::size_t i = 1; i < misses.size(); ++i) experts += misses[i].expert != misses[i - 1].expert ? 1 : 0;
+  host_rate_.add(experts * bank.shape.record_bytes(), seconds);
 }
 
 void CardResidence::observe(int bank, std::span<const Route> routes, int used) { cache_->observe(bank, routes, used); }
+
+void CardResidence::pulled(int bank, int expert, const std::uint8_t* landing) { cache_->pulled(bank, expert, landing); }
 
 }  // namespace varve

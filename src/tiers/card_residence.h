@@ -10,6 +10,7 @@
 #include "cpu/expert_kernels.h"
 #include "ops/accelerator.h"
 #include "tiers/expert_cache.h"
+#include "tiers/recent_rate.h"
 #include "tiers/residence.h"
 
 namespace varve {
@@ -33,6 +34,7 @@ class CardResidence final : public Residence, private ExpertHost {
 
   void compute(const ExpertBank& bank, std::span<const Miss> misses) override;
   void observe(int bank, std::span<const Route> routes, int used) override;
+  void pulled(int bank, int expert, const std::uint8_t* landing) override;
 
   void finish_pinning();
 
@@ -45,6 +47,8 @@ class CardResidence final : public Residence, private ExpertHost {
   std::size_t unpinned_bytes_ = 0;
   std::optional<ExpertCache> cache_;  // once open, if the model has experts
   double compute_seconds_ = 0;
+  double link_rate_ = 0;  // bytes a second, while the cache was first filled
+  RecentRate host_rate_;
 };
 
 }  // namespace varve

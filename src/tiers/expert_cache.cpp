@@ -42,6 +42,7 @@ ExpertCache::ExpertCache(Accelerator& card, std::span<const ExpertBank> banks, s
       limit_(limit),
       table_(size_classes(banks), memory.size()),
       ranking_(total_experts(banks)),
+      landings_(banks.size()),
       last_copy_into_(table_.slabs()) {
   const std::vector<SizeClass> classes = size_classes(banks);
   for (const ExpertBank& bank : banks) {
@@ -79,6 +80,7 @@ void ExpertCache::begin_pass(int rows) {
   publish_landed();
   ranking_.begin_pass(rows);
   missed_.clear();
+  pulls_.clear();
   narrow_ = rows <= kNarrowRows;
   if (!narrow_) passes_to_review_ = 0;
 }
@@ -96,6 +98,7 @@ void ExpertCache::observe(int bank, std::span<const Route> routes, int used) {
 
 void ExpertCache::end_pass() {
   if (!narrow_) return;
+  keep_pulls();
   publish_landed();
   std::size_t wanted_flights = std::clamp(landed_lately_ * 3 / 2, kFewestFlights, kMostFlights);
   landed_lately_ = 0;
@@ -104,6 +107,7 @@ void ExpertCache::end_pass() {
     passes_to_review_ = kPassesBetweenReviews;
     wanted_flights = std::max(wanted_flights, kMostFlights / 2);
   }
+  restock_landings();
   if (wanted_flights > flights_.size()) start_copies(wanted_flights - flights_.size());
 }
 
@@ -122,7 +126,7 @@ void ExpertCache::publish_landed() {
     Entry& entry = entries_[expert];
     if (entry.copying != ticket) continue;  // its slab was vacated meanwhile
     entry.copying = 0;
-    set_slot(expert, memory_.data() + table_.offset(entry.slot));
+    set_slot(expert, address(entry.slot));
   }
 }
 
@@ -141,28 +145,34 @@ void ExpertCache::start_copies(std::size_t allowance) {
 bool ExpertCache::promote(ExpertId expert) {
   Entry& entry = entries_[expert];
   if (entry.slot.exists()) return false;
-  std::optional<Slot> slot = counts_.held < limit_ ? table_.take_free_slot(entry.size_class) : std::nullopt;
-  if (!slot) slot = displace_for(expert);
+  const std::optional<Slot> slot = has_room(entry.size_class)
+                                       ? table_.take_free_slot(entry.size_class)
+                                       : displace(entry.size_class, ranking_.score(expert) / kDisplacementMargin);
   if (!slot) return false;
 
   const ExpertBank& bank = banks_[entry.bank];
-  entry.copying = card_.copy_in_background(memory_.data() + table_.offset(*slot),
-                                           bank.record(expert - first_of_bank_[entry.bank]), bank.shape.record_bytes());
+  entry.copying = card_.copy_in_background(address(*slot), bank.record(expert - first_of_bank_[entry.bank]),
+                                           bank.shape.record_bytes());
   entry.slot = *slot;
   table_.occupy(*slot, expert);
   flights_.push_back({entry.copying, expert});
   last_copy_into_[slot->slab] = entry.copying;
   ++counts_.held;
   ++counts_.promotions;
+  counts_.copied_bytes += bank.shape.record_bytes();
   return true;
 }
 
+bool ExpertCache::has_room(int size_class) const {
+  return counts_.held + landing_count_ < limit_ && table_.has_free_slot(size_class);
+}
+
 // Scores change with time, so no order of them would stay sorted. The worst of a sample is near enough the worst.
-std::optional<Slot> ExpertCache::displace_for(ExpertId expert) {
-  const std::span<const int> slabs = table_.slabs_of(entries_[expert].size_class);
+std::optional<Slot> ExpertCache::displace(int size_class, float below_score) {
+  const std::span<const int> slabs = table_.slabs_of(size_class);
   if (slabs.empty()) return std::nullopt;
   ExpertId victim = kNoExpert;
-  float lowest = ranking_.score(expert) / kDisplacementMargin;
+  float lowest = below_score;
   for (int sample = 0; sample < kVictimSamples && lowest > 0; ++sample) {
     const std::size_t draw = random_();
     const std::span<const ExpertId> occupants = table_.occupants(slabs[draw % slabs.size()]);
@@ -193,6 +203,7 @@ void ExpertCache::vacate(int slab) {
   for (const ExpertId occupant : table_.occupants(slab)) {
     if (occupant != kNoExpert) evict(occupant);
   }
+  drop_landings(slab);
   table_.retire(slab);
 }
 

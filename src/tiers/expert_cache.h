@@ -25,7 +25,9 @@ class ExpertCache {
     std::uint64_t lookups = 0;  // in narrow passes
     std::uint64_t hits = 0;
     std::uint64_t promotions = 0;
-    std::size_t held = 0;  // experts with a slot, landed or not
+    std::uint64_t pulls = 0;
+    std::uint64_t copied_bytes = 0;  // in the background, the first filling too
+    std::size_t held = 0;            // experts with a slot, landed or not
   };
 
   /// Returns with the cache full. `banks` is not empty, and is attached to the card. It never holds more than `limit`.
@@ -39,7 +41,11 @@ class ExpertCache {
   /// Publishes the copies that have landed.
   void begin_pass(int rows);
   void observe(int bank, std::span<const Route> routes, int used);
-  /// Starts copies, unless the pass was wide: a prompt's next chunk needs the link, and would evict them anyway.
+  void pulled(int bank, int expert, const std::uint8_t* landing);
+  /// From the end of this pass on, the card pulls about this share of the misses. 0 until this is called.
+  void share_misses(float link_share) { link_share_ = link_share; }
+  /// Keeps what was pulled and starts copies, unless the pass was wide: a prompt's next chunk needs the link, and
+  /// would evict them anyway.
   void end_pass();
 
   /// Waits until no copy reads the banks.
@@ -61,13 +67,26 @@ class ExpertCache {
     ExpertId expert;
   };
 
+  struct Pull {
+    ExpertId expert;
+    const std::uint8_t* landing;
+  };
+
   void publish_landed();
   void start_copies(std::size_t allowance);
   bool promote(ExpertId expert);
-  std::optional<Slot> displace_for(ExpertId expert);
+  std::optional<Slot> displace(int size_class, float below_score);
+  bool has_room(int size_class) const;
+  std::uint8_t* address(Slot slot) const { return memory_.data() + table_.offset(slot); }
   void evict(ExpertId expert);
   void vacate(int slab);
   void set_slot(ExpertId expert, const std::uint8_t* record);
+
+  // In expert_cache_landings.cpp.
+  void keep_pulls();
+  void restock_landings();
+  void drop_landings(int slab);
+  void offer_landings(int bank);
 
   // In expert_cache_review.cpp.
   void review();
@@ -84,8 +103,13 @@ class ExpertCache {
   SlabTable table_;
   ExpertRanking ranking_;
 
-  std::vector<ExpertId> missed_;   // in this pass
-  std::vector<ExpertId> backlog_;  // what the last review found missing, best last
+  std::vector<ExpertId> missed_;             // in this pass
+  std::vector<ExpertId> backlog_;            // what the last review found missing, best last
+  std::vector<Pull> pulls_;                  // in this pass
+  std::vector<std::vector<Slot>> landings_;  // for each bank; they have no occupant, and are not free
+  std::size_t landing_count_ = 0;
+  float link_share_ = 0;
+  bool fits_all_ = false;  // at the last review
   std::deque<Flight> flights_;
   std::vector<CopyTicket> last_copy_into_;  // each slab
   std::size_t landed_lately_ = 0;           // since the last narrow pass ended

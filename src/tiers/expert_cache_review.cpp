@@ -35,6 +35,7 @@ void ExpertCache::review() {
     backlog_.push_back(expert);
   }
 
+  fits_all_ = backlog_.size() == entries_.size();
   share_slabs(quotas);
   std::erase_if(backlog_, [&](ExpertId expert) { return entries_[expert].slot.exists(); });
   std::ranges::reverse(backlog_);

@@ -19,6 +19,7 @@ struct ExpertStatistics {
   std::uint64_t lookups = 0;
   std::uint64_t hits = 0;
   std::uint64_t promotions = 0;  // copies into the cache, after the first filling
+  std::uint64_t pulls = 0;       // misses that the card fetched and computed itself
   double compute_seconds = 0;    // that the host spent on misses
   std::size_t cached = 0;        // experts on the card now
 };

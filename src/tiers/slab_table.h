@@ -57,6 +57,7 @@ class SlabTable {
   bool lend(int slab) { return slabs_[slab].loans++ == 0; }
   bool end_loan(int slab) { return --slabs_[slab].loans == 0; }
 
+  bool has_free_slot(int size_class) const { return !members_[size_class].free_slots.empty(); }
   /// The caller goes on to occupy it.
   std::optional<Slot> take_free_slot(int size_class);
   void occupy(Slot slot, ExpertId expert) { slabs_[slot.slab].occupants[slot.index] = expert; }

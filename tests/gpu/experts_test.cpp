@@ -23,6 +23,14 @@ class Host : public ExpertHost {
   }
   void observe(int /*bank*/, std::span<const Route> routes, int /*used*/) override { observed += routes.size(); }
 
+  void pulled(int bank, int expert, const std::uint8_t* landing) override { pulls.push_back({bank, expert, landing}); }
+
+  struct Pull {
+    int bank;
+    int expert;
+    const std::uint8_t* landing;
+  };
+  std::vector<Pull> pulls;
   std::function<void()> before_compute;
   std::size_t computed = 0;
   std::size_t observed = 0;
@@ -48,8 +56,25 @@ class ExpertOps : public Twins {
       banks_.push_back({static_cast<int>(banks_.size()), kExperts, shape, records.data()});
       copies_.push_back(card().reserve(records.size()).data());
       card().upload(copies_.back(), records.data(), records.size());
+      ASSERT_TRUE(card().pin(records));
     }
     card().attach(banks_, host_);
+  }
+
+  void TearDown() override { card_.reset(); }  // while what it has pinned still exists
+
+  void offer_landings(int count, float link_share) {
+    for (const ExpertBank& bank : banks_) {
+      std::vector<std::uint8_t*> slots(count);
+      for (std::uint8_t*& slot : slots) slot = card().reserve(bank.shape.record_bytes()).data();
+      card().offer_landings(bank.index, slots, link_share);
+    }
+  }
+
+  bool is_whole(const Host::Pull& pull) {
+    std::vector<std::uint8_t> landed(banks_[pull.bank].shape.record_bytes());
+    card().download(landed.data(), pull.landing, landed.size());
+    return std::equal(landed.begin(), landed.end(), banks_[pull.bank].record(pull.expert));
   }
 
   /// Caches every nth expert, or none for 0.
@@ -118,6 +143,26 @@ TEST_P(ExpertOps, ShareNarrowBatchesWithTheHost) {
         EXPECT_EQ(host_.computed == host_.observed, nth == 0);
       }
     }
+  }
+}
+
+TEST_P(ExpertOps, PullTheLinksShareOfTheMisses) {
+  struct Case {
+    int rows;
+    int landings;
+    float link_share;
+    std::size_t pulls;  // in a layer
+  };
+  // Nothing is cached, so one row has three misses; sixteen have many, some with more rows than a block takes.
+  for (const Case& c :
+       {Case{1, 4, 0.2f, 0}, Case{1, 4, 0.55f, 2}, Case{1, 4, 1, 3}, Case{1, 1, 1, 1}, Case{16, 4, 0.9f, 4}}) {
+    offer_landings(c.landings, c.link_share);
+    host_.pulls.clear();
+    host_.computed = 0;
+    expect_agreement(layers(c.rows), kNarrowError, c.rows);
+    EXPECT_EQ(host_.pulls.size(), 2 * c.pulls);
+    EXPECT_TRUE(c.rows > 1 || host_.computed == 2 * (kUsed - c.pulls));
+    for (const Host::Pull& pull : host_.pulls) EXPECT_TRUE(is_whole(pull));
   }
 }
 

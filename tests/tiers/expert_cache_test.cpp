@@ -22,16 +22,18 @@ constexpr std::size_t kAllBytes = std::size_t{768} * kExperts;
 constexpr std::size_t kFastLink = 50;
 constexpr std::size_t kSlowLink = 8;
 
-/// The rival. Its copies too land during the pass after the miss, but its link has no limit and it wastes no room.
+/// The rival. Its link has no limit and it wastes no room. What it misses can be read `delay` passes later.
 class Lru {
  public:
   explicit Lru(std::size_t slots) : slots_(slots) {}
+
+  int delay = 2;  // as for a background copy
 
   bool use(int expert, int pass) {
     const auto [place, missing] = places_.try_emplace(expert, Place{.missed_in = pass});
     if (!missing) order_.erase(place->second.in_order);
     place->second.in_order = order_.insert(order_.end(), expert);
-    const bool hit = pass >= place->second.missed_in + 2;
+    const bool hit = pass >= place->second.missed_in + delay;
     if (order_.size() > slots_) {
       places_.erase(order_.front());
       order_.pop_front();
@@ -92,12 +94,22 @@ struct Replay {
         if (rows == 1) lru_hits += lru.use(layer * SyntheticRouter::kExperts + route.expert, passes);
       }
       cache->observe(layer, routes, SyntheticRouter::kUsed);
+      if (rows == 1) pull_misses(layer, routes);
     }
     ++passes;
     card.land(link);
     cache->end_pass();
     const double lookups = rows * SyntheticRouter::kUsed * kLayers / layer_step;
     return {hits / lookups, lru_hits / lookups};
+  }
+
+  void pull_misses(int layer, std::span<const Route> routes) {
+    std::size_t pulls = 0;
+    for (const Route& route : routes) {
+      if (card.slot(layer, route.expert) != nullptr) continue;
+      if (const std::uint8_t* landing = card.pull(layer, route.expert, pulls++))
+        cache->pulled(layer, route.expert, landing);
+    }
   }
 
   Rates decode(int tokens) {
@@ -137,6 +149,26 @@ TEST(ExpertCache, BeatsLru) {
     const auto [hits, lru_hits] = replay.decode(400);
     EXPECT_GT(hits, lru_hits) << share;
   }
+}
+
+TEST(ExpertCache, KeepsWhatIsPulledAndSoBeatsAnLruWithoutDelay) {
+  Replay replay(0.4, kFastLink);
+  replay.cache->share_misses(0.5F);
+  replay.lru.delay = 1;
+  replay.decode(400);
+  const auto [hits, lru_hits] = replay.decode(400);
+  EXPECT_GT(replay.cache->counts().pulls, 0U);
+  EXPECT_GT(hits, lru_hits);
+}
+
+TEST(ExpertCache, KeepsOnlyTheLastExpertPulledToALanding) {
+  Replay replay(0.4, 0);
+  replay.cache->share_misses(0.5F);
+  replay.decode(1);
+  replay.cache->begin_pass(1);
+  for (int expert = 500; expert < 512; ++expert) replay.cache->pulled(0, expert, replay.card.pull(0, expert, 0));
+  replay.cache->end_pass();
+  EXPECT_TRUE(replay.card.all_are_sound());
 }
 
 TEST(ExpertCache, KeepsUpWithLruWhenTopicsChange) {
@@ -196,6 +228,7 @@ TEST(ExpertCache, SlabsMoveToTheSizeInDemand) {
 
 TEST(ExpertCache, LentMemoryIsLeftAloneAndRefilledAfterwards) {
   Replay replay(0.4, kSlowLink);
+  replay.cache->share_misses(0.5F);
   std::minstd_rand random;
   for (int round = 0; round < 12; ++round) {
     replay.change_topic();
@@ -212,7 +245,7 @@ TEST(ExpertCache, LentMemoryIsLeftAloneAndRefilledAfterwards) {
   }
   replay.link = kFastLink;
   replay.decode(100);
-  EXPECT_GT(replay.cache->counts().held, 0.38 * kExperts);
+  EXPECT_GT(replay.cache->counts().held + std::size_t{4} * kLayers, 0.38 * kExperts) << "with the landings";
 }
 
 TEST(ExpertCache, KeepsToItsLimitAndCountsHits) {
@@ -228,7 +261,10 @@ TEST(ExpertCache, KeepsToItsLimitAndCountsHits) {
 }
 
 TEST(ExpertCache, HoldsEverythingOrNothingAsMemoryAllows) {
-  EXPECT_EQ(Replay(1.1, kFastLink).card.published(), kExperts);
+  Replay roomy(1.1, kFastLink);
+  roomy.cache->share_misses(0.5F);
+  roomy.decode(3);
+  EXPECT_EQ(roomy.card.published(), kExperts);
   EXPECT_EQ(Replay(0.0001, kFastLink).decode(3).hits, 0);
 }
 

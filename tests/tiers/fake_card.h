@@ -43,6 +43,13 @@ class FakeCard : public Accelerator {
     return total;
   }
 
+  /// Copies an expert to one of its bank's landings, as a kernel would. Null if there are not that many.
+  const std::uint8_t* pull(int bank, int expert, std::size_t landing) {
+    if (landing >= landings_[bank].size()) return nullptr;
+    std::memcpy(landings_[bank][landing], banks_[bank].record(expert), banks_[bank].shape.record_bytes());
+    return landings_[bank][landing];
+  }
+
   bool allows_pinning = true;
   std::map<const std::uint8_t*, std::size_t> pinned;
   int waits = 0;
@@ -63,6 +70,10 @@ class FakeCard : public Accelerator {
     for (const ExpertBank& bank : banks) slots_.emplace_back(bank.experts);
   }
   void set_slot(int bank, int expert, const std::uint8_t* record) override { slots_[bank][expert] = record; }
+
+  void offer_landings(int bank, std::span<std::uint8_t* const> slots, float /*link_share*/) override {
+    landings_[bank].assign(slots.begin(), slots.end());
+  }
 
   CopyTicket copy_in_background(std::uint8_t* to, const std::uint8_t* from, std::size_t bytes) override {
     std::memset(to, 0xEE, bytes);
@@ -109,6 +120,7 @@ class FakeCard : public Accelerator {
   std::vector<ExpertBank> banks_;
   ExpertHost* host_ = nullptr;
   std::vector<std::vector<const std::uint8_t*>> slots_;
+  std::map<int, std::vector<std::uint8_t*>> landings_;
   std::deque<Copy> flying_;
   CopyTicket landed_ = 0;
 };

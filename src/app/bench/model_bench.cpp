@@ -57,8 +57,10 @@ void print_cache(const ExpertStatistics& before, const ExpertStatistics& after, 
   if (lookups == 0) return;
   const double misses = lookups - static_cast<double>(after.hits - before.hits);
   fmt::print(
-      "experts: {} cached, {:.1f}% hits; a token has {:.1f} misses, {:.2f} ms on the CPU and {:.1f} promotions\n",
+      "experts: {} cached, {:.1f}% hits; a token has {:.1f} misses, {:.1f} pulls, {:.2f} ms on the CPU and {:.1f} "
+      "promotions\n",
       after.cached, 100 * (1 - misses / lookups), misses / tokens,
+      static_cast<double>(after.pulls - before.pulls) / tokens,
       1e3 * (after.compute_seconds - before.compute_seconds) / tokens,
       static_cast<double>(after.promotions - before.promotions) / tokens);
 }

@@ -60,7 +60,8 @@ class Emulator final : public Driver {
               .max_shared_bytes = kPortableSharedBytes,
               .cache_bytes = std::size_t{1} << 20,
               .total_bytes = card.memory_bytes,
-              .overlaps_launches = card.family == EmulatedFamily::kNvidia},
+              .overlaps_launches = card.family == EmulatedFamily::kNvidia,
+              .reads_pinned = true},
         memory_(card.memory_bytes) {}
 
   ~Emulator() override {

@@ -7,7 +7,12 @@
 namespace varve::gpu {
 namespace {
 
-constexpr std::size_t kTurnRoutes = std::size_t{kNarrowRows} * kMaxExpertsUsed;
+using Work = NarrowExpertsArgs::Work;
+
+static_assert(kMaxRows == kNarrowRows);
+
+/// Enough loads in flight to fill a PCIe 5.0 link, and one block to post.
+constexpr int kPullBlocks = 17;
 
 template <class T>
 T* allocate_mapped(Driver& driver, std::size_t count) {
@@ -25,22 +30,39 @@ NarrowExperts::NarrowExperts(Products& products, const SlotTable& slots, ExpertH
   Driver& driver = products.queue().driver();
   const std::size_t width = slots.banks().front().shape.down.rows;
   mailbox_ = {.flags = allocate_mapped<MailboxFlags>(driver, 1),
-              .routes = allocate_mapped<Route>(driver, slots.banks().size() * kTurnRoutes),
+              .notice = allocate_mapped<Notice>(driver, slots.banks().size()),
               .inputs = allocate_mapped<float>(driver, kNarrowRows * width),
-              .outputs = allocate_mapped<float>(driver, kTurnRoutes * width),
+              .outputs = allocate_mapped<float>(driver, kMaxPairs * width),
               .patience_ns = static_cast<uint64_t>(patience.count())};
 }
 
 void NarrowExperts::reset_mailbox() { *mailbox_.flags = {}; }
 
-std::span<Route> NarrowExperts::routes(std::size_t turn) const {
-  return {mailbox_.routes + turn * kTurnRoutes, kTurnRoutes};
-}
-
-NarrowExpertsArgs::Step NarrowExperts::step(const FeedForward& net, bool down, int jobs) const {
-  const Matrix& first = down ? net.down : net.gate;
-  const int shift = products_.tile_shift(jobs * first.tiles() * (down ? 1 : 2));
-  return {{products_.weights(first), products_.weights(net.up)}, shift, Products::blocks(first, shift)};
+void NarrowExperts::launch_sections(NarrowExpertsArgs& args, std::initializer_list<Section> sections) {
+  const Experts& op = args.op;
+  const int row_groups = Products::row_groups(op.rows);
+  int blocks = 0;
+  args.section_count = 0;
+  for (const auto [work, down] : sections) {
+    NarrowExpertsArgs::Section& section = args.sections[args.section_count++];
+    section = {work, down ? 1 : 0, blocks, kPullBlocks};
+    if (work == Work::kPull) {
+      blocks += section.blocks;
+      continue;
+    }
+    const FeedForward net = work == Work::kShared ? op.shared : op.bank.shape.as_offsets();
+    const Matrix& first = down ? net.down : net.gate;
+    const int matrices = down ? 1 : 2;
+    const int jobs = work == Work::kCached ? args.routed_pairs() : row_groups * (work == Work::kPulled ? kMaxPulls : 1);
+    // Blocks are cut as for one row, since an unknown share of a longer batch's jobs turn out empty.
+    const int usual_jobs = work == Work::kPulled && down ? kMaxPulls : op.used + 1;
+    section.tile_shift = products_.tile_shift(usual_jobs * matrices * first.tiles());
+    section.blocks = Products::blocks(first, section.tile_shift);
+    section.weights[0] = products_.weights(first);
+    section.weights[1] = products_.weights(net.up);
+    blocks += jobs * matrices * section.blocks;
+  }
+  products_.matvec(kExpertProduct, op.rows, {blocks}, args);
 }
 
 void NarrowExperts::launch(const Experts& op, std::vector<Turn>& turns, bool recording) {
@@ -49,25 +71,23 @@ void NarrowExperts::launch(const Experts& op, std::vector<Turn>& turns, bool rec
   Arena& scratch = queue.scratch();
   const Arena::Scope scope(scratch);
 
-  NarrowExpertsArgs args{.op = op, .slots = slots_.on_card(op.bank.index), .mailbox = mailbox_};
-  args.mailbox.routes = routes(turns.size()).data();
+  NarrowExpertsArgs args{.op = op, .slots = slots_.slots_on_card(op.bank.index), .mailbox = mailbox_};
+  // A second use of a bank would overwrite what the first has pulled.
+  if (std::ranges::count(turns, op.bank.index, &Turn::bank) == 0)
+    args.landings = slots_.landings_on_card(op.bank.index);
+  args.mailbox.notice += turns.size();
   turns.push_back({op.bank.index, op.rows, op.used});
   args.mailbox.turn = static_cast<uint32_t>(turns.size());
 
   const std::size_t pairs = args.routed_pairs() + op.rows;
   args.hidden_stride = std::max(op.bank.shape.gate.rows, op.shared.gate.rows);
-  args.misses = scratch.take<uint32_t>(op.rows);
+  args.plan = scratch.take<MissPlan>(1);
   args.hidden = scratch.take<float>(pairs * 2 * args.hidden_stride);
   args.outputs = scratch.take<float>(pairs * op.shared.down.rows);
 
-  const int jobs = args.routed_pairs() + Products::row_groups(op.rows);
-  for (const bool down : {false, true}) {
-    args.down = down ? 1 : 0;
-    args.routed = step(op.bank.shape.as_offsets(), down, jobs);
-    args.shared = step(op.shared, down, jobs);
-    const int blocks = std::max(args.routed.blocks, args.shared.blocks) * (down ? 1 : 2);
-    products_.matvec(kExpertProduct, op.rows, {blocks, 1 + jobs}, args);
-  }
+  launch_sections(args, {{Work::kPull, false}, {Work::kShared, false}, {Work::kCached, false}});
+  launch_sections(args, {{Work::kPull, true}, {Work::kShared, true}, {Work::kPulled, false}, {Work::kCached, true}});
+  launch_sections(args, {{Work::kPulled, true}});
   if (!recording && !queue.measuring()) {
     queue.driver().synchronize(queue.stream());
     serve_posted(turns);
@@ -81,13 +101,14 @@ void NarrowExperts::serve_posted(std::span<const Turn> turns) {
   if (posted <= flags.served) return;
 
   const Turn& turn = turns[posted - 1];
+  const Notice& notice = mailbox_.notice[posted - 1];
   const ExpertBank& bank = slots_.banks()[turn.bank];
   const std::size_t width = bank.shape.down.rows;
   misses_.clear();
   for (int pair = 0; pair < turn.rows * turn.used; ++pair) {
-    const int expert = routes(posted - 1)[pair].expert;
-    if (slots_.slot(turn.bank, expert) != nullptr) continue;
-    misses_.push_back({expert, mailbox_.inputs + pair / turn.used * width, mailbox_.outputs + pair * width});
+    const int row = pair / turn.used;
+    if ((notice.plan.for_host[row] >> (pair % turn.used) & 1) == 0) continue;
+    misses_.push_back({notice.routes[pair].expert, mailbox_.inputs + row * width, mailbox_.outputs + pair * width});
   }
   std::ranges::sort(misses_, {}, &Miss::expert);
   host_.compute(bank, misses_);
@@ -114,7 +135,11 @@ void NarrowExperts::serve(std::span<const Turn> turns) {
 void NarrowExperts::report(std::span<const Turn> turns) {
   for (std::size_t i = 0; i < turns.size(); ++i) {
     const Turn& turn = turns[i];
-    host_.observe(turn.bank, routes(i).first(static_cast<std::size_t>(turn.rows) * turn.used), turn.used);
+    const Notice& notice = mailbox_.notice[i];
+    host_.observe(turn.bank, std::span(notice.routes, static_cast<std::size_t>(turn.rows) * turn.used), turn.used);
+    for (int pull = 0; pull < notice.plan.pulls; ++pull) {
+      host_.pulled(turn.bank, notice.plan.pulled[pull], slots_.landings(turn.bank).slots[pull]);
+    }
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <initializer_list>
 #include <span>
 #include <vector>
 
@@ -11,8 +12,8 @@
 
 namespace varve::gpu {
 
-/// The experts of narrow batches. The card computes those that it holds, while the host computes the others and
-/// returns them through a mailbox in mapped memory. A layer without a miss never waits.
+/// The experts of narrow batches. The card computes those that it holds or pulls, while the host computes the others
+/// and returns them through a mailbox in mapped memory. A layer without a miss never waits.
 class NarrowExperts {
  public:
   /// What the host must know of one op of a pass.
@@ -31,12 +32,16 @@ class NarrowExperts {
   void launch(const Experts& op, std::vector<Turn>& turns, bool recording);
   /// Serves misses until the queue is idle. Throws if the card gave up waiting.
   void serve(std::span<const Turn> turns);
-  /// Tells the host the routes of a finished pass.
+  /// Tells the host the routes and the pulls of a finished pass.
   void report(std::span<const Turn> turns);
 
  private:
-  NarrowExpertsArgs::Step step(const FeedForward& net, bool down, int jobs) const;
-  std::span<Route> routes(std::size_t turn) const;
+  struct Section {
+    NarrowExpertsArgs::Work work;
+    bool down;
+  };
+
+  void launch_sections(NarrowExpertsArgs& args, std::initializer_list<Section> sections);
   void serve_posted(std::span<const Turn> turns);
 
   Products& products_;

@@ -5,31 +5,44 @@
 #include <span>
 #include <vector>
 
+#include "gpu/kernels/experts.h"
 #include "gpu/queue.h"
 #include "ops/experts.h"
 
 namespace varve::gpu {
 
-/// Where each expert is on the card, if anywhere. The host's copy changes between passes, and the card's follows.
+/// Where each expert is on the card, if anywhere, and where misses may land.
+/// The host's copy changes between passes, and the card's follows.
 class SlotTable {
  public:
   SlotTable(Queue& queue, std::span<const ExpertBank> banks);
 
   std::span<const ExpertBank> banks() const { return banks_; }
-  const std::uint8_t* slot(int bank, int expert) const { return on_host_[first_of_bank_[bank] + expert]; }
-  const std::uint8_t* const* on_card(int bank) const { return on_card_ + first_of_bank_[bank]; }
+  const std::uint8_t* slot(int bank, int expert) const { return on_host_.slots[first_of_bank_[bank] + expert]; }
+  const Landings& landings(int bank) const { return on_host_.landings[bank]; }
+  const std::uint8_t* const* slots_on_card(int bank) const { return on_card_.slots + first_of_bank_[bank]; }
+  const Landings* landings_on_card(int bank) const { return on_card_.landings + bank; }
 
   void set(int bank, int expert, const std::uint8_t* record);
+  void set_landings(int bank, std::span<std::uint8_t* const> slots, float link_share);
   /// Enqueues the changes since the last call.
   void publish();
 
  private:
+  /// One allocation, so that one launch publishes both.
+  struct Copy {
+    Landings* landings;
+    const std::uint8_t** slots;
+  };
+
+  Copy carve(std::uint8_t* memory) const;
+
   Queue& queue_;
   std::vector<ExpertBank> banks_;
   std::vector<std::size_t> first_of_bank_;
   std::size_t bytes_ = 0;
-  const std::uint8_t** on_host_;
-  const std::uint8_t** on_card_;
+  Copy on_host_;
+  Copy on_card_;
   bool changed_ = true;
 };
 

@@ -1,118 +1,122 @@
-#include "gpu/kernels/experts.h"
+#include "gpu/kernels/misses.h"
 #include "gpu/kernels/tile_product.h"
 
 namespace varve::gpu {
 namespace {
 
-/// Tells the host the routes and, if any is a miss, the inputs.
-VARVE_DEVICE void post(const NarrowExpertsArgs& args) {
-  const Experts& op = args.op;
-  const Mailbox& mailbox = args.mailbox;
-  uint32_t* misses = shared_memory<uint32_t>();
-  for (int row = warp_index(); row < op.rows; row += kMatvecWarps) {
-    bool missed = false;
-    if (lane_index() < op.used) {
-      const Route route = op.routes[row * op.used + lane_index()];
-      mailbox.routes[row * op.used + lane_index()] = route;
-      missed = args.slots[route.expert] == nullptr;
-    }
-    const uint32_t mask = ballot(missed);
-    if (lane_index() == 0) misses[row] = args.misses[row] = mask;
-  }
-  block_barrier();
-
-  const int width = op.bank.shape.gate.columns;
-  bool any = false;
-  for (int row = 0; row < op.rows; ++row) {
-    if (misses[row] == 0) continue;
-    any = true;
-    for (int i = row * width + 4 * thread_index(); i < (row + 1) * width; i += 4 * kMatvecThreads) {
-      store4(mailbox.inputs + i, load4(op.input + i));
-    }
-  }
-  if (!any) return;
-  system_fence();
-  block_barrier();
-  if (thread_index() == 0) store_to_host(&mailbox.flags->posted, mailbox.turn);
-}
+using Work = NarrowExpertsArgs::Work;
 
 /// The pairs that a block computes together, so that an expert is read once for all its rows.
-template <int kRows>
-struct Job {
-  int pairs[kRows];
-  int rows[kRows];
-  int count;
+class Job {
+ public:
+  VARVE_DEVICE void add(int row, int pair) { packed_ |= static_cast<uint64_t>(pair << 4 | row) << (16 * count_++); }
+  VARVE_DEVICE int count() const { return count_; }
+  VARVE_DEVICE int row(int index) const { return static_cast<int>(packed_ >> (16 * index)) & 0xf; }
+  VARVE_DEVICE int pair(int index) const { return static_cast<int>(packed_ >> (16 * index + 4)) & 0xfff; }
+
+ private:
+  static_assert(kMaxRows <= 16 && kMatvecRows <= 4);
+  uint64_t packed_ = 0;  // an array indexed at run time would leave the registers
+  int count_ = 0;
 };
 
-/// Of the pairs that share an expert, every kRows-th leads a job with those after it. The others get no rows.
-template <int kRows>
-VARVE_DEVICE Job<kRows> routed_job(const Experts& op, int pair, int expert) {
-  if constexpr (kRows == 1) return {{pair}, {0}, 1};
-  int own_pair = -1;
-  for (int i = lane_index() * op.used; lane_index() < op.rows && i < (lane_index() + 1) * op.used; ++i) {
-    if (op.routes[i].expert == expert) own_pair = i;
+/// The rows that use an expert. A whole warp finds them, a lane a row.
+class Users {
+ public:
+  VARVE_DEVICE Users(const Experts& op, int expert) {
+    const int first = minimum(lane_index(), op.rows - 1) * op.used;
+    VARVE_UNROLL
+    for (int rank = 0; rank < kMaxExpertsUsed; ++rank) {
+      if (rank < op.used && op.routes[first + rank].expert == expert) own_pair_ = first + rank;
+    }
+    rows_ = ballot(own_pair_ >= 0 && lane_index() < op.rows);
   }
-  const uint32_t users = ballot(own_pair >= 0), earlier = users & ((1u << (pair / op.used)) - 1);
-  uint32_t left = popcount(earlier) % kRows == 0 ? users ^ earlier : 0;
-  Job<kRows> job{{}, {}, minimum(kRows, popcount(left))};
-  VARVE_UNROLL
-  for (int i = 0; i < kRows; ++i, left &= left - 1) {
-    job.rows[i] = maximum(first_set_bit(left), 0);
-    job.pairs[i] = shuffle(own_pair, job.rows[i]);
-  }
-  return job;
-}
 
-template <int kRows>
-VARVE_DEVICE Job<kRows> shared_job(const NarrowExpertsArgs& args, int first_row) {
-  Job<kRows> job{{}, {}, minimum(kRows, args.op.rows - first_row)};
-  VARVE_UNROLL
-  for (int i = 0; i < kRows; ++i) {
-    job.rows[i] = first_row + i;
-    job.pairs[i] = args.routed_pairs() + first_row + i;
+  VARVE_DEVICE int before(int row) const { return popcount(rows_ & ((1u << row) - 1)); }
+
+  /// Up to kRows of them, after the first `skipped`.
+  template <int kRows>
+  VARVE_DEVICE Job job(int skipped) const {
+    uint32_t left = rows_;
+    for (int i = 0; i < skipped; ++i) left &= left - 1;
+    Job job;
+    for (; left != 0 && job.count() < kRows; left &= left - 1) {
+      job.add(first_set_bit(left), shuffle(own_pair_, first_set_bit(left)));
+    }
+    return job;
   }
-  return job;
+
+ private:
+  int own_pair_ = -1;
+  uint32_t rows_;
+};
+
+/// Finds a job's rows, of which there may be none, and for a routed expert its record.
+template <int kRows>
+VARVE_DEVICE Job find_job(const NarrowExpertsArgs& args, Work work, int index, const uint8_t*& record) {
+  const Experts& op = args.op;
+  Job job;
+  if (work == Work::kShared) {
+    for (int row = index * kRows; row < minimum((index + 1) * kRows, op.rows); ++row) {
+      job.add(row, args.routed_pairs() + row);
+    }
+    return job;
+  }
+
+  await_previous();
+  if (work == Work::kPulled) {
+    const int landing = index % kMaxPulls;
+    if (landing >= args.plan->pulls) return job;
+    record = args.landings->slots[landing];
+    return Users(op, args.plan->pulled[landing]).job<kRows>(index / kMaxPulls * kRows);
+  }
+
+  const int expert = op.routes[index].expert;
+  record = args.slots[expert];
+  if constexpr (kRows == 1) {
+    if (record != nullptr) job.add(0, index);
+    return job;
+  } else {
+    // Of the pairs that share an expert, every kRows-th leads a job.
+    const Users users(op, expert);
+    const int earlier = users.before(index / op.used);
+    return record != nullptr && earlier % kRows == 0 ? users.job<kRows>(earlier) : job;
+  }
 }
 
 template <int kRows>
 VARVE_DEVICE void expert_product(const NarrowExpertsArgs& args) {
   release_next();
-  const Experts& op = args.op;
-  // The routes are two launches old by the second product, but only the wait says that they are complete.
-  await_previous();
-  if (block_y() == 0) {
-    if (block_x() == 0 && !args.down) post(args);
-    return;
+  int index = 0;
+  while (index + 1 < args.section_count && block_x() >= args.sections[index + 1].first_block) ++index;
+  const NarrowExpertsArgs::Section& section = args.sections[index];
+  const int block = block_x() - section.first_block;
+  const bool down = section.down != 0;
+
+  if (section.work == Work::kPull) {
+    await_previous();
+    if (down) return pull(args, *args.plan, true, block, section.blocks);
+    const MissPlan& plan = plan_misses(args);
+    if (block == 0) return post(args, plan);
+    return pull(args, plan, false, block - 1, section.blocks - 1);
   }
 
-  const int pair = block_y() - 1;
-  const bool routed = pair < args.routed_pairs();
-  const NarrowExpertsArgs::Step& step = routed ? args.routed : args.shared;
-  const int part = block_x() / step.blocks;
-  if (part >= (args.down ? 1 : 2)) return;
-
-  Weights weights = step.weights[part];
-  Job<kRows> job;
-  if (routed) {
-    const int expert = op.routes[pair].expert;
-    const uint8_t* record = args.slots[expert];
-    if (record == nullptr) return;
-    weights.matrix.data = record + reinterpret_cast<size_t>(weights.matrix.data);
-    job = routed_job<kRows>(op, pair, expert);
-    if (job.count == 0) return;
-  } else {
-    job = shared_job<kRows>(args, (pair - args.routed_pairs()) * kRows);
-  }
+  const int matrix_index = block / section.blocks, part = down ? 0 : matrix_index % 2;
+  const uint8_t* record = nullptr;
+  const Job job = find_job<kRows>(args, section.work, down ? matrix_index : matrix_index / 2, record);
+  if (job.count() == 0) return;
+  Weights weights = section.weights[part];
+  if (record != nullptr) weights.matrix.data = record + reinterpret_cast<size_t>(weights.matrix.data);
 
   const Matrix& matrix = weights.matrix;
-  const TileShare share = TileShare::whole_rows(matrix, block_x() - part * step.blocks, step.tile_shift);
-  const auto hidden = [&](int row, int half) { return args.hidden + (2 * job.pairs[row] + half) * args.hidden_stride; };
-  const TileProduct<kRows> product(weights, share, job.count, [&](int row, int column) {
-    return args.down ? silu(load4(hidden(row, 0) + column)) * load4(hidden(row, 1) + column)
-                     : load4(op.input + job.rows[row] * matrix.columns + column);
+  const TileShare share = TileShare::whole_rows(matrix, block - matrix_index * section.blocks, section.tile_shift);
+  const auto hidden = [&](int row, int half) { return args.hidden + (2 * job.pair(row) + half) * args.hidden_stride; };
+  const TileProduct<kRows> product(weights, share, job.count(), [&](int row, int column) {
+    return down ? silu(load4(hidden(row, 0) + column)) * load4(hidden(row, 1) + column)
+                : load4(args.op.input + job.row(row) * matrix.columns + column);
   });
   product.store(matrix, share,
-                [&](int row) { return args.down ? args.outputs + job.pairs[row] * matrix.rows : hidden(row, part); });
+                [&](int row) { return down ? args.outputs + job.pair(row) * matrix.rows : hidden(row, part); });
 }
 
 }  // namespace

@@ -16,24 +16,27 @@ struct Slice {
   }
 };
 
+/// The warps are shared out among the rows.
+template <int kRows>
 VARVE_DEVICE void sum_squares(const HyperArgs& args, const Slice& slice, int first_row, int rows) {
+  constexpr int kRowWarps = kMatvecWarps / kRows, kRowThreads = kRowWarps * kWarpLanes;
   float* of_warp = shared_memory<float>();
+  const int row = first_row + minimum(thread_index() / kRowThreads, rows - 1), turn = thread_index() % kRowThreads;
   await_previous();
-  for (int row = 0; row < rows; ++row) {
-    const UpdatedStream stream(args.op.residual, args.op.pending, first_row + row, slice.stream);
-    float squares = 0;
-    for (int column = slice.first_group * kGroupWeights + 4 * thread_index(); column < slice.end_group * kGroupWeights;
-         column += 4 * kMatvecThreads) {
-      const auto values = stream.get<Float4>(column);
-      squares += dot(values, values);
-    }
-    squares = warp_sum(squares);
-    if (lane_index() == 0) of_warp[row * kMatvecWarps + warp_index()] = squares;
+  const UpdatedStream stream(args.op.residual, args.op.pending, row, slice.stream);
+  float squares = 0;
+  for (int column = slice.first_group * kGroupWeights + 4 * turn; column < slice.end_group * kGroupWeights;
+       column += 4 * kRowThreads) {
+    const auto values = stream.get<Float4>(column);
+    squares += dot(values, values);
   }
+  squares = warp_sum(squares);
+  if (lane_index() == 0) of_warp[warp_index()] = squares;
   block_barrier();
-  if (const int row = warp_index(); row < rows) {
-    const float squares = warp_sum(lane_index() < kMatvecWarps ? of_warp[row * kMatvecWarps + lane_index()] : 0);
-    if (lane_index() == 0) args.partial(first_row + row, block_y())[args.squares_at()] = squares;
+  if (warp_index() != 0) return;
+  squares = lanes_sum<kRowWarps>(of_warp[lane_index() % kMatvecWarps]);
+  if (lane_index() % kRowWarps == 0 && lane_index() / kRowWarps < rows) {
+    args.partial(first_row + lane_index() / kRowWarps, block_y())[args.squares_at()] = squares;
   }
 }
 
@@ -43,7 +46,7 @@ VARVE_DEVICE void hyper_down(const HyperArgs& args) {
   const HyperRead& op = args.op;
   const Slice slice(block_y(), op.residual.width);
   const int first_row = block_z() * kRows, rows = minimum(kRows, op.residual.rows - first_row);
-  if (block_x() == grid_x() - 1) return sum_squares(args, slice, first_row, rows);
+  if (block_x() == grid_x() - 1) return sum_squares<kRows>(args, slice, first_row, rows);
 
   const bool injects = block_x() >= op.weights.down.tiles();
   const Weights weights =

@@ -35,36 +35,41 @@ VARVE_DEVICE T normalised_product(const HyperArgs& args, int row, int index) {
   return sum * reciprocal(static_cast<float>(streams));
 }
 
+VARVE_DEVICE void weigh_streams(const HyperArgs& args, int first_row, int rows) {
+  await_previous();
+  const int row = first_row + thread_index() / kMaxStreams, stream = thread_index() % kMaxStreams;
+  if (row >= first_row + rows || stream >= args.op.weights.inject.rows) return;
+  args.op.stream_weights[row * args.op.residual.streams + stream] =
+      2 * sigmoid(normalised_product<float>(args, row, args.inject_at() + stream));
+}
+
 template <int kRows>
 VARVE_DEVICE void hyper_up(const HyperArgs& args) {
   release_next();
   const HyperRead& op = args.op;
   const int width = op.residual.width, streams = op.residual.streams;
   const int first_row = block_y() * kRows, rows = minimum(kRows, op.residual.rows - first_row);
-  const TileShare share{block_x(), kStreamShift, width / kTileRows, 0, op.weights.up.groups()};
-  const TileProduct<kRows> product({op.weights.up, args.up_codebook}, share, rows, [&](int row, int column) {
-    return silu(normalised_product<Float4>(args, first_row + row, column));
-  });
+  if (block_x() == grid_x() - 1) return weigh_streams(args, first_row, rows);
 
-  // A thread now takes one stream of one column of one row; the last warp is free for the stream weights.
-  const int stream = thread_index() % kMaxStreams;
-  if (const int row = thread_index() / (kMaxStreams * kTileRows); row < rows) {
-    const int tile_row = thread_index() / kMaxStreams % kTileRows, column = block_x() * kTileRows + tile_row;
-    float gated = 0;
-    if (stream < streams) {
-      const float scale = inverse_rms(args, first_row + row, stream) * op.weights.norm[stream * width + column];
-      const auto value = UpdatedStream(op.residual, op.pending, first_row + row, stream).apply<float>(column);
-      gated = sigmoid(product.result(row, stream, tile_row)) * value * scale;
-    }
-    gated = lanes_sum<kMaxStreams>(gated);
-    if (stream == 0) op.out[(first_row + row) * width + column] = gated / static_cast<float>(streams);
-  } else if (block_x() == 0 && warp_index() == kMatvecWarps - 1) {
-    const int weighted_row = first_row + lane_index() / kMaxStreams;
-    if (weighted_row < first_row + rows && stream < op.weights.inject.rows) {
-      op.stream_weights[weighted_row * streams + stream] =
-          2 * sigmoid(normalised_product<float>(args, weighted_row, args.inject_at() + stream));
-    }
-  }
+  // The last threads, which have the least input to stage, each take one stream of one column of one row.
+  const int place = kMatvecThreads - 1 - thread_index();
+  const int stream = place % kMaxStreams, tile_row = place / kMaxStreams % kTileRows;
+  const int row = place / (kMaxStreams * kTileRows), column = block_x() * kTileRows + tile_row;
+  float normalised = 0;
+  const auto update_residual = [&] {
+    if (row >= rows || stream >= streams) return;
+    const float scale = inverse_rms(args, first_row + row, stream) * op.weights.norm[stream * width + column];
+    normalised = UpdatedStream(op.residual, op.pending, first_row + row, stream).apply<float>(column) * scale;
+  };
+  const auto activated = [&](int input_row, int index) {
+    return silu(normalised_product<Float4>(args, first_row + input_row, index));
+  };
+  const TileShare share{block_x(), kStreamShift, width / kTileRows, 0, op.weights.up.groups()};
+  const TileProduct<kRows> product({op.weights.up, args.up_codebook}, share, rows, activated, update_residual);
+
+  if (row >= rows) return;
+  const float sum = lanes_sum<kMaxStreams>(sigmoid(product.result(row, stream, tile_row)) * normalised);
+  if (stream == 0) op.out[(first_row + row) * width + column] = sum * reciprocal(static_cast<float>(streams));
 }
 
 }  // namespace

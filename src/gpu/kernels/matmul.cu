@@ -27,7 +27,7 @@ struct LoadedGroup {
   VARVE_DEVICE HalfGroup decode(int group, const uint32_t* codebook) const {
     // A byte b under the exponent of 1024 is the half 1024 + b, so a signed one needs 128 added and 1152 taken away.
     constexpr uint32_t kExponents = 0x64646464u, kMinus1152 = 0xe480e480u;
-    const WeightGroup weights = Reader::unpack(raw, group, codebook);
+    const auto weights = Reader::unpack(raw, group, codebook);
     HalfGroup out;
     VARVE_UNROLL
     for (int i = 0; i < kGroupWeights / 2; ++i) {
@@ -238,7 +238,7 @@ VARVE_DEVICE void matmul(const MatmulArgs& args) {
 }  // namespace
 
 #define VARVE_MATMUL(name, ...) \
-  VARVE_KERNEL(matmul_##name, kMatmul##name) { matmul<readers::name>(args); }
+  VARVE_KERNEL(matmul_##name, kMatmul##name) { matmul<readers::name<Reads::kAgain>>(args); }
 VARVE_FORMATS(VARVE_MATMUL)
 
 }  // namespace varve::gpu

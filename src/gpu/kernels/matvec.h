@@ -73,7 +73,7 @@ struct HyperArgs {
 };
 /// Grid: the tiles of `down`, those of `inject` and a block for the squares; by slices; by groups of rows.
 inline constexpr auto kHyperDown = matvec_kernels<HyperArgs>("hyper_down_one", "hyper_down_few");
-/// Grid: 16 columns of every stream, by groups of rows.
+/// Grid: 16 columns of every stream, and a block for the stream weights; by groups of rows.
 inline constexpr auto kHyperUp = matvec_kernels<HyperArgs>("hyper_up_one", "hyper_up_few");
 
 }  // namespace varve::gpu

@@ -48,7 +48,7 @@ VARVE_KERNEL(sum_narrow_experts, kSumNarrowExperts) {
   release_next();
   await_previous();
   const int row = block_x(), width = args.op.shared.down.rows;
-  const uint32_t misses = args.misses[row];
+  const int32_t misses = args.plan->for_host[row];
   if (misses != 0) {
     if (thread_index() == 0) await_host(args.mailbox);
     block_barrier();

@@ -20,6 +20,10 @@ struct TileShare {
   }
 };
 
+struct Nothing {
+  VARVE_DEVICE void operator()() const {}
+};
+
 /// One block's product of a few tiles with up to kRows input rows, at the speed of reading the weights.
 ///
 /// A half warp spans the 16 rows of a tile, so it loads contiguous bytes and shares its activations. The half warps
@@ -28,9 +32,10 @@ template <int kRows>
 class TileProduct {
  public:
   /// `input(row, column)` gives four activations. It is first called after await_previous(), which this calls once the
-  /// first weights are on their way.
-  template <class Input>
-  VARVE_DEVICE TileProduct(const Weights& weights, const TileShare& share, int rows, Input input)
+  /// first weights are on their way. So is `meanwhile()`, once, for the caller's own loads.
+  template <class Input, class Meanwhile = Nothing>
+  VARVE_DEVICE TileProduct(const Weights& weights, const TileShare& share, int rows, Input input,
+                           Meanwhile meanwhile = {})
       : shared_(*shared_memory<MatvecShared<kRows>>()), warps_per_tile_(kMatvecWarps >> share.shift), rows_(rows) {
     const Matrix& matrix = weights.matrix;
     const int tile = share.first_tile + (warp_index() << share.shift) / kMatvecWarps * share.stride;
@@ -53,7 +58,12 @@ class TileProduct {
       Loaded ahead[kAhead];
       with_reader(matrix.type, [&](auto reader) { begin_loads<decltype(reader)>(cursor, ahead); });
       await_previous();
-      stage(input, cursor.first_column, groups * kGroupWeights, quantised);
+      if (first == share.first_group) meanwhile();
+      if (quantised) {
+        stage_int8(input, cursor.first_column, groups * kGroupWeights);
+      } else {
+        stage_floats(input, cursor.first_column, groups * kGroupWeights);
+      }
       wait_copies<0>();
       block_barrier();
       with_reader(matrix.type, [&](auto reader) { accumulate<decltype(reader)>(cursor, ahead, sums); });
@@ -127,38 +137,71 @@ class TileProduct {
     for (int i = 0; i < kAhead; ++i) load<Reader>(cursor, cursor.turn + i * cursor.turns, ahead[i]);
   }
 
+  /// Where an offset into the input rows, laid end to end, falls. Past their end, it is their start.
+  struct Place {
+    int row = 0;
+    int column;
+    bool inside;
+
+    VARVE_DEVICE Place(int offset, int rows, int columns) : inside(offset < rows * columns) {
+      VARVE_UNROLL
+      for (int i = 1; i < kRows; ++i) row += inside && offset >= i * columns ? 1 : 0;
+      column = inside ? offset - row * columns : 0;
+    }
+  };
+
   template <class Input>
-  VARVE_DEVICE void stage(Input input, int first_column, int columns, bool quantised) {
-    VARVE_UNROLL
-    for (int row = 0; row < kRows; ++row) {
-      if (row >= rows_) break;
-      // Whole warps go round, for the sake of the shuffles.
-      for (int column = 4 * thread_index(); column - 4 * lane_index() < columns; column += 4 * kMatvecThreads) {
-        const bool inside = column < columns;
-        const Float4 values = inside ? input(row, first_column + column) : Float4{};
-        if (quantised) {
-          quantise(values, reinterpret_cast<Int8Group*>(shared_.inputs[row]) + column / kGroupWeights, inside);
-        } else if (inside) {
-          store4(reinterpret_cast<float*>(shared_.inputs[row]) + column, values);
-        }
+  VARVE_DEVICE void stage_floats(Input input, int first_column, int columns) {
+    constexpr int kRound = 4 * kMatvecThreads;
+    const auto store = [&](const Place& place, Float4 values) {
+      store4(reinterpret_cast<float*>(shared_.inputs[place.row]) + place.column, values);
+    };
+    for (int offset = 4 * thread_index(); offset < rows_ * columns; offset += 2 * kRound) {
+      const Place one(offset, rows_, columns), other(offset + kRound, rows_, columns);
+      if (other.inside) {  // both loads before either store
+        const Float4 first = input(one.row, first_column + one.column);
+        store(other, input(other.row, first_column + other.column));
+        store(one, first);
+      } else {
+        store(one, input(one.row, first_column + one.column));
       }
     }
   }
 
-  /// Eight lanes make a group. It rounds as the CPU's kernels do, so an expert sees the same input on either.
-  VARVE_DEVICE static void quantise(Float4 values, Int8Group* group, bool inside) {
-    const float largest = lanes_max<8>(largest_magnitude(values));
-    const Float4 scaled = values * (largest > 0 ? 127.0f / largest : 0);
-    const uint32_t low = permute_bytes(round_to_int(scaled.x), round_to_int(scaled.y), 0x40);
-    const uint32_t high = permute_bytes(round_to_int(scaled.z), round_to_int(scaled.w), 0x40);
-    const uint32_t bytes = permute_bytes(low, high, 0x5410);
-    const int32_t sum = lanes_sum<4>(dot4(bytes, 0x01010101u, 0));
-    if (!inside) return;
-    const int place = lane_index() % 8;
-    const float scale = largest / 127.0f;
-    reinterpret_cast<uint32_t*>(group->values)[place] = bytes;
-    if (place % 4 == 0) group->sums[place / 4] = scale * static_cast<float>(sum);
-    if (place == 0) group->scale = scale;
+  /// Two lanes make a group, with the scale and rounding of the CPU's kernels, so that an expert sees the same input.
+  template <class Input>
+  VARVE_DEVICE void stage_int8(Input input, int first_column, int columns) {
+    constexpr float kRounder = 12582912.0f;  // adding 1.5 * 2^23 leaves the nearest integer in the low bits
+    // Whole warps go round, for the sake of the shuffle.
+    for (int offset = 16 * thread_index(); offset - 16 * lane_index() < rows_ * columns;
+         offset += 16 * kMatvecThreads) {
+      const Place place(offset, rows_, columns);
+      Float4 values[4];
+      float largest = 0;
+      VARVE_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        values[i] = input(place.row, first_column + place.column + 4 * i);
+        largest = maximum(largest, largest_magnitude(values[i]));
+      }
+      largest = lanes_max<2>(largest);
+      if (!place.inside) continue;
+
+      const float factor = largest > 0 ? 127.0f / largest : 0, scale = largest * (1.0f / 127);
+      const auto rounded = [&](float value) { return float_to_bits(value * factor + kRounder); };
+      uint32_t words[4];
+      int32_t sum = 0;
+      VARVE_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        words[i] = permute_bytes(permute_bytes(rounded(values[i].x), rounded(values[i].y), 0x40),
+                                 permute_bytes(rounded(values[i].z), rounded(values[i].w), 0x40), 0x5410);
+        sum = dot4(words[i], 0x01010101u, sum);
+      }
+      Int8Group& group = reinterpret_cast<Int8Group*>(shared_.inputs[place.row])[place.column / kGroupWeights];
+      const int half = lane_index() % 2;
+      group.values[half] = {words[0], words[1], words[2], words[3]};
+      group.sums[half] = scale * static_cast<float>(sum);
+      if (half == 0) group.scale = scale;
+    }
   }
 
   template <class Reader>
@@ -181,7 +224,7 @@ class TileProduct {
   }
 
   template <class Reader>
-  VARVE_DEVICE void add(const WeightGroup& weights, int step, float (&sums)[kRows]) const {
+  VARVE_DEVICE void add(const typename Reader::Group& weights, int step, float (&sums)[kRows]) const {
     VARVE_UNROLL
     for (int row = 0; row < kRows; ++row) {
       if (row > 0 && row >= rows_) break;

@@ -8,7 +8,16 @@
 
 namespace varve::gpu {
 
+/// Whether a launch reads a weight once, or again for other rows.
+enum class Reads { kOnce, kAgain };
+
+template <Reads kReads, class T>
+VARVE_DEVICE T load_weights(const T* address) {
+  return kReads == Reads::kOnce ? load_once(address) : load_constant(address);
+}
+
 /// quant::ScalarRow in a GPU's own instructions.
+template <Reads kReads>
 struct ThreadRow : quant::ScalarRow {
   VARVE_DEVICE Word word(int offset) const { return constant<uint32_t>(offset); }
   VARVE_DEVICE Word half_word(int offset) const { return constant<uint16_t>(offset); }
@@ -34,14 +43,12 @@ struct ThreadRow : quant::ScalarRow {
  private:
   template <class T>
   VARVE_DEVICE T constant(int offset) const {
-    return load_constant(reinterpret_cast<const T*>(address<T>(offset)));
+    return load_weights<kReads>(reinterpret_cast<const T*>(address<T>(offset)));
   }
 };
 
-using WeightGroup = quant::Group<ThreadRow>;
-
 /// Reads a group of 32 weights at a time.
-template <class Format>
+template <class Format, Reads kReads>
 struct QuantisedReader {
   static constexpr bool kQuantised = true;
   static constexpr bool kScalePer16 = Format::kScalePer16;
@@ -50,20 +57,22 @@ struct QuantisedReader {
   static constexpr unsigned kBlockGroups = Format::kBlockWeights / kGroupWeights;
   static_assert(Format::kCodebookWords <= kMaxCodebookWords);
 
-  using Raw = typename Format::template Raw<ThreadRow>;
+  using Row = ThreadRow<kReads>;
+  using Raw = typename Format::template Raw<Row>;
+  using Group = quant::Group<Row>;
 
   VARVE_DEVICE static Raw load(const uint8_t* tile, int row, unsigned group) {
-    const ThreadRow block{{tile + group / kBlockGroups * (Format::kBlockBytes * kTileRows), row}};
+    const Row block{{tile + group / kBlockGroups * (Format::kBlockBytes * kTileRows), row}};
     return Format::load(block, static_cast<int>(group % kBlockGroups));
   }
 
-  VARVE_DEVICE static WeightGroup unpack(const Raw& raw, unsigned group, const uint32_t* codebook) {
+  VARVE_DEVICE static Group unpack(const Raw& raw, unsigned group, const uint32_t* codebook) {
     return Format::unpack(raw, static_cast<int>(group % kBlockGroups), codebook);
   }
 };
 
 /// Reads two fields at a time.
-template <WeightType kType>
+template <WeightType kType, Reads kReads>
 struct FloatReader {
   static constexpr bool kQuantised = false;
   static constexpr WeightType kWeightType = kType;
@@ -75,7 +84,7 @@ struct FloatReader {
 
   VARVE_DEVICE static Raw load(const uint8_t* tile, int row, unsigned step) {
     const Words4* fields = reinterpret_cast<const Words4*>(tile) + (2 * step * kTileRows + row);
-    const Words4 a = load_constant(fields), b = load_constant(fields + kTileRows);
+    const Words4 a = load_weights<kReads>(fields), b = load_weights<kReads>(fields + kTileRows);
     return {{a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w}};
   }
 
@@ -92,21 +101,25 @@ struct FloatReader {
 };
 
 namespace readers {
-#define VARVE_FLOAT_READER(name, ...) using name = FloatReader<WeightType::name>;
-#define VARVE_QUANTISED_READER(name, ...) using name = QuantisedReader<quant::name>;
+#define VARVE_FLOAT_READER(name, ...) \
+  template <Reads kReads>             \
+  using name = FloatReader<WeightType::name, kReads>;
+#define VARVE_QUANTISED_READER(name, ...) \
+  template <Reads kReads>                 \
+  using name = QuantisedReader<quant::name, kReads>;
 VARVE_FLOAT_FORMATS(VARVE_FLOAT_READER)
 VARVE_QUANTISED_FORMATS(VARVE_QUANTISED_READER)
 #undef VARVE_FLOAT_READER
 #undef VARVE_QUANTISED_READER
 }  // namespace readers
 
-/// Calls `visit` with the reader of `type`.
+/// Calls `visit` with the reader of `type`, for weights that are read once.
 template <class Visit>
 VARVE_DEVICE void with_reader(WeightType type, Visit visit) {
   switch (type) {
 #define VARVE_CASE(name, ...) \
   case WeightType::name:      \
-    return visit(readers::name{});
+    return visit(readers::name<Reads::kOnce>{});
     VARVE_FORMATS(VARVE_CASE)
 #undef VARVE_CASE
   }

@@ -13,7 +13,7 @@ void narrow_read(Products& products, const HyperRead& op) {
       products.queue().scratch().take<float>(static_cast<size_t>(rows) * args.slices() * args.partial_floats());
   products.matvec(kHyperDown, rows, {weights.down.tiles() + weights.inject.tiles() + 1, args.slices(), row_groups},
                   args);
-  products.matvec(kHyperUp, rows, {op.residual.width / kTileRows, row_groups}, args);
+  products.matvec(kHyperUp, rows, {op.residual.width / kTileRows + 1, row_groups}, args);
 }
 
 void wide_read(Products& products, const HyperRead& op) {

@@ -124,6 +124,11 @@ VARVE_DEVICE T load_constant(const T* address) {
   __builtin_memcpy(&value, __builtin_assume_aligned(as_global(address), sizeof(T)), sizeof(T));
   return value;
 }
+template <class T>
+VARVE_DEVICE T load_once(const T* address) {
+  return load_constant(address);
+}
+
 VARVE_DEVICE void prefetch_to_cache(const void*, uint32_t) {}
 
 // These cards copy through registers.

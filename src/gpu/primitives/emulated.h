@@ -164,6 +164,11 @@ inline T load_constant(const T* address) {
   emulator::check_alignment(address, sizeof(T));
   return *address;
 }
+template <class T>
+inline T load_once(const T* address) {
+  return load_constant(address);
+}
+
 inline void prefetch_to_cache(const void* address, uint32_t bytes) {
   emulator::check_alignment(address, 16);
   if (bytes % 16 != 0) emulator::fault("a prefetch is not a multiple of 16 bytes");

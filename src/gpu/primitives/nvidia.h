@@ -168,32 +168,38 @@ VARVE_DEVICE T* as_global(T* address) {
 
 // Volatile, and not ld.global.nc, so that a load placed before await_previous() stays there: ptxas moves that kind
 // below.
-template <class T>
-VARVE_DEVICE T load_constant(const T* address) {
-  if constexpr (sizeof(T) == 16) {
-    Words4 bits;
-    asm volatile("ld.global.v4.b32 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(bits.x), "=r"(bits.y), "=r"(bits.z), "=r"(bits.w)
-                 : "l"(address));
-    return __builtin_bit_cast(T, bits);
-  } else if constexpr (sizeof(T) == 8) {
-    Words2 bits;
-    asm volatile("ld.global.v2.b32 {%0, %1}, [%2];" : "=r"(bits.x), "=r"(bits.y) : "l"(address));
-    return __builtin_bit_cast(T, bits);
-  } else if constexpr (sizeof(T) == 4) {
-    uint32_t bits;
-    asm volatile("ld.global.b32 %0, [%1];" : "=r"(bits) : "l"(address));
-    return __builtin_bit_cast(T, bits);
-  } else if constexpr (sizeof(T) == 2) {
-    uint16_t bits;
-    asm volatile("ld.global.b16 %0, [%1];" : "=h"(bits) : "l"(address));
-    return __builtin_bit_cast(T, bits);
-  } else {
-    uint32_t bits;
-    asm volatile("ld.global.u8 %0, [%1];" : "=r"(bits) : "l"(address));
-    return __builtin_bit_cast(T, static_cast<uint8_t>(bits));
+#define VARVE_DEFINE_LOAD(name, instruction)                                                           \
+  template <class T>                                                                                   \
+  VARVE_DEVICE T name(const T* address) {                                                              \
+    if constexpr (sizeof(T) == 16) {                                                                   \
+      Words4 bits;                                                                                     \
+      asm volatile(instruction ".v4.b32 {%0, %1, %2, %3}, [%4];"                                       \
+                   : "=r"(bits.x), "=r"(bits.y), "=r"(bits.z), "=r"(bits.w)                            \
+                   : "l"(address));                                                                    \
+      return __builtin_bit_cast(T, bits);                                                              \
+    } else if constexpr (sizeof(T) == 8) {                                                             \
+      Words2 bits;                                                                                     \
+      asm volatile(instruction ".v2.b32 {%0, %1}, [%2];" : "=r"(bits.x), "=r"(bits.y) : "l"(address)); \
+      return __builtin_bit_cast(T, bits);                                                              \
+    } else if constexpr (sizeof(T) == 4) {                                                             \
+      uint32_t bits;                                                                                   \
+      asm volatile(instruction ".b32 %0, [%1];" : "=r"(bits) : "l"(address));                          \
+      return __builtin_bit_cast(T, bits);                                                              \
+    } else if constexpr (sizeof(T) == 2) {                                                             \
+      uint32_t bits;                                                                                   \
+      asm volatile(instruction ".u16 %0, [%1];" : "=r"(bits) : "l"(address));                          \
+      __builtin_assume(bits <= 0xffff);                                                                \
+      return __builtin_bit_cast(T, static_cast<uint16_t>(bits));                                       \
+    } else {                                                                                           \
+      uint32_t bits;                                                                                   \
+      asm volatile(instruction ".u8 %0, [%1];" : "=r"(bits) : "l"(address));                           \
+      __builtin_assume(bits <= 0xff);                                                                  \
+      return __builtin_bit_cast(T, static_cast<uint8_t>(bits));                                        \
+    }                                                                                                  \
   }
-}
+VARVE_DEFINE_LOAD(load_constant, "ld.global")
+VARVE_DEFINE_LOAD(load_once, "ld.global.cs")
+#undef VARVE_DEFINE_LOAD
 
 VARVE_DEVICE void prefetch_to_cache([[maybe_unused]] const void* address, [[maybe_unused]] uint32_t bytes) {
 #if __CUDA_ARCH__ >= 900
