@@ -8,6 +8,8 @@ cmake --install build --prefix "$scratch/installed" >/dev/null
 mv "$scratch/installed" "$scratch/moved here"
 program="$scratch/moved here/bin/varve"
 
+cmp LICENSE "$scratch/moved here/LICENSE"
+cmp NOTICE "$scratch/moved here/NOTICE"
 env -i HOME="$scratch" "$program" --help >/dev/null
 if ldd "$program" | grep -F "$CMAKE_PREFIX_PATH"; then
   echo "The package loads those libraries from the build tools." >&2

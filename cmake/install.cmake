@@ -10,7 +10,7 @@ install(CODE "
 " ALL_COMPONENTS)
 
 install(CODE [[bundle("${built}/varve")]] COMPONENT varve)
-install(FILES LICENSE DESTINATION . COMPONENT varve)
+install(FILES LICENSE NOTICE DESTINATION . COMPONENT varve)
 install(CODE [[
   file(GLOB programs "${built}/*")
   list(REMOVE_ITEM programs "${built}/varve")
