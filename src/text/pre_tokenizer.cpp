@@ -54,7 +54,7 @@ PCRE2_SPTR code_units(std::string_view text) { return reinterpret_cast<PCRE2_SPT
 
 PreTokenizer::PreTokenizer(const Metadata& metadata) {
   const Kind& kind = find_kind(metadata);
-  normalises_ = kind.normalises;
+  normalises_ = metadata.flag_or("tokenizer.ggml.normalizer.nfc", kind.normalises);
   for (const std::string_view source : kind.patterns) {
     if (source.empty()) continue;
     int error = 0;

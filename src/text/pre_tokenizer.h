@@ -16,7 +16,7 @@ class PreTokenizer {
   /// The one that `tokenizer.ggml.pre` names. Throws Error if it is unknown: another would give plausible, wrong ids.
   explicit PreTokenizer(const Metadata& metadata);
 
-  /// Whether the model's makers put text in NFC first.
+  /// Whether text is put in NFC first: as the file says, or else as the model's makers do.
   bool normalises() const { return normalises_; }
 
   /// `text` must be valid UTF-8. The pieces cover it, in order.

@@ -50,9 +50,8 @@ Tokens read_end_tokens(const Metadata& metadata, const Vocabulary& vocabulary, c
 }  // namespace
 
 struct Tokenizer::Parts {
-  Parts(const Metadata& metadata, Normalisation normalisation)
+  explicit Parts(const Metadata& metadata)
       : pre_tokenizer(metadata),
-        normalises(pre_tokenizer.normalises() && normalisation != Normalisation::kNone),
         vocabulary(metadata),
         pairs(metadata, vocabulary),
         markers(vocabulary),
@@ -60,20 +59,18 @@ struct Tokenizer::Parts {
 
   void encode_plain(std::string_view bytes, Tokens& tokens) const {
     std::string text = valid_utf8(bytes);
-    if (normalises) text = to_nfc(text);
+    if (pre_tokenizer.normalises()) text = to_nfc(text);
     pairs.encode(pre_tokenizer.split(text), tokens);
   }
 
   PreTokenizer pre_tokenizer;
-  bool normalises;
   Vocabulary vocabulary;
   BytePairs pairs;
   MarkerTrie markers;
   Tokens end_tokens;
 };
 
-Tokenizer::Tokenizer(const Metadata& metadata, Normalisation normalisation)
-    : parts_(std::make_unique<Parts>(byte_level(metadata), normalisation)) {}
+Tokenizer::Tokenizer(const Metadata& metadata) : parts_(std::make_unique<Parts>(byte_level(metadata))) {}
 Tokenizer::Tokenizer(Tokenizer&&) noexcept = default;
 Tokenizer& Tokenizer::operator=(Tokenizer&&) noexcept = default;
 Tokenizer::~Tokenizer() = default;

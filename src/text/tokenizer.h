@@ -15,14 +15,11 @@ class Metadata;
 /// What becomes of text that spells a marker: an added token such as `<|im_end|>` or `<think>`.
 enum class Markers { kParse, kAsText };
 
-/// Qwen's makers put text in NFC first. llama.cpp does not, so its ids differ where a combining mark could be composed.
-enum class Normalisation { kAsTheMakersDo, kNone };
-
 /// A byte-level BPE tokenizer. It is immutable, so any number of threads may share one.
 class Tokenizer {
  public:
   /// Reads the `tokenizer.ggml.*` keys and keeps no reference to them. Throws Error for a kind that it does not know.
-  explicit Tokenizer(const Metadata& metadata, Normalisation normalisation = Normalisation::kAsTheMakersDo);
+  explicit Tokenizer(const Metadata& metadata);
   Tokenizer(Tokenizer&&) noexcept;
   Tokenizer& operator=(Tokenizer&&) noexcept;
   ~Tokenizer();

@@ -70,7 +70,9 @@ TEST(Tokenizer, AgreesWithHuggingFacesTokenizers) {
 TEST(Tokenizer, AgreesWithThePublishedVectors) {
   const auto path = testing::external_fixture("public/ggml-vocab-qwen35.gguf");
   if (!path) GTEST_SKIP() << "the published vocabulary is not here";
-  const Tokenizer tokenizer(GgufFile(*path).metadata(), Normalisation::kNone);  // the ids are llama.cpp's
+  Metadata metadata = GgufFile(*path).metadata();
+  metadata.set("tokenizer.ggml.normalizer.nfc", std::int64_t{0});  // the ids are llama.cpp's, which does not normalise
+  const Tokenizer tokenizer(metadata);
   const std::string texts = read_file(path->string() + ".inp");
   std::istringstream answers(read_file(path->string() + ".out"));
 
@@ -84,6 +86,17 @@ TEST(Tokenizer, AgreesWithThePublishedVectors) {
     EXPECT_EQ(tokenizer.encode(text), Tokens(std::istream_iterator<TokenId>(numbers), {})) << text;
   }
   EXPECT_EQ(count, 50);
+}
+
+TEST(Tokenizer, NormalisesAsTheFileSays) {
+  for (const char* pre : {"qwen35", "smollm"}) {
+    for (const std::int64_t nfc : {0, 1}) {
+      Metadata metadata = vocabulary(pre);
+      metadata.set("tokenizer.ggml.normalizer.nfc", nfc);
+      const Tokenizer tokenizer(metadata);
+      EXPECT_EQ(tokenizer.decode(tokenizer.encode("e\u0301")), nfc == 1 ? "\u00e9" : "e\u0301") << pre;
+    }
+  }
 }
 
 TEST(Tokenizer, KnowsItsEndTokensAndPadding) {
