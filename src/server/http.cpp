@@ -47,13 +47,6 @@ void send(HttpResponse response, httplib::Response& to) {
       });
 }
 
-HttpError refusal(const httplib::Request& request, int status) {
-  if (status == httplib::NotFound_404)
-    return {status, message("there is no route {} {}", request.method, request.path)};
-  if (status == httplib::PayloadTooLarge_413) return body_too_large();
-  return {status, httplib::status_message(status)};
-}
-
 [[noreturn]] void cannot_listen(const std::string& host, int port, int cause) {
   if (cause == EADDRINUSE) {
     fail("port {} on {} is already in use; stop the program that has it, or choose another with --port", port, host);
@@ -66,14 +59,26 @@ HttpError refusal(const httplib::Request& request, int status) {
 
 struct HttpServer::Parts {
   void add(const HttpRoute& route);
+  HttpError refusal(const httplib::Request& request, int status) const;
 
   Explain explain;
+  std::string route_list;
   httplib::Server server;
   int port = 0;
   std::jthread listener;
 };
 
+HttpError HttpServer::Parts::refusal(const httplib::Request& request, int status) const {
+  if (status == httplib::NotFound_404) {
+    return {status, message("there is no route {} {}; there are {}", request.method, request.path, route_list)};
+  }
+  if (status == httplib::PayloadTooLarge_413) return body_too_large();
+  return {status, httplib::status_message(status)};
+}
+
 void HttpServer::Parts::add(const HttpRoute& route) {
+  const bool get = route.method == HttpRoute::Method::kGet;
+  route_list += message("{}{} {}", route_list.empty() ? "" : ", ", get ? "GET" : "POST", route.path);
   const auto answer = [this, handle = route.handle](const httplib::Request& request, httplib::Response& response,
                                                     std::function<std::string()> body) {
     try {
@@ -86,7 +91,7 @@ void HttpServer::Parts::add(const HttpRoute& route) {
     }
   };
 
-  if (route.method == HttpRoute::Method::kGet) {
+  if (get) {
     server.Get(route.path, [answer](const httplib::Request& request, httplib::Response& response) {
       answer(request, response, [] { return std::string(); });
     });
@@ -104,15 +109,19 @@ HttpServer::HttpServer(const std::string& host, int port, const std::vector<Http
   for (const HttpRoute& route : routes) parts_->add(route);
 
   httplib::Server& server = parts_->server;
+  // Left to itself, the library would first read plain curl's body as a form, and refuse one of 8 KiB as too large.
+  server.Post(".*", [](const httplib::Request&, httplib::Response& response, const httplib::ContentReader&) {
+    response.status = httplib::NotFound_404;
+  });
   server.set_error_handler([this](const httplib::Request& request, httplib::Response& response) {
-    if (response.body.empty()) send(parts_->explain(refusal(request, response.status)), response);
+    if (response.body.empty()) send(parts_->explain(parts_->refusal(request, response.status)), response);
   });
   server.new_task_queue = [] {
     return new httplib::ThreadPool(kConnections);
   };  // NOLINT(cppcoreguidelines-owning-memory)
   server.set_tcp_nodelay(true);
-  server.set_payload_max_length(2 *
-                                kMaxBodyBytes);  // how much of a refused body is skipped, so that its sender hears why
+  // This much of a refused body is skipped, so that its sender hears why.
+  server.set_payload_max_length(2 * kMaxBodyBytes);
   server.set_read_timeout(kStallLimit);
   server.set_write_timeout(kStallLimit);
   // The library's default, SO_REUSEPORT, would let two servers share a port without a word.

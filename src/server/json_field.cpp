@@ -2,14 +2,15 @@
 
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <span>
 
 #include "base/error.h"
 
 namespace varve {
 namespace {
 
-/// Builds a document in linear time and to a limited depth. The library's own builder has no limit, and searches an
-/// ordered object for each key that it adds.
+/// Builds a document in linear time and to a limited depth and size. The library's own builder has no limit, and
+/// searches an ordered object for each key that it adds.
 class Builder final : public Json::json_sax_t {
  public:
   Json take() { return std::move(open_.front().values.front()); }
@@ -21,8 +22,8 @@ class Builder final : public Json::json_sax_t {
   bool number_float(double value, const std::string& /*text*/) override { return add(value); }
   bool string(std::string& value) override { return add(std::move(value)); }
   bool binary(Json::binary_t& /*value*/) override { return false; }
-  bool start_array(std::size_t /*size*/) override { return open(); }
-  bool start_object(std::size_t /*size*/) override { return open(); }
+  bool start_array(std::size_t /*size*/) override { return open({.is_list = true}); }
+  bool start_object(std::size_t /*size*/) override { return open({}); }
   bool end_array() override { return add(std::move(close().values)); }
 
   bool key(std::string& key) override {
@@ -31,33 +32,51 @@ class Builder final : public Json::json_sax_t {
   }
 
   bool end_object() override {
-    auto [keys, values] = close();
+    auto [keys, values, is_list] = close();
     Json::object_t object;
     object.reserve(keys.size());
     for (std::size_t i = 0; i < keys.size(); ++i) object.emplace_back(std::move(keys[i]), std::move(values[i]));
     return add(std::move(object));
   }
 
-  bool parse_error(std::size_t position, const std::string& /*token*/, const Json::exception& /*error*/) override {
-    throw RequestError("", message("the request body is not valid JSON in UTF-8: see byte {}", position));
+  bool parse_error(std::size_t position, const std::string& /*token*/, const Json::exception& error) override {
+    std::string_view reason = error.what();  // "[id] where - reason; last read: 'text of any length'"
+    reason = reason.substr(0, reason.find("; last read"));
+    const std::size_t dash = reason.find(" - ");
+    reason.remove_prefix(dash != reason.npos ? dash + 3 : reason.find(' ') + 1);
+    throw RequestError(path(), message("the request body is not valid JSON at byte {}: {:.100}", position, reason));
   }
 
  private:
   struct Container {
     std::vector<std::string> keys;
     Json::array_t values;
+    bool is_list = false;
   };
 
+  /// Of the value that is being read.
+  std::string path() const {
+    std::string path;
+    for (const auto& [keys, values, is_list] : std::span(open_).subspan(1)) {
+      if (is_list) path += message("[{}]", values.size());
+      if (keys.size() > values.size()) path += message("{}{:.40}", path.empty() ? "" : ".", keys.back());
+    }
+    return path;
+  }
+
   bool add(Json value) {
+    if (++values_ > kMaxJsonValues) {
+      throw RequestError(path(), message("the request body holds more than {} values", kMaxJsonValues));
+    }
     open_.back().values.push_back(std::move(value));
     return true;
   }
 
-  bool open() {
+  bool open(Container container) {
     if (open_.size() > kMaxJsonDepth) {
       throw RequestError("", message("the request body is nested more than {} levels deep", kMaxJsonDepth));
     }
-    open_.emplace_back();
+    open_.push_back(std::move(container));
     return true;
   }
 
@@ -68,6 +87,7 @@ class Builder final : public Json::json_sax_t {
   }
 
   std::vector<Container> open_{1};  // the first holds the document
+  std::size_t values_ = 0;
 };
 
 /// Numbers are quoted back; other values may be large or private.

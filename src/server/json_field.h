@@ -13,6 +13,8 @@ namespace varve {
 using Json = nlohmann::ordered_json;
 
 inline constexpr std::size_t kMaxJsonDepth = 64;
+/// Twice a prompt of a million ids. A value may cost fifty times its size in the body.
+inline constexpr std::size_t kMaxJsonValues = std::size_t{1} << 21;
 
 /// A place in a request's JSON, which may be vacant: null means absent. A getter that finds nothing there, or the wrong
 /// kind of value, throws a RequestError that names the place.
@@ -59,7 +61,7 @@ class Field {
 /// A request's body. Its fields are views of it.
 class JsonBody {
  public:
-  /// Throws RequestError unless `text` is a JSON object of at most kMaxJsonDepth levels.
+  /// Throws RequestError unless `text` is a JSON object of at most kMaxJsonDepth levels and kMaxJsonValues values.
   explicit JsonBody(std::string_view text);
   ~JsonBody();
 

@@ -8,6 +8,8 @@
 namespace varve {
 namespace {
 
+constexpr std::size_t kMaxPieces = std::size_t{1} << 20;
+
 HttpResponse answer(const char* key, Json value) { return {.json = to_text({{key, std::move(value)}})}; }
 
 /// Text where the bytes are text, else the bytes.
@@ -34,11 +36,16 @@ HttpResponse tokenize(const HttpRequest& request, ServedModel& model) {
   const Markers markers = root["parse_special"].flag_or(true) ? Markers::kParse : Markers::kAsText;
   const Tokens tokens = model.tokenizer().encode(root["content"].text(), markers);
   if (!with_pieces) return answer("tokens", tokens);
+  if (tokens.size() > kMaxPieces) {
+    root["with_pieces"].refuse(message("is limited to {} tokens, and the content has {}", kMaxPieces, tokens.size()));
+  }
 
-  Json pieces = Json::array();
-  for (const TokenId token : tokens)
-    pieces.push_back({{"id", token}, {"piece", piece(model.tokenizer().bytes(token))}});
-  return answer("tokens", std::move(pieces));
+  // One at a time, since a document of them all would be ten times the size of its text.
+  std::string pieces;
+  for (const TokenId token : tokens) {
+    pieces += (pieces.empty() ? "" : ",") + to_text({{"id", token}, {"piece", piece(model.tokenizer().bytes(token))}});
+  }
+  return {.json = R"({"tokens":[)" + pieces + "]}"};
 }
 
 HttpResponse detokenize(const HttpRequest& request, ServedModel& model) {

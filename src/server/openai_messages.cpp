@@ -50,7 +50,11 @@ TemplateOptions read_options(const Field& body) {
   TemplateOptions options{.add_generation_prompt = body["add_generation_prompt"].flag_or(true)};
   if (const Field thinking = body["enable_thinking"]) options.enable_thinking = thinking.flag_or(true);
   if (const Field effort = body["reasoning_effort"]) options.reasoning_effort = effort.text();
-  if (const Field arguments = body["chat_template_kwargs"]) options.arguments = arguments.object_text();
+  if (const Field arguments = body["chat_template_kwargs"]) {
+    options.arguments = arguments.object_text();
+    // Only checked: to a template, the string "false" is true.
+    for (const char* name : {"enable_thinking", "preserve_thinking"}) arguments[name].flag_or(true);
+  }
   return options;
 }
 

@@ -14,6 +14,7 @@ constexpr int kMaxInt = std::numeric_limits<int>::max();
 constexpr std::int64_t kMaxExactInteger = std::int64_t{1} << 53;
 constexpr int kMaxTopLogprobs = 20;
 constexpr std::size_t kMaxStopStrings = 64;
+constexpr std::size_t kMaxStopBytes = 4096;
 constexpr int kDefaultCompletionTokens = 16;  // as the API defines it
 
 int read_int(const Field& field, int least, int most) { return static_cast<int>(field.integer(least, most)); }
@@ -49,13 +50,19 @@ void read_sampling(const Field& body, const Tokenizer& tokenizer, Sampling& samp
   sampling.logit_bias = read_logit_bias(body["logit_bias"], tokenizer);
 }
 
+const std::string& read_stop_string(const Field& stop) {
+  const std::string& text = stop.text();
+  if (text.size() > kMaxStopBytes) stop.refuse(message("has {} bytes; the limit is {}", text.size(), kMaxStopBytes));
+  return text;
+}
+
 std::vector<std::string> read_stop_strings(const Field& stop) {
-  if (stop.is_text()) return {stop.text()};
+  if (stop.is_text()) return {read_stop_string(stop)};
   if (stop && !stop.is_list()) stop.refuse("must be a string or an array of strings");
   if (stop.size() > kMaxStopStrings)
     stop.refuse(message("has {} strings; the limit is {}", stop.size(), kMaxStopStrings));
   std::vector<std::string> strings;
-  for (std::size_t i = 0; i < stop.size(); ++i) strings.push_back(stop.at(i).text());
+  for (std::size_t i = 0; i < stop.size(); ++i) strings.push_back(read_stop_string(stop.at(i)));
   return strings;
 }
 

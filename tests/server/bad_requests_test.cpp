@@ -72,6 +72,8 @@ TEST_F(BadRequest, Conversations) {
     expect_refusal(path, R"({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]})",
                    "messages[0].content[0].type");
     expect_refusal(path, R"({"chat_template_kwargs": 1})", "chat_template_kwargs");
+    expect_refusal(path, R"({"chat_template_kwargs": {"enable_thinking": "false"}})",
+                   "chat_template_kwargs.enable_thinking");
   }
   expect_refusal(kChat, R"({"top_logprobs": 2})", "top_logprobs");
   expect_refusal(kChat, R"({"tools": [{"type": "function", "function": {"name": "f"}}]})", "tools");
@@ -107,15 +109,35 @@ TEST_F(BadRequest, Bodies) {
   EXPECT_EQ(client_.post_text("/tokenize", nested(1'000'000)).status, 400);
 }
 
+TEST_F(BadRequest, BrokenJsonIsTracedToItsField) {
+  const Json error =
+      client_.post_text(kChat, R"({"messages": [{}, {"role": "user", "content": "private \ud83d"}]})").json();
+  EXPECT_EQ(error["error"]["param"], "messages[1].content");
+  EXPECT_NE(error.dump().find("surrogate"), std::string::npos) << error;
+  EXPECT_EQ(error.dump().find("private"), std::string::npos) << error;
+}
+
+TEST_F(BadRequest, SmallBodiesThatWouldTakeMuchMemory) {
+  expect_refusal(kChat, Json{{"stop", std::string(4097, 'a')}}.dump().c_str(), "stop");
+  const Json digits = {{"content", std::string((1 << 20) + 1, '7')}, {"with_pieces", true}};
+  EXPECT_EQ(client_.post("/tokenize", digits).json()["error"]["param"], "with_pieces");
+
+  std::string body = R"({"content": "a", "x": [)";
+  for (std::size_t i = 0; i < kMaxJsonValues; ++i) body += "0,";
+  EXPECT_NE(client_.post_text("/tokenize", body + "0]}").body.find("holds more than"), std::string::npos);
+}
+
 TEST_F(BadRequest, ABodyFromAFileSentByPlainCurlIsFine) {
   const std::string body = "\xef\xbb\xbf{\r\n\"content\": \"" + std::string(20'000, 'Q') + "\"\r\n}\r\n";
   EXPECT_EQ(client_.post_text("/tokenize", body, "application/x-www-form-urlencoded").json()["tokens"].size(), 20'000);
 }
 
 TEST_F(BadRequest, UnknownRoutes) {
-  for (const Answer& answer : {client_.get("/api/tags"), client_.post("/v1/nothing", Json::object())}) {
+  for (const Answer& answer :
+       {client_.get("/api/tags"), client_.post("/v1/nothing", Json::object()),
+        client_.post_text("/chat/completions", std::string(20'000, 'a'), "application/x-www-form-urlencoded")}) {
     EXPECT_EQ(answer.status, 404);
-    EXPECT_TRUE(answer.json().contains("error"));
+    EXPECT_NE(answer.json()["error"].dump().find("POST /v1/chat/completions"), std::string::npos) << answer.body;
   }
 }
 
