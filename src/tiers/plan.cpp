@@ -40,6 +40,8 @@ Bytes capped(Bytes bytes, std::optional<double> gib) {
 
 /// A margin shrinks with a very small budget, which only a very small model can use.
 Bytes less_margin(Bytes bytes, Bytes margin) { return bytes - std::min(margin, bytes / 8); }
+/// The margin of a budget that leaves `bytes`.
+Bytes margin_beside(Bytes bytes, Bytes margin) { return std::min(margin, ceil_div<Bytes>(bytes, 7)); }
 
 bool has_other_users(const Card& card) { return card.total_bytes > card.free_bytes + kLoneContextBytes; }
 
@@ -168,13 +170,16 @@ class Planner {
                        byte_count(least_spare_bytes(false)), least_context());
     }
     const Bytes available = capped(machine_.available_ram_bytes, options_.ram_gib);
-    const Bytes margin = available - ram_budget();
+    const Bytes margin = margin_beside(model_.expert_bytes + others, kProcessBytes);
+    const bool no_card_found = options_.device.kind == DeviceChoice::Kind::kAuto && machine_.cards.empty();
+    std::string remarks = no_card_found ? "\n  no card was found: " + machine_.no_card_reason : "";
+    for (const std::string& warning : plan_.warnings) remarks += "\n  " + warning;
     fail(
         "not enough RAM: the model needs {} ({}and {} for the program), and {} of {} is available. To run it, {}{} "
-        "or choose a smaller quantisation",
+        "or choose a smaller quantisation{}",
         byte_count(model_.expert_bytes + others + margin), parts, byte_count(margin), byte_count(available),
         byte_count(machine_.ram_bytes), plan_.card ? "" : lesser_options(),
-        available < machine_.available_ram_bytes ? "raise --ram-gib" : "close other programs");
+        available < machine_.available_ram_bytes ? "raise --ram-gib" : "close other programs", remarks);
   }
 
   // From here on each step takes what it likes of `spare_`, but leaves the least that the later ones need.
@@ -189,10 +194,11 @@ class Planner {
     plan_.checkpoints = std::min(1 + extra_states - 2 * extra_sequences, kMostCheckpoints);
     spare_ -= states_bytes(plan_.parallel, plan_.checkpoints);
     note("parallel", std::to_string(plan_.parallel),
-         options_.parallel ? "as asked"
-                           : message("{}each running request holds {} of recurrent state",
-                                     plan_.parallel < kUsualParallel ? "memory is short, and " : "",
-                                     byte_count(2 * model_.state_bytes)));
+         options_.parallel         ? "as asked"
+         : model_.state_bytes == 0 ? "a request holds no memory but its context"
+                                   : message("{}each running request holds {} of recurrent state",
+                                             plan_.parallel < kUsualParallel ? "memory is short, and " : "",
+                                             byte_count(2 * model_.state_bytes)));
   }
 
   void choose_chunk() {

@@ -109,6 +109,9 @@ TEST(Plan, LeavesOutEfficiencyCores) {
 
 TEST(Plan, RefusesWithTheNumbersAndARemedy) {
   EXPECT_TRUE(refuses(desktop(24, 32), {}, "46.8 GiB of experts"));
+  EXPECT_TRUE(refuses(desktop(24), {.ram_gib = 1}, "the model needs 47.8 GiB"));
+  EXPECT_TRUE(refuses(desktop(0, 56), {}, "no card was found: no driver"));
+  EXPECT_TRUE(refuses(desktop(4, 56), {}, "not using gpu:0"));
   EXPECT_TRUE(refuses(desktop(24), {.ram_gib = 40}, "raise --ram-gib"));
   EXPECT_TRUE(refuses(desktop(4), {.device = kFirstCard}, "3.9 GiB of dense weights"));
   EXPECT_TRUE(refuses(desktop(12), {.device = kFirstCard, .context = 262144}, "lower --context"));
