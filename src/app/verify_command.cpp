@@ -6,6 +6,7 @@
 #include "app/last_model.h"
 #include "app/load_progress.h"
 #include "engine/verify.h"
+#include "format/saved_text.h"
 #include "platform/file.h"
 #include "text/tokenizer.h"
 
@@ -15,7 +16,7 @@ namespace {
 /// So that both the card and the host compute experts.
 constexpr std::size_t kExpertsPerCached = 3;
 
-/// Enough of the file for so many tokens, as if it had been saved without a byte-order mark and with LF line ends.
+/// Enough of the file for so many tokens.
 std::string read_opening(const std::filesystem::path& path, int tokens) {
   constexpr std::uint64_t kAmpleBytesPerToken = 64;
   const File file(path);
@@ -24,9 +25,7 @@ std::string read_opening(const std::filesystem::path& path, int tokens) {
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
     fail("--text {} is UTF-16; save it as UTF-8", path.string());
   }
-  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
-  std::erase(text, '\r');
-  return text;
+  return plain_text(text);
 }
 
 Tokens tokens_of_text(const ModelFile& file, const std::filesystem::path& path, int count) {

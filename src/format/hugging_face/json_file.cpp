@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "format/saved_text.h"
 #include "format/weights_file.h"
 #include "platform/file.h"
 
@@ -45,10 +46,7 @@ std::string read_text(const std::filesystem::path& path) {
   if (const std::uint64_t size = File(path).size(); size > kMostTextBytes) {
     fail("{} has {} bytes, and the limit is {}. Download it again.", path.string(), size, kMostTextBytes);
   }
-  std::string text = read_file(path);
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
-  std::erase(text, '\r');
+  std::string text = plain_text(read_file(path));
   refuse_failed_download(path, text);
   return text;
 }

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "base/error.h"
+#include "format/saved_text.h"
 #include "text/utf8.h"
 
 namespace varve::jinja {
@@ -18,13 +19,9 @@ constexpr std::string_view kNameCharacters = "abcdefghijklmnopqrstuvwxyzABCDEFGH
 constexpr std::array<std::string_view, 6> kLongSymbols = {"==", "!=", "<=", ">=", "//", "**"};
 constexpr std::string_view kSymbols = "+-*/%~<>=.,:|()[]{}";
 
-/// Without a byte order mark or the last newline, and with "\n" for every line ending.
+/// Jinja drops the last newline.
 std::string normalised(std::string_view source) {
-  if (source.starts_with("\xEF\xBB\xBF")) source.remove_prefix(3);
-  std::string text;
-  for (std::size_t at = 0; at < source.size(); ++at) {
-    if (source.substr(at, 2) != "\r\n") text += source[at] == '\r' ? '\n' : source[at];
-  }
+  std::string text = plain_text(source);
   if (text.ends_with('\n')) text.pop_back();
   return valid_utf8(text);
 }
