@@ -13,11 +13,23 @@ bool is_there(const fs::path& path) {
   return fs::exists(fs::symlink_status(path, ignored));
 }
 
+/// What follows the site in the address of a repository or of one of its files, as a browser shows it.
+std::optional<hub::ModelId> id_of_address(std::string address) {
+  address = address.substr(0, address.find('?'));
+  for (const std::string_view ending : {"/", "/tree/main"}) {
+    if (address.ends_with(ending)) address.resize(address.size() - ending.size());
+  }
+  for (const std::string_view link : {"/blob/main/", "/resolve/main/", "/tree/main/"}) {
+    if (const std::size_t at = address.find(link); at != address.npos) address.replace(at, link.size(), ":");
+  }
+  return hub::ModelId::parse(address);
+}
+
 }  // namespace
 
 std::optional<hub::ModelId> as_hub_id(std::string_view name) {
   for (const std::string_view site : {"hf.co/", "huggingface.co/", "https://hf.co/", "https://huggingface.co/"}) {
-    if (name.starts_with(site)) return hub::ModelId::parse(name.substr(site.size()));
+    if (name.starts_with(site)) return id_of_address(std::string(name.substr(site.size())));
   }
   std::optional<hub::ModelId> id = hub::ModelId::parse(name);
   if (!id) return std::nullopt;

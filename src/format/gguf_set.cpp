@@ -39,13 +39,6 @@ fs::path shard_path(const fs::path& any_shard, const ShardName& name, int number
          message("{}-{:05}-of-{:05}{}", name.prefix, number, name.count, any_shard.extension().string());
 }
 
-bool names_a_model(std::string name) {
-  std::ranges::transform(name, name.begin(), [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
-  const bool companion = name.find("mmproj") != std::string::npos || name.find("imatrix") != std::string::npos ||
-                         name.starts_with("mtp-") || name.starts_with("dflash-");
-  return name.ends_with(".gguf") && !name.starts_with('.') && !companion;
-}
-
 void check_position(const GgufFile& shard, std::size_t index, std::size_t count) {
   const std::int64_t own_index = shard.metadata().integer_or("split.no", 0);
   // Merging a set leaves the key behind with a count of zero.
@@ -75,13 +68,21 @@ std::vector<fs::path> shard_paths(const fs::path& any_shard) {
   return paths;
 }
 
+bool names_a_model(const fs::path& path) {
+  std::string name = path.filename().string();
+  std::ranges::transform(name, name.begin(), [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
+  const bool companion = name.find("mmproj") != std::string::npos || name.find("imatrix") != std::string::npos ||
+                         name.starts_with("mtp-") || name.starts_with("dflash-");
+  return name.ends_with(".gguf") && !name.starts_with('.') && !companion;
+}
+
 std::vector<fs::path> gguf_models_in(const fs::path& folder) {
   std::error_code error;
   const fs::directory_iterator files(folder, error);
   if (error) fail("Cannot list {}: {}.", folder.string(), error.message());
   std::set<fs::path> models;
   for (const fs::path& path : files) {
-    if (!names_a_model(path.filename().string())) continue;
+    if (!names_a_model(path)) continue;
     const std::optional<ShardName> name = parse_shard_name(path);
     models.insert(name ? shard_path(path, *name, 1) : path);
   }

@@ -11,7 +11,10 @@ namespace varve {
 /// Only the name is looked at, since in a download cache a link's target is named by a hash.
 std::vector<std::filesystem::path> shard_paths(const std::filesystem::path& any_shard);
 
-/// The first shard of each model in a folder, in order of name. Vision encoders and drafters are not models.
+/// Whether a file is a GGUF, and not a vision encoder, drafter or importance matrix, going by its name.
+bool names_a_model(const std::filesystem::path& path);
+
+/// The first shard of each model in a folder, in order of name.
 std::vector<std::filesystem::path> gguf_models_in(const std::filesystem::path& folder);
 
 ModelFile open_gguf_set(const std::filesystem::path& any_shard);

@@ -145,6 +145,17 @@ TEST_F(Pull, TheTokenGoesToTheEndpointAlone) {
   EXPECT_EQ(hub_.downloads().at(0).authorization, "");
 }
 
+TEST_F(Pull, SaysWhatToDoWithoutANetwork) {
+  settings_.endpoint = testing::MockHub().endpoint();  // which is gone at once
+  EXPECT_THAT(error(), HasSubstr("give the path of a model"));
+}
+
+TEST_F(Pull, ShowsItsProgress) {
+  ::testing::internal::CaptureStderr();
+  get();
+  EXPECT_THAT(::testing::internal::GetCapturedStderr(), HasSubstr("downloading 100% of 1000 B"));
+}
+
 TEST_F(Pull, NamesFromTheHubStayInTheFolder) {
   hub_.files = {
       {"../up.gguf", "a"}, {"a/../../up.gguf", "a"}, {"..\\up.gguf", "a"}, {(scratch_ / "up.gguf").string(), "a"}};
@@ -160,6 +171,18 @@ TEST(ModelSource, TellsIdsFromMistypedPaths) {
     EXPECT_FALSE(as_hub_id(path)) << path;
   }
   EXPECT_EQ(resolve_model("tests/fixtures"), "tests/fixtures");
+}
+
+TEST(ModelSource, TakesAnAddressFromTheBrowser) {
+  const std::pair<std::string, std::string> cases[] = {{"/", ""},
+                                                       {"/tree/main", ""},
+                                                       {"/tree/main/IQ3_S", "IQ3_S"},
+                                                       {"/blob/main/IQ3_S/m.gguf", "IQ3_S/m.gguf"},
+                                                       {"/resolve/main/m.gguf?download=true", "m.gguf"}};
+  for (const auto& [ending, choice] : cases) {
+    EXPECT_THAT(as_hub_id("https://huggingface.co/a/b" + ending).value(), ::testing::FieldsAre("a/b", choice));
+  }
+  EXPECT_FALSE(as_hub_id("https://huggingface.co/a/b/blob/other-branch/m.gguf"));
 }
 
 // The examples of FIPS 180-4.

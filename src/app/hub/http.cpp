@@ -13,6 +13,8 @@
 namespace varve::hub {
 namespace {
 
+constexpr long kSlowestBytesPerSecond = 1024;  // a trickle counts as silence
+
 /// Loaded at the first download: with what it depends on, libcurl is larger than all the rest of Varve.
 struct Curl {
   DynamicLibrary library{"libcurl.so.4"};
@@ -47,7 +49,7 @@ class Transfer {
     set(CURLOPT_MAXREDIRS, 10L);
     set(CURLOPT_REDIR_PROTOCOLS_STR, url.starts_with("https:") ? "https" : "http,https");
     set(CURLOPT_CONNECTTIMEOUT, static_cast<long>(settings.longest_silence.count()));
-    set(CURLOPT_LOW_SPEED_LIMIT, 1L);
+    set(CURLOPT_LOW_SPEED_LIMIT, kSlowestBytesPerSecond);
     set(CURLOPT_LOW_SPEED_TIME, static_cast<long>(settings.longest_silence.count()));
     set(CURLOPT_WRITEFUNCTION, on_body);
     set(CURLOPT_WRITEDATA, this);

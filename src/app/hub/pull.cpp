@@ -6,6 +6,7 @@
 #include "app/hub/http.h"
 #include "app/load_progress.h"
 #include "base/log.h"
+#include "format/gguf_set.h"
 #include "text/utf8.h"
 
 namespace varve::hub {
@@ -54,13 +55,22 @@ void make_room(const fs::path& folder, const std::vector<RemoteFile>& files) {
   }
 }
 
+std::vector<RemoteFile> files_of_model(const Settings& settings, const ModelId& id) {
+  try {
+    return choose_files(id, list_files(settings, id.repository));
+  } catch (const Interruption& cause) {
+    fail("cannot download {} ({}); check the network and try again, or give the path of a model on this computer",
+         id.repository, cause.what());
+  }
+}
+
 std::vector<RemoteFile> download_model(const Settings& settings, const ModelId& id, const fs::path& folder) {
-  std::vector<RemoteFile> files = choose_files(id, list_files(settings, id.repository));
+  std::vector<RemoteFile> files = files_of_model(settings, id);
   const std::uint64_t total = total_size(files);
   make_room(folder, files);
   log_info("downloading {} ({}) into {}", id.repository, byte_count(total), folder.string());
 
-  LoadProgress bar;
+  LoadProgress bar("downloading");
   std::uint64_t finished = 0;
   for (const RemoteFile& file : files) {
     download(settings, id.repository, file, folder / file.path,
@@ -77,7 +87,7 @@ fs::path pull(const Settings& settings, const ModelId& id) {
   const fs::path folder = settings.folder / id.repository;
   std::vector<RemoteFile> files = files_at_hand(folder, id);
   if (files.empty()) files = download_model(settings, id, folder);
-  return files.front().path.ends_with(".gguf") ? folder / files.front().path : folder;
+  return names_a_model(files.front().path) ? folder / files.front().path : folder;
 }
 
 }  // namespace varve::hub

@@ -46,20 +46,13 @@ void add_files(std::string_view page, std::vector<RemoteFile>& files) {
 
 std::string file_name(const RemoteFile& file) { return std::filesystem::path(file.path).filename().string(); }
 
-/// Vision encoders, drafters and importance matrices are published beside the models.
-bool is_gguf_model(const RemoteFile& file) {
-  const std::string name = to_lower(file_name(file));
-  return file.path.ends_with(".gguf") && name.find("mmproj") == name.npos && name.find("imatrix") == name.npos &&
-         !name.starts_with("mtp-") && !name.starts_with("dflash-");
-}
-
 using GgufModel = std::vector<RemoteFile>;  // its shards
 
 /// Those that have all their shards.
 std::vector<GgufModel> gguf_models(const std::vector<RemoteFile>& files) {
   std::vector<GgufModel> models;
   for (const RemoteFile& file : files) {
-    if (!is_gguf_model(file)) continue;
+    if (!names_a_model(file.path)) continue;
     const std::vector<std::filesystem::path> shards = shard_paths(file.path);
     if (shards.front() != file.path) continue;
     GgufModel model;
