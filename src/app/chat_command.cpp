@@ -1,11 +1,14 @@
 #include "app/chat_command.h"
 
+#include <chrono>
 #include <iostream>
 #include <memory>
 
 #include "app/last_model.h"
 #include "app/load_progress.h"
 #include "engine/model_executor.h"
+#include "format/saved_text.h"
+#include "platform/signals.h"
 #include "platform/terminal.h"
 #include "server/served_model.h"
 #include "text/utf8.h"
@@ -13,10 +16,16 @@
 namespace varve {
 namespace {
 
+constexpr std::chrono::milliseconds kInterruptCheckInterval(50);
+
 /// Without the control characters by which a model could command the terminal.
-std::string printable(std::string text) {
-  std::erase_if(text, [](unsigned char byte) { return byte < ' ' && byte != '\n' && byte != '\t'; });
-  return text;
+std::string printable(std::string_view text) {
+  std::string shown;
+  for (; !text.empty(); text.remove_prefix(first_character_size(text))) {
+    const char32_t c = first_character(text);
+    if (c == '\n' || c == '\t' || (c >= ' ' && (c < 0x7F || c > 0x9F))) append_character(shown, c);
+  }
+  return shown;
 }
 
 /// Shows a reply as it is written, and keeps it for the next turn.
@@ -59,20 +68,24 @@ Message reply_to(const Conversation& conversation, ServedModel& model, const Cha
   request.sampling.temperature = options.temperature.value_or(request.sampling.temperature);
   request.max_tokens = options.max_tokens.value_or(request.max_tokens);
 
+  std::optional<StopSignals> ctrl_c;
+  if (console.interactive) ctrl_c.emplace(nullptr, StopSignals::Catch::kCtrlCOnly);
   EventStream events = model.engine().submit(std::move(request));
   ReplyDecoder decoder(model.tokenizer(), prompt.reply_start);
   ReplyPrinter printer(console);
-  while (true) {
-    const Event event = events.next();
-    if (const auto* failed = std::get_if<Failed>(&event)) throw Error(failed->message);
-    if (const auto* sampled = std::get_if<Sampled>(&event)) printer.show(decoder.push(sampled->token));
-    if (const auto* finished = std::get_if<Finished>(&event)) {
-      printer.show(decoder.finish());
-      Message reply = printer.finish();
-      if (finished->reason == Finished::Reason::kLength) console.asides << "[cut short by --max-tokens or --context]\n";
-      return reply;
-    }
+  std::optional<Finished::Reason> ending;
+  while (!ending && !(ctrl_c && ctrl_c->received())) {
+    const std::optional<Event> event = events.next(kInterruptCheckInterval);
+    if (!event) continue;
+    if (const auto* failed = std::get_if<Failed>(&*event)) throw Error(failed->message);
+    if (const auto* sampled = std::get_if<Sampled>(&*event)) printer.show(decoder.push(sampled->token));
+    if (const auto* finished = std::get_if<Finished>(&*event)) ending = finished->reason;
   }
+  printer.show(decoder.finish());
+  Message reply = printer.finish();
+  if (!ending) console.asides << "[stopped]\n";
+  if (ending == Finished::Reason::kLength) console.asides << "[cut short by --max-tokens or --context]\n";
+  return reply;
 }
 
 /// The next line that is not blank.
@@ -80,7 +93,7 @@ std::optional<std::string> read_message(const Console& console) {
   for (std::string line;;) {
     if (console.interactive) console.asides << "\n> " << std::flush;
     if (!std::getline(console.in, line)) return std::nullopt;
-    if (line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);
+    line = plain_text(line);
     if (!trim(line).empty()) return std::string(trim_end(line));
   }
 }
@@ -98,7 +111,8 @@ std::unique_ptr<ServedModel> load(const ModelOptions& options) {
 void converse(ServedModel& model, const ChatOptions& options, const Console& console) {
   Conversation fresh{.options = {.enable_thinking = options.thinking}};
   if (!options.system.empty()) fresh.messages.push_back({.role = Role::kSystem, .parts = {options.system}});
-  if (console.interactive) console.asides << "Type a message. /clear starts afresh, and Ctrl-D leaves.\n";
+  if (console.interactive)
+    console.asides << "Type a message. Ctrl-C stops a reply, /clear starts afresh, and Ctrl-D leaves.\n";
 
   Conversation conversation = fresh;
   while (const std::optional<std::string> text = read_message(console)) {

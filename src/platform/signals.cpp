@@ -21,19 +21,17 @@ void on_signal(int /*number*/) {
   sem_post(&wake);
 }
 
-void handle_stop_signals(void (*handler)(int)) {
+void handle_stop_signals(void (*handler)(int), StopSignals::Catch which) {
   struct sigaction action{};
   action.sa_handler = handler;
   action.sa_flags = static_cast<int>(SA_RESTART | SA_RESETHAND);
   sigaction(SIGINT, &action, nullptr);
-  sigaction(SIGTERM, &action, nullptr);
+  if (which == StopSignals::Catch::kBoth) sigaction(SIGTERM, &action, nullptr);
 }
 
 }  // namespace
 
-void ignore_broken_pipes() { std::signal(SIGPIPE, SIG_IGN); }
-
-StopSignals::StopSignals(std::function<void()> on_stop) {
+StopSignals::StopSignals(std::function<void()> on_stop, Catch which) : which_(which) {
   require(!listening.exchange(true), "one StopSignals exists at a time");
   signalled = false;
   sem_init(&wake, 0, 0);
@@ -42,11 +40,11 @@ StopSignals::StopSignals(std::function<void()> on_stop) {
     }
     if (signalled && tell) tell();
   });
-  handle_stop_signals(on_signal);
+  handle_stop_signals(on_signal, which_);
 }
 
 StopSignals::~StopSignals() {
-  handle_stop_signals(SIG_DFL);
+  handle_stop_signals(SIG_DFL, which_);
   sem_post(&wake);
   listener_.join();
   listening = false;

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include <csignal>
 #include <sstream>
 
 #include "app/chat_command.h"
@@ -26,6 +27,12 @@ class TerminalChat : public ::testing::Test {
         Limits{.vocabulary = tokenizer_.size(), .context = 300, .parallel = 1, .chunk_tokens = 512});
     fake->next_token = [this](const Tokens& history) {
       if (said_ == 0) prompts_.push_back(tokenizer_.decode(history));
+      if (prompts_.size() == interrupted_prompt_) {  // an endless reply, until the next prompt
+        if (said_++ == 0) std::raise(SIGINT);
+        if (!tokenizer_.decode(history).ends_with("[|Two]")) return tokenizer_.encode("a").front();
+        said_ = 0;
+        prompts_.push_back(tokenizer_.decode(history));
+      }
       const Tokens reply = tokenizer_.encode(reply_ + "<|im_end|>");
       const TokenId token = reply[said_];
       said_ = (said_ + 1) % reply.size();
@@ -45,6 +52,7 @@ class TerminalChat : public ::testing::Test {
   ChatOptions options_{.temperature = 0};
   std::string reply_ = "<think>Hm.</think>Yes.";
   std::size_t said_ = 0;
+  std::size_t interrupted_prompt_ = 0;  // counting from 1
   std::vector<std::string> prompts_;
   std::ostringstream answers_, asides_;
   ServedModel model_{"test", metadata(), [this] { return executor(); }};
@@ -59,10 +67,18 @@ TEST_F(TerminalChat, RemembersTheConversationUntilItIsCleared) {
 }
 
 TEST_F(TerminalChat, DimsReasoningAndDropsTheModelsControlCharacters) {
-  reply_ = "<think>H</think>\x1b[2J";
+  reply_ = "<think>H</think>\x1b[2J\x7f\u009b";
   type("One\n", true);
   EXPECT_THAT(asides_.str(), HasSubstr("\x1b[2mH\x1b[0m"));
   EXPECT_EQ(answers_.str(), "[2J\n");
+}
+
+TEST_F(TerminalChat, CtrlCStopsTheReplyAndNotTheConversation) {
+  interrupted_prompt_ = 1;
+  type("One\nTwo\n", true);
+  EXPECT_THAT(asides_.str(), HasSubstr("[stopped]"));
+  EXPECT_THAT(answers_.str(), ::testing::EndsWith("\nYes.\n"));
+  EXPECT_THAT(prompts_.back(), ::testing::StartsWith("[|One][|"));
 }
 
 TEST_F(TerminalChat, AMessageThatDoesNotFitEndsOnlyAPipedConversation) {
