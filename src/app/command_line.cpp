@@ -1,12 +1,12 @@
 #include "app/command_line.h"
 
 #include <CLI/CLI.hpp>
+#include <charconv>
 #include <memory>
 #include <sstream>
 #include <vector>
 
 #include "base/error.h"
-#include "platform/folders.h"
 
 namespace varve {
 namespace {
@@ -17,42 +17,48 @@ void add_choice(CLI::App& app, const std::string& name, const std::string& value
   app.add_option_function<std::string>(name, take, help)->type_name(values);
 }
 
-template <class T>
-void add_limit(CLI::App& app, const std::string& name, std::optional<T>& limit, T least, T most,
-               const std::string& help) {
-  const auto take = [=, &limit](const T& value) {
-    if (!(value >= least && value <= most)) fail("{} must be from {} to {}, not {}", name, least, most, value);
-    limit = value;
+/// Adds a decimal number. The library's own conversion would take 010 for 8, and 1,5 for 15.
+template <class T, class Target>
+CLI::Option* add_number(CLI::App& app, const std::string& name, Target& target, T least, T most,
+                        const std::string& help) {
+  const auto take = [=, &target](const std::string& text) {
+    T value{};
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+    if (error != std::errc{} || end != text.data() + text.size() || !(value >= least && value <= most)) {
+      fail("{} must be a {} from {} to {}, not \"{}\"", name, std::is_integral_v<T> ? "whole number" : "number", least,
+           most, text);
+    }
+    target = value;
   };
-  app.add_option_function<T>(name, take, help)->type_name(std::is_integral_v<T> ? "N" : "G");
+  return app.add_option_function<std::string>(name, take, help)->type_name(std::is_integral_v<T> ? "N" : "G");
 }
 
+/// An empty argument is usually a shell variable that was never set.
 std::string require_text(const std::string& text) { return text.empty() ? "it must not be empty" : ""; }
 
 void describe(CLI::App& app, LoadOptions& load) {
-  add_limit(app, "--context", load.context, 2, 1 << 24, "Most tokens in a prompt and its reply");
+  add_number(app, "--context", load.context, 2, 1 << 24, "Most tokens in a prompt and its reply");
   add_choice(app, "--kv", "auto|f16", "How attention's cache is stored",
              [&](const std::string& text) { load.kv = parse_kv_choice(text); });
-  add_limit(app, "--parallel", load.parallel, 1, 64, "Requests that run at once; more wait");
+  add_number(app, "--parallel", load.parallel, 1, 64, "Requests that run at once; more wait");
   add_choice(app, "--device", "auto|cpu|gpu:N", "Where the model runs",
              [&](const std::string& text) { load.device = parse_device_choice(text); });
-  add_limit(app, "--threads", load.threads, 1, 1024, "CPU threads for arithmetic");
-  add_limit(app, "--vram-gib", load.vram_gib, 1e-6, 1e6, "Most memory to take on the card");
-  add_limit(app, "--ram-gib", load.ram_gib, 1e-6, 1e6, "Most RAM to take");
+  add_number(app, "--threads", load.threads, 1, 1024, "CPU threads for arithmetic");
+  add_number(app, "--vram-gib", load.vram_gib, 1e-6, 1e6, "Most memory to take on the card");
+  add_number(app, "--ram-gib", load.ram_gib, 1e-6, 1e6, "Most RAM to take");
 }
 
 void describe(CLI::App& app, ModelOptions& model) {
   app.add_option("MODEL", model.name, "Any shard of a GGUF, a folder or a Hugging Face id; else the one last served")
-      ->type_name("");
+      ->type_name("")
+      ->check(require_text);
   add_choice(app, "--draft", "none", "The model that drafts tokens", [](const std::string& text) {
     if (text != "none") fail("--draft {}: this version cannot draft; pass --draft none, or leave it out", text);
   });
   describe(app, model.load);
-  model.state_dir = state_folder();
-  app.add_option("--state-dir", model.state_dir, "Where Varve remembers things between runs")
+  app.add_option("--state-dir", model.state_dir, "Where Varve remembers things between runs; else ~/.local/state/varve")
       ->type_name("DIR")
-      ->check(require_text)
-      ->capture_default_str();
+      ->check(require_text);
 }
 
 void describe(CLI::App& app, ServeOptions& serve) {
@@ -61,10 +67,9 @@ void describe(CLI::App& app, ServeOptions& serve) {
       ->type_name("H")
       ->check(require_text)
       ->capture_default_str();
-  app.add_option("--port", serve.server.port, "The port; 0 takes any that is free")
+  add_number(app, "--port", serve.server.port, 0, 65535, "The port; 0 takes any that is free")
       ->type_name("P")
-      ->check(CLI::Range(0, 65535).description(""))
-      ->capture_default_str();
+      ->default_str(std::to_string(serve.server.port));
   app.add_option("--api-key", serve.server.api_key, "The key that clients must send")
       ->type_name("K")
       ->check(require_text);
@@ -72,17 +77,16 @@ void describe(CLI::App& app, ServeOptions& serve) {
 
 void describe(CLI::App& app, PlanCommandOptions& plan) {
   describe(app, plan.model);
-  app.add_option("--machine", plan.machine_file, "Plan for the computer that this file describes")->type_name("FILE");
+  app.add_option("--machine", plan.machine_file, "Plan for the computer that this file describes")
+      ->type_name("FILE")
+      ->check(require_text);
   app.add_flag("--json", plan.json, "Print JSON");
 }
 
 void describe(CLI::App& app, BenchOptions& bench) {
   describe(app, bench.model);
   const auto add_count = [&](const std::string& name, int& count, const std::string& help) {
-    app.add_option(name, count, help)
-        ->type_name("N")
-        ->check(CLI::Range(1, 1 << 24).description(""))
-        ->capture_default_str();
+    add_number(app, name, count, 1, 1 << 24, help)->default_str(std::to_string(count));
   };
   add_count("--prompt", bench.prompt_tokens, "Tokens to read");
   add_count("--generate", bench.generated_tokens, "Tokens to write after them");
@@ -92,12 +96,18 @@ void describe(CLI::App& app, BenchOptions& bench) {
   app.add_option("--only", bench.only, "Only the ops whose names contain this")->type_name("TEXT")->needs(kernels);
 }
 
+void describe(CLI::App& app, VerifyOptions& verify) {
+  describe(app, verify.model);
+  add_number(app, "--tokens", verify.tokens, 2, VerifyOptions::kMostTokens, "Most tokens to compare")
+      ->default_str(std::to_string(verify.tokens));
+  app.add_option("--text", verify.text, "Read this file; else random tokens")->type_name("FILE")->check(require_text);
+}
+
 void describe(CLI::App& app, ChatOptions& chat) {
   app.add_option("--system", chat.system, "The system message")->type_name("TEXT");
   app.add_flag("--think,!--no-think", chat.thinking, "Whether the model reasons first; else as its template has it");
-  add_limit(app, "--temperature", chat.temperature, 0.0F, 2.0F, "0 always takes the likeliest token");
-  app.get_option("--temperature")->type_name("T");
-  add_limit(app, "--max-tokens", chat.max_tokens, 1, 1 << 24, "Most tokens in a reply");
+  add_number(app, "--temperature", chat.temperature, 0.0F, 2.0F, "0 always takes the likeliest token")->type_name("T");
+  add_number(app, "--max-tokens", chat.max_tokens, 1, 1 << 24, "Most tokens in a reply");
   describe(app, chat.model);
 }
 
@@ -117,6 +127,7 @@ int run(const ChatOptions& options) { return run_chat(options); }
 int run(const PullOptions& options) { return run_pull(options); }
 int run(const PlanCommandOptions& options) { return run_plan(options); }
 int run(const BenchOptions& options) { return run_bench(options); }
+int run(const VerifyOptions& options) { return run_verify(options); }
 
 /// Adds a command, which becomes `chosen` if the line names it.
 template <class Options>
@@ -147,9 +158,12 @@ Command parse_command_line(std::span<const std::string> arguments) {
   offer<PullOptions>(app, chosen, "pull", "Download a model, and print its path");
   offer<PlanCommandOptions>(app, chosen, "plan", "Show how a model would be run, without loading it");
   offer<BenchOptions>(app, chosen, "bench", "Measure how fast a model or the kernels run");
+  offer<VerifyOptions>(app, chosen, "verify", "Check the fast path against the reference, op by op");
 
   std::vector<std::string> words(arguments.rbegin(), arguments.rend());  // the parser takes them from the back
-  if (words.empty() || !names_command(app, words.back())) words.emplace_back("serve");
+  if (!words.empty() && words.back() == "help") words.back() = "--help";
+  const bool named = !words.empty() && names_command(app, words.back());
+  if (!named) words.emplace_back("serve");
   const std::string command = words.back();
   try {
     app.parse(words);
@@ -158,7 +172,8 @@ Command parse_command_line(std::span<const std::string> arguments) {
     app.exit(request, text);
     return PrintText{text.str()};
   } catch (const CLI::ParseError& error) {
-    fail("{}; see varve {} --help", error.what(), command);
+    fail("{}; see varve {} --help{}", error.what(), command,
+         named ? "" : ". Any other command must come first; varve --help lists them");
   }
   return chosen;
 }

@@ -15,6 +15,7 @@
 #include "app/plan_command.h"
 #include "app/pull_command.h"
 #include "app/serve_command.h"
+#include "app/verify_command.h"
 
 namespace varve {
 
@@ -23,7 +24,8 @@ struct PrintText {
   std::string text;
 };
 
-using Command = std::variant<PrintText, ServeOptions, PlanCommandOptions, BenchOptions, ChatOptions, PullOptions>;
+using Command =
+    std::variant<PrintText, ServeOptions, PlanCommandOptions, BenchOptions, VerifyOptions, ChatOptions, PullOptions>;
 
 /// `arguments` are those after the program's name. Without a command's name they belong to `serve`. Throws Error.
 Command parse_command_line(std::span<const std::string> arguments);

@@ -7,7 +7,9 @@
 
 #include "app/model_source.h"
 #include "base/log.h"
+#include "format/saved_text.h"
 #include "platform/file.h"
+#include "platform/folders.h"
 #include "text/utf8.h"
 
 namespace varve {
@@ -19,16 +21,18 @@ namespace fs = std::filesystem;
 constexpr std::string_view kHeader = "varve last-model 1";
 constexpr std::string_view kFileName = "last-model";
 
+fs::path record_path(const fs::path& state_dir) { return (state_dir.empty() ? state_folder() : state_dir) / kFileName; }
+
 std::optional<fs::path> last_model(const fs::path& state_dir) {
-  const fs::path record = state_dir / kFileName;
+  const fs::path record = record_path(state_dir);
   if (!fs::exists(record)) return std::nullopt;
 
-  std::istringstream lines(read_file(record));
+  std::istringstream lines(plain_text(read_file(record)));
   std::string header;
   std::string path;
   std::getline(lines, header);
   std::getline(lines, path);
-  if (!trim_end(header).ends_with(kHeader) || trim(path).empty()) {
+  if (trim(header) != kHeader || trim(path).empty()) {
     fail("{} is not in a format that this version knows; name the model to use", record.string());
   }
   const fs::path model = trim_end(path);
@@ -46,17 +50,18 @@ fs::path locate_model(const ModelOptions& options) {
 }
 
 void remember_model(const fs::path& state_dir, const fs::path& model) {
-  const fs::path draft = state_dir / message("{}.{:08x}", kFileName, std::random_device()());
+  fs::path draft;
   try {
-    fs::create_directories(state_dir);
-    std::ofstream out;
-    out.exceptions(std::ios::failbit | std::ios::badbit);
-    out.open(draft, std::ios::binary);
+    const fs::path record = record_path(state_dir);
+    draft = message("{}.{:08x}", record.string(), std::random_device()());
+    fs::create_directories(record.parent_path());
+    std::ofstream out(draft, std::ios::binary);
     out << kHeader << '\n' << fs::absolute(model).string() << '\n';
     out.close();
-    fs::rename(draft, state_dir / kFileName);
-  } catch (const std::system_error&) {
-    log_warning("cannot write to {}, so this model will not be remembered; see --state-dir", state_dir.string());
+    if (!out) fail("cannot write {}: {}", record.string(), system_reason());
+    fs::rename(draft, record);
+  } catch (const std::runtime_error& error) {
+    log_warning("this model will not be remembered ({}); see --state-dir", error.what());
     std::error_code ignored;
     fs::remove(draft, ignored);
   }

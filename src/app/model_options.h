@@ -9,8 +9,8 @@ namespace varve {
 
 /// What every command that takes a model is told.
 struct ModelOptions {
-  std::string name;  // as typed: a file, a folder, a catalogue name or a Hugging Face id; empty if left out
-  std::filesystem::path state_dir;
+  std::string name;                 // as typed: a file, a folder or a Hugging Face id; empty if left out
+  std::filesystem::path state_dir;  // empty for the user's own
   LoadOptions load;
 };
 

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <cstdlib>
 #include <fstream>
 
 #include "app/last_model.h"
@@ -48,7 +49,8 @@ TEST(CommandLine, NamesTheOptionThatIsWrong) {
       {"--draft", "mtp.gguf"}, {"--context", "0"},   {"--context", "lots"},
       {"--kv", "int8"},        {"--parallel", "-1"}, {"--port", "70000"},
       {"--api-key", ""},       {"--device", "tpu"},  {"--vram-gib", "nan"},
-      {"--threads"},           {"--turbo"}};
+      {"--ram-gib", "1,5"},    {"--port", ""},       {"--context", "0x10"},
+      {"--threads", "true"},   {"--threads"},        {"--turbo"}};
   for (const std::vector<std::string>& line : lines) {
     try {
       parse(line);
@@ -59,9 +61,35 @@ TEST(CommandLine, NamesTheOptionThatIsWrong) {
   }
 }
 
+TEST(CommandLine, ReadsNumbersAsDecimal) { EXPECT_EQ(serve({"--port", "0100"}).server.port, 100); }
+
+TEST(CommandLine, TakesNoEmptyNameForTheDefault) {
+  EXPECT_THROW(parse({""}), Error);
+  EXPECT_THROW(parse({"plan", "m", "--machine", ""}), Error);
+  EXPECT_THROW(parse({"verify", "m", "--text", ""}), Error);
+}
+
+TEST(CommandLine, OffersVerify) {
+  const auto options = std::get<VerifyOptions>(parse({"verify", "m", "--tokens", "40", "--text", "t"}));
+  EXPECT_EQ(options.tokens, 40);
+  EXPECT_EQ(options.text, "t");
+}
+
+TEST(CommandLineDeathTest, NeedsNoHomeForAModelThatIsNamed) {
+  const auto without_a_home = [] {
+    unsetenv("HOME");
+    unsetenv("XDG_STATE_HOME");
+    const ModelOptions model = serve({"tests/fixtures"}).model;
+    remember_model(model.state_dir, locate_model(model));
+    std::_Exit(0);
+  };
+  EXPECT_EXIT(without_a_home(), ::testing::ExitedWithCode(0), "will not be remembered .HOME is not set");
+}
+
 TEST(CommandLine, AnswersVersionAndHelp) {
   EXPECT_TRUE(std::get<PrintText>(parse({"--version"})).text.starts_with("varve 0."));
   EXPECT_NE(std::get<PrintText>(parse({"--help"})).text.find("serve"), std::string::npos);
+  EXPECT_EQ(std::get<PrintText>(parse({"help"})).text, std::get<PrintText>(parse({"--help"})).text);
   EXPECT_NE(std::get<PrintText>(parse({"serve", "--help"})).text.find("--api-key"), std::string::npos);
 }
 

@@ -1,3 +1,4 @@
+#include <cstdio>
 #include <exception>
 #include <string>
 #include <vector>
@@ -8,7 +9,9 @@
 int main(int argc, char** argv) {
   try {
     const std::vector<std::string> arguments(argv + 1, argv + argc);
-    return varve::run_command(varve::parse_command_line(arguments));
+    const int status = varve::run_command(varve::parse_command_line(arguments));
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) varve::fail("cannot write to standard output");
+    return status;
   } catch (const std::exception& error) {
     varve::log_info("error: {}", error.what());
     return 1;
