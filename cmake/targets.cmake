@@ -1,3 +1,5 @@
+# GoogleTest sets this later. Without it here, a second configure would add the flag and so rebuild everything.
+set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 
