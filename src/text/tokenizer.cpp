@@ -16,13 +16,12 @@ namespace {
 /// Put after the first character of a quoted marker, so that neither a template nor the tokenizer recognises it.
 constexpr char kQuote = '\xFF';
 
-const Metadata& byte_level(const Metadata& metadata) {
+void check_byte_level(const Metadata& metadata) {
   const std::string& model = metadata.text("tokenizer.ggml.model");
   if (model != "gpt2") {
     fail("{}: tokenizer.ggml.model is \"{}\". Use a model with a byte-level BPE tokenizer (\"gpt2\").",
          metadata.source(), model);
   }
-  return metadata;
 }
 
 Tokens read_end_tokens(const Metadata& metadata, const Vocabulary& vocabulary, const MarkerTrie& markers) {
@@ -70,7 +69,10 @@ struct Tokenizer::Parts {
   Tokens end_tokens;
 };
 
-Tokenizer::Tokenizer(const Metadata& metadata) : parts_(std::make_unique<Parts>(byte_level(metadata))) {}
+Tokenizer::Tokenizer(const Metadata& metadata) {
+  check_byte_level(metadata);
+  parts_ = std::make_unique<Parts>(metadata);
+}
 Tokenizer::Tokenizer(Tokenizer&&) noexcept = default;
 Tokenizer& Tokenizer::operator=(Tokenizer&&) noexcept = default;
 Tokenizer::~Tokenizer() = default;

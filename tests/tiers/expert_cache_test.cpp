@@ -99,7 +99,8 @@ struct Replay {
     ++passes;
     card.land(link);
     cache->end_pass();
-    const double lookups = rows * SyntheticRouter::kUsed * kLayers / layer_step;
+    const int layers = kLayers / layer_step;
+    const double lookups = rows * SyntheticRouter::kUsed * layers;
     return {hits / lookups, lru_hits / lookups};
   }
 
