@@ -38,12 +38,17 @@ class Queue {
   using Stamps = std::function<std::uint64_t*(const char* kernel)>;
   void use_stamps(Stamps stamps) { stamps_ = std::move(stamps); }
 
+  /// The next launch starts only when the earlier ones have ended, so it may treat what they wrote as constant.
+  void forbid_overlap() { overlaps_next_ = false; }
+  bool overlaps_next() const { return overlaps_next_ && card().overlaps_launches; }
+
   template <class Args>
   void launch(const Kernel<Args>& kernel, Grid grid, std::size_t shared_bytes, const Args& args) {
     if (measuring_ || grid.x == 0 || grid.y == 0 || grid.z == 0) return;
     const KernelParameter<Args> parameter{args, stamps_ ? stamps_(kernel.name) : nullptr};
-    driver_.launch(function(kernel.name), {grid, kernel.threads, shared_bytes, card().overlaps_launches},
+    driver_.launch(function(kernel.name), {grid, kernel.threads, shared_bytes, overlaps_next()},
                    std::as_bytes(std::span(&parameter, 1)), stream_);
+    overlaps_next_ = true;
   }
 
  private:
@@ -56,6 +61,7 @@ class Queue {
   Stream stream_;
   Arena scratch_;
   bool measuring_ = false;
+  bool overlaps_next_ = true;
   Stamps stamps_;
   std::unordered_map<const char*, Function> functions_;
 };

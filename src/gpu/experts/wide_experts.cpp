@@ -22,6 +22,7 @@ WideExperts::WideExperts(Products& products, Uploader& uploader, const SlotTable
 void WideExperts::begin_pass(std::span<std::uint8_t> scratch) {
   scratch_ = scratch;
   staging_bytes_ = 0;
+  sent_end_ = 0;
 }
 
 WideExperts::Buffers WideExperts::take_buffers(const FeedForward& net, int rows, float* out) {
@@ -56,11 +57,16 @@ void WideExperts::launch(const Experts& op) {
   auto* places = scratch.take<std::int32_t>(pairs);
   auto* input_rows = scratch.take<std::int32_t>(pairs);
   auto* runs = scratch.take<RowRun>(op.bank.experts + pairs / kMatmulRows);
-  if (queue.measuring()) return;
+  if (queue.measuring()) {
+    last_measured_bank_ = op.bank.index;
+    return;
+  }
 
   if (first_of_pass) stream_.use_buffers(scratch_.last(staging_bytes_));
   if (first_of_pass && sends_ahead(op)) {
-    for (const ExpertBank& bank : slots_.banks().subspan(op.bank.index)) stream_.request(bank, {});
+    for (sent_end_ = op.bank.index; sent_end_ <= last_measured_bank_; ++sent_end_) {
+      stream_.request(slots_.banks()[sent_end_], {});
+    }
   }
   routes_.resize(pairs);
   queue.driver().copy(routes_.data(), op.routes, routes_.size() * sizeof(Route), queue.stream());
@@ -69,7 +75,7 @@ void WideExperts::launch(const Experts& op) {
 
   rows_of_expert_.assign(op.bank.experts, 0);
   for (const Route& route : routes_) ++rows_of_expert_[route.expert];
-  if (!sends_ahead(op)) stream_.request(op.bank, rows_of_expert_);
+  if (op.bank.index >= sent_end_) stream_.request(op.bank, rows_of_expert_);
   sort_pairs(op);
   uploader_.upload<std::int32_t>(places, place_of_pair_);
   uploader_.upload<std::int32_t>(input_rows, row_at_place_);
@@ -102,7 +108,7 @@ void WideExperts::sort_pairs(const Experts& op) {
     }
   }
   require(groups_.back().first_pair + groups_.back().pairs == op.rows * op.used,
-          "a wide pass takes the banks in order, with the same rows");
+          "a wide pass takes the banks in order");
 
   place_of_pair_.resize(routes_.size());
   row_at_place_.resize(routes_.size());

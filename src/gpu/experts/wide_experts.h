@@ -56,6 +56,8 @@ class WideExperts {
   ExpertStream stream_;
   std::span<std::uint8_t> scratch_;
   std::size_t staging_bytes_ = 0;
+  int last_measured_bank_ = -1;  // a pass is measured before it runs, which tells how far to send ahead
+  int sent_end_ = 0;             // the banks before this one have been sent ahead
 
   // One op's plan. A pair is a row and one of its routes.
   std::vector<Route> routes_;
