@@ -114,6 +114,8 @@ class Card final : public GpuDevice {
     if (timeline_) timeline_->count(op);
     return op;
   }
+  template <class Op>
+  const Op& counted(const Op&&) = delete;  // the result would dangle
 
   void synchronize() { driver_->synchronize(queue_.stream()); }
   Script issue(const Pass& pass);

@@ -57,7 +57,7 @@ void fetch_rest(const Settings& settings, const std::string& url, const RemoteFi
     try {
       http_get(settings, url, before, [&](std::string_view bytes) {
         if (bytes.size() > file.size - sum.size()) fail("{} is longer than the {} bytes listed", url, file.size);
-        out.write(bytes.data(), std::ssize(bytes));
+        out << bytes;
         check_written();
         sum.add(bytes);
         progress(sum.size(), file.size);

@@ -39,7 +39,7 @@ void write_receipt(const fs::path& path, const std::vector<RemoteFile>& files) {
   std::ofstream out(path);
   out << kReceiptHeader << '\n';
   for (const RemoteFile& file : files) out << file.size << ' ' << file.path << '\n';
-  if (!(out << "end" << std::endl)) log_warning("cannot write {}, so this model will need the network", path.string());
+  if (!(out << "end\n").flush()) log_warning("cannot write {}, so this model will need the network", path.string());
 }
 
 void make_room(const fs::path& folder, const std::vector<RemoteFile>& files) {
