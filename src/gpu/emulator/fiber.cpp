@@ -9,6 +9,11 @@
 #include <sanitizer/tsan_interface.h>
 #endif
 
+#if defined(__SANITIZE_ADDRESS__)
+// To find uses after a return, ASan would map a second stack for each fiber and never free it: gigabytes in one run.
+extern "C" const char* __asan_default_options() { return "detect_stack_use_after_return=0"; }
+#endif
+
 // Saves the registers that the System V ABI has a callee keep, and returns on the other stack.
 extern "C" void varve_switch_stacks(void** leaving, void* entering);
 asm(R"(
