@@ -52,9 +52,8 @@ void describe(CLI::App& app, ModelOptions& model) {
   app.add_option("MODEL", model.name, "Any shard of a GGUF, a folder or a Hugging Face id; else the one last served")
       ->type_name("")
       ->check(require_text);
-  add_choice(app, "--draft", "none", "The model that drafts tokens", [](const std::string& text) {
-    if (text != "none") fail("--draft {}: this version cannot draft; pass --draft none, or leave it out", text);
-  });
+  add_choice(app, "--draft", "auto|none|FILE", "The MTP layer that guesses tokens ahead; none turns all guessing off",
+             [&](const std::string& text) { model.load.draft = parse_draft_choice(text); });
   describe(app, model.load);
   app.add_option("--state-dir", model.state_dir, "Where Varve remembers things between runs; else ~/.local/state/varve")
       ->type_name("DIR")

@@ -66,6 +66,7 @@ int run_verify(const VerifyOptions& options) {
   LoadOptions load = options.model.load;
   load.context = std::min(2 * round_up(count, kPageTokens), config.context_length);  // two sequences read the text
   load.parallel = 2;
+  load.draft = {DraftChoice::Kind::kNone};
   load.cached_experts = config.layers() * static_cast<std::size_t>(config.experts.count) / kExpertsPerCached;
   check_ram(sizes, plan_model(file, measure_machine(load.device), load), count);
 

@@ -34,7 +34,12 @@ Executor::Run Job::next_run(int most_rows) const {
   return {reader_.get(), std::span(tokens_).subspan(read_, rows), read_ + rows == length()};
 }
 
-void Job::sample(std::span<const float> logits) {
+void Job::begin_round(int guesses) {
+  ++drafts_.rounds;
+  drafts_.drafted += guesses;
+}
+
+bool Job::sample(std::span<const float> logits, std::optional<TokenId> guess) {
   Sampled sampled{};
   try {
     sampled.token = sampler_.sample(logits, length());
@@ -45,17 +50,21 @@ void Job::sample(std::span<const float> logits) {
     }
   } catch (const Error& error) {
     fail(error.what());
-    return;
+    return false;
   }
+  const bool guessed = guess == sampled.token;
+  if (guessed) ++drafts_.accepted;
+  sampled.drafts = drafts_;
   sampled.time = Clock::now();
   tokens_.push_back(sampled.token);
   events_->push(std::move(sampled));
 
   if (std::ranges::count(end_tokens_, tokens_.back()) > 0) {
     end(Finished{Finished::Reason::kEndToken});
-  } else if (length() - prompt_length_ == max_tokens_) {
+  } else if (tokens_left() == 0) {
     end(Finished{Finished::Reason::kLength});
   }
+  return guessed && !over();
 }
 
 void Job::advance(int rows, Executor& executor) {

@@ -8,6 +8,7 @@
 #include "engine/event_stream.h"
 #include "engine/executor.h"
 #include "engine/idle_sequences.h"
+#include "engine/prompt_lookup.h"
 #include "engine/sampler.h"
 
 namespace varve {
@@ -26,10 +27,19 @@ class Job {
   int unread_tokens() const { return length() - read_; }
   /// What to read next, in at most `most_rows`. A prompt is cut at its checkpoint, and otherwise into equal pieces.
   Executor::Run next_run(int most_rows) const;
-  /// Takes the logits of the run that is under way.
-  void sample(std::span<const float> logits);
+  /// Counts a pass that is giving logits to a job that is decoding.
+  void begin_round(int guesses);
+  /// Takes the logits of the run that is under way. True if it sampled `guess`, and wants the logits after that too.
+  bool sample(std::span<const float> logits, std::optional<TokenId> guess = {});
   /// Called after the pass that read a run of `rows`.
   void advance(int rows, Executor& executor);
+
+  // For drafting, once the job is decoding.
+  std::span<const TokenId> text() const { return tokens_; }
+  int tokens_left() const { return prompt_length_ + max_tokens_ - length(); }
+  Executor::Reader& reader() { return *reader_; }
+  /// It has seen at least the text that there was at the first call.
+  PromptLookup& lookup() { return lookup_ ? *lookup_ : lookup_.emplace(tokens_); }
 
   void fail(const std::string& message);
   bool over() const { return ended_ || events_->abandoned(); }
@@ -49,6 +59,8 @@ class Job {
   Tokens end_tokens_;
   std::optional<int> top_logprobs_;
   Sampler sampler_;
+  std::optional<PromptLookup> lookup_;
+  DraftCounts drafts_;
   std::shared_ptr<EventQueue> events_;
   bool ended_ = false;
   bool failed_ = false;

@@ -6,6 +6,7 @@
 
 #include "cpu/cpu_device.h"
 #include "cpu/worker_pool.h"
+#include "engine/draft_source.h"
 #include "gpu/cuda_driver.h"
 #include "gpu/gpu_device.h"
 #include "tiers/card_residence.h"
@@ -56,13 +57,45 @@ ModelNeeds needs_of(const ModelSizes& sizes, KvType kv_type) {
   for (int layer = all.first; layer < all.end; ++layer) {
     largest_bank_bytes = std::max<std::uint64_t>(largest_bank_bytes, sizes.expert_bytes({layer, layer + 1}));
   }
-  return {.context_length = sizes.config.context_length,
-          .dense_bytes = sizes.dense_bytes(all),
-          .expert_bytes = sizes.expert_bytes(all),
-          .largest_bank_bytes = largest_bank_bytes,
-          .state_bytes = sizes.state_bytes(all),
-          .kv_page_bytes = sizes.kv_page_bytes(all, kv_type),
-          .activation_bytes = [sizes](int rows) { return sizes.activation_bytes(rows); }};
+  ModelNeeds needs{.context_length = sizes.config.context_length,
+                   .dense_bytes = sizes.dense_bytes(all),
+                   .expert_bytes = sizes.expert_bytes(all),
+                   .largest_bank_bytes = largest_bank_bytes,
+                   .state_bytes = sizes.state_bytes(all),
+                   .kv_page_bytes = sizes.kv_page_bytes(all, kv_type),
+                   .activation_bytes = [sizes](int rows) {
+                     return sizes.activation_bytes(rows) + (sizes.draft ? sizes.draft->activation_bytes(rows) : 0);
+                   }};
+  if (const auto& draft = sizes.draft) {
+    needs.dense_bytes += draft->layer.dense_bytes;
+    needs.expert_bytes += draft->expert_bytes();
+    needs.largest_bank_bytes = std::max<std::uint64_t>(needs.largest_bank_bytes, draft->expert_bytes());
+    needs.state_bytes += draft->layer.state_bytes;
+    needs.kv_page_bytes += draft->kv_page_bytes(kv_type);
+  }
+  return needs;
+}
+
+/// Plans for `sizes` and the layer in `draft_file`. A layer that was found, not asked for, is dropped if it does not
+/// fit.
+Plan plan_with_draft(ModelSizes sizes, std::optional<ModelFile>& draft_file, const DraftChoice& choice,
+                     const std::function<Plan(const ModelSizes&)>& plan_for) {
+  const auto described = [&](const std::string& value, const std::string& reason) {
+    Plan plan = plan_for(sizes);
+    plan.choices.push_back({"drafts", value, reason});
+    return plan;
+  };
+  if (choice.kind == DraftChoice::Kind::kNone) return described("none", "--draft");
+  if (!draft_file) return described("lookup", "no draft layer was found; --draft names one");
+  try {
+    sizes.draft = measure_draft(*draft_file, sizes.config);
+    return described("layer and lookup", "the layer in " + draft_file->path().filename().string());
+  } catch (const Error&) {
+    if (choice.kind == DraftChoice::Kind::kFile) throw;
+  }
+  sizes.draft.reset();
+  draft_file.reset();
+  return described("lookup", "there is no room for the draft layer");
 }
 
 Plan plan_for_device(const Device& device, int threads, const ModelSizes& sizes, LoadOptions options) {
@@ -78,19 +111,29 @@ Plan plan_for_device(const Device& device, int threads, const ModelSizes& sizes,
   return make_plan(machine, needs_of(sizes, device.kv_type()), options);
 }
 
+Plan plan_on(const Machine& machine, const ModelSizes& sizes, std::optional<ModelFile>& draft_file,
+             const LoadOptions& options) {
+  return plan_with_draft(sizes, draft_file, options.draft, [&](const ModelSizes& planned) {
+    return make_plan(machine, needs_of(planned, KvType::kF16), options);
+  });
+}
+
 }  // namespace
 
 LoadedModel::LoadedModel(ModelFile file, const LoadOptions& options, const Progress& progress,
                          const DeviceMaker& make_device)
     : file_(std::move(file)) {
   const ModelSizes sizes = measure_model(file_);
+  draft_file_ = find_draft_file(file_, sizes.config, options.draft);
   if (make_device) {
     pool_ = std::make_unique<cpu::WorkerPool>(options.threads.value_or(0));
     device_ = make_device(*pool_);
-    plan_ = plan_for_device(*device_, pool_->threads(), sizes, options);
+    plan_ = plan_with_draft(sizes, draft_file_, options.draft, [&](const ModelSizes& planned) {
+      return plan_for_device(*device_, pool_->threads(), planned, options);
+    });
   } else {
     Survey found = survey(options.device);
-    plan_ = make_plan(found.machine, needs_of(sizes, KvType::kF16), options);
+    plan_ = plan_on(found.machine, sizes, draft_file_, options);
     pool_ = std::make_unique<cpu::WorkerPool>(plan_.threads);
     device_ = plan_.card ? std::move(found.cards[*plan_.card]) : std::make_unique<cpu::CpuDevice>(*pool_);
   }
@@ -104,7 +147,9 @@ LoadedModel::LoadedModel(ModelFile file, const LoadOptions& options, const Progr
     residence_ = std::make_unique<HostResidence>(*device_, *pool_, plan_.device_bytes);
   }
   const StagePlace place{.layers = sizes.all_layers(), .residence = residence_.get()};
-  model_ = std::make_unique<Model>(file_, std::span(&place, 1), *pool_, progress);
+  model_ =
+      std::make_unique<Model>(file_, std::span(&place, 1), *pool_, progress, draft_file_ ? &*draft_file_ : nullptr);
+  if (options.draft.kind != DraftChoice::Kind::kNone) drafting_ = draft_file_ ? Drafting::kLayer : Drafting::kLookup;
 }
 
 LoadedModel::~LoadedModel() = default;
@@ -117,7 +162,9 @@ std::unique_ptr<LoadedModel> load_model(const std::filesystem::path& path, const
 Machine measure_machine(const DeviceChoice& device) { return survey(device).machine; }
 
 Plan plan_model(const ModelFile& file, const Machine& machine, const LoadOptions& options) {
-  return make_plan(machine, needs_of(measure_model(file), KvType::kF16), options);
+  const ModelSizes sizes = measure_model(file);
+  std::optional<ModelFile> draft_file = find_draft_file(file, sizes.config, options.draft);
+  return plan_on(machine, sizes, draft_file, options);
 }
 
 }  // namespace varve

@@ -3,8 +3,10 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "base/log.h"
+#include "engine/executor.h"
 #include "format/model_file.h"
 #include "model/model.h"
 #include "tiers/plan.h"
@@ -29,6 +31,7 @@ class LoadedModel {
 
   const ModelFile& file() const { return file_; }
   const Plan& plan() const { return plan_; }
+  Drafting drafting() const { return drafting_; }
   cpu::WorkerPool& pool() { return *pool_; }
   Device& device() { return *device_; }
   Residence& residence() { return *residence_; }
@@ -37,6 +40,8 @@ class LoadedModel {
  private:
   // Each uses those before it.
   ModelFile file_;
+  std::optional<ModelFile> draft_file_;
+  Drafting drafting_ = Drafting::kNone;
   Plan plan_;
   std::unique_ptr<cpu::WorkerPool> pool_;
   std::unique_ptr<Device> device_;

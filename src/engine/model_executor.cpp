@@ -9,18 +9,17 @@ namespace {
 
 class ModelExecutor final : public Executor {
  public:
-  ModelExecutor(const ModelFile& file, const LoadOptions& options, const Progress& progress,
-                const DeviceMaker& make_device)
-      : loaded_(file, options, progress, make_device), model_(loaded_.model()) {}
+  explicit ModelExecutor(std::unique_ptr<LoadedModel> loaded) : loaded_(std::move(loaded)), model_(loaded_->model()) {}
 
   Limits limits() const override {
     constexpr int kStatesOfAnIdleSequence = 2;  // its checkpoint and its end
-    const Plan& plan = loaded_.plan();
+    const Plan& plan = loaded_->plan();
     return {.vocabulary = model_.config().vocabulary,
             .context = plan.context,
             .parallel = plan.parallel,
             .chunk_tokens = plan.chunk_rows,
-            .idle_sequences = std::max(plan.checkpoints / kStatesOfAnIdleSequence, 1)};
+            .idle_sequences = std::max(plan.checkpoints / kStatesOfAnIdleSequence, 1),
+            .drafting = loaded_->drafting()};
   }
 
   std::unique_ptr<Snapshot> save(const Reader& reader) override {
@@ -35,11 +34,17 @@ class ModelExecutor final : public Executor {
   void forward(std::span<const Run> batch, const Sink& sink) override {
     runs_.clear();
     for (const Run& run : batch) {
-      runs_.push_back({.sequence = &dynamic_cast<ModelReader&>(*run.reader).sequence,
-                       .tokens = run.tokens,
-                       .logits = run.wants_logits ? LogitRows::kLast : LogitRows::kNone});
+      const LogitRows logits = run.tentative ? LogitRows::kAll : run.wants_logits ? LogitRows::kLast : LogitRows::kNone;
+      runs_.push_back({.sequence = &sequence_of(*run.reader), .tokens = run.tokens, .logits = logits});
     }
-    model_.forward(runs_, [&](int run, int /*row*/, std::span<float> logits) { sink(run, logits); });
+    model_.forward(runs_, [&](int run, int /*row*/, std::span<float> logits) { sink(run, logits); },
+                   {.tentative = std::ranges::any_of(batch, &Run::tentative)});
+  }
+
+  void rewind(Reader& reader, int keep) override { model_.rewind(sequence_of(reader), keep); }
+
+  void draft(Reader& reader, TokenId next, const DraftSink& sink) override {
+    model_.draft(sequence_of(reader), next, sink);
   }
 
  private:
@@ -53,7 +58,9 @@ class ModelExecutor final : public Executor {
     Checkpoint checkpoint;
   };
 
-  LoadedModel loaded_;
+  static Sequence& sequence_of(Reader& reader) { return dynamic_cast<ModelReader&>(reader).sequence; }
+
+  std::unique_ptr<LoadedModel> loaded_;
   Model& model_;
   std::vector<TokenRun> runs_;
 };
@@ -62,7 +69,11 @@ class ModelExecutor final : public Executor {
 
 std::unique_ptr<Executor> load_executor(const ModelFile& file, const LoadOptions& options, const Progress& progress,
                                         const DeviceMaker& make_device) {
-  return std::make_unique<ModelExecutor>(file, options, progress, make_device);
+  return make_executor(std::make_unique<LoadedModel>(file, options, progress, make_device));
+}
+
+std::unique_ptr<Executor> make_executor(std::unique_ptr<LoadedModel> loaded) {
+  return std::make_unique<ModelExecutor>(std::move(loaded));
 }
 
 }  // namespace varve

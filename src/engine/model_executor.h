@@ -12,4 +12,7 @@ namespace varve {
 std::unique_ptr<Executor> load_executor(const ModelFile& file, const LoadOptions& options,
                                         const Progress& progress = {}, const DeviceMaker& make_device = {});
 
+/// For a model that was loaded on the calling thread.
+std::unique_ptr<Executor> make_executor(std::unique_ptr<LoadedModel> loaded);
+
 }  // namespace varve

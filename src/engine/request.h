@@ -34,12 +34,21 @@ struct Started {
   Clock::time_point time;
 };
 
+/// Of a reply so far.
+struct DraftCounts {
+  int rounds = 0;    // passes after the one that gave the first token
+  int drafted = 0;   // guesses that were verified
+  int accepted = 0;  // those that were right
+};
+
 struct Sampled {
   TokenId token;
   Clock::time_point time;
   // Only with `Request::top_logprobs`.
   float logprob = 0;
   std::vector<TokenLogprob> likeliest;  // best first
+
+  DraftCounts drafts;
 };
 
 struct Finished {

@@ -9,8 +9,10 @@
 
 namespace varve {
 
-Scheduler::Scheduler(Executor& executor)
-    : executor_(executor), limits_(executor.limits()), idle_(limits_.idle_sequences) {}
+Scheduler::Scheduler(Executor& executor, SecondsClock clock)
+    : executor_(executor), limits_(executor.limits()), idle_(limits_.idle_sequences) {
+  if (limits_.drafting != Drafting::kNone) speculator_.emplace(executor, std::move(clock));
+}
 
 void Scheduler::step() {
   retire();
@@ -100,9 +102,10 @@ void Scheduler::include(Job& job, int most_rows) {
 
 void Scheduler::run_pass() {
   try {
-    executor_.forward(runs_, [this](int run, std::span<const float> logits) { members_[run]->sample(logits); });
-    for (std::size_t i = 0; i < runs_.size(); ++i) {
-      members_[i]->advance(static_cast<int>(runs_[i].tokens.size()), executor_);
+    if (speculator_ && members_.size() == 1 && members_.front()->decoding()) {
+      speculator_->run_round(*members_.front());
+    } else {
+      read_runs();
     }
   } catch (const OutOfMemory& error) {
     // Nothing has changed, so the next step tries again with what this frees.
@@ -110,6 +113,17 @@ void Scheduler::run_pass() {
     decode_passes_owed_ = 0;
   } catch (const std::exception& error) {
     for (Job* job : members_) job->fail(error.what());
+  }
+}
+
+void Scheduler::read_runs() {
+  executor_.forward(runs_, [this](int run, std::span<const float> logits) {
+    Job& job = *members_[run];
+    if (job.decoding()) job.begin_round(0);
+    job.sample(logits);
+  });
+  for (std::size_t i = 0; i < runs_.size(); ++i) {
+    members_[i]->advance(static_cast<int>(runs_[i].tokens.size()), executor_);
   }
 }
 

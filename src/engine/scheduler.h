@@ -1,17 +1,20 @@
 #pragma once
 
 #include <list>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "engine/executor.h"
 #include "engine/idle_sequences.h"
 #include "engine/job.h"
+#include "engine/speculator.h"
 
 namespace varve {
 
 /// Decides what each pass reads. Up to `Limits::parallel` jobs run, and the rest wait in order. A pass is either one
-/// token of every reply or pieces of prompts; while there are both, they take turns. It has no thread of its own.
+/// token of every reply or pieces of prompts; while there are both, they take turns. A reply that is the only one is
+/// drafted, if the model allows. It has no thread of its own.
 class Scheduler {
  public:
   /// While replies are being written, a prompt is read in pieces this many times smaller than a chunk...
@@ -19,12 +22,12 @@ class Scheduler {
   /// ...and the replies get this many passes between pieces.
   static constexpr int kDecodePassesPerPiece = 16;
 
-  explicit Scheduler(Executor& executor);
+  explicit Scheduler(Executor& executor, SecondsClock clock = steady_seconds);
 
   void add(Job job) { waiting_.push_back(std::move(job)); }
   bool idle() const { return waiting_.empty() && running_.empty(); }
 
-  /// Runs at most one pass. A fault fails the jobs that it touches, and no others.
+  /// Runs at most one pass of the trunk. A fault fails the jobs that it touches, and no others.
   void step();
 
   void fail_all(const std::string& message);
@@ -37,10 +40,12 @@ class Scheduler {
   void choose_prompt_pieces(int most_rows);
   void include(Job& job, int most_rows);
   void run_pass();
+  void read_runs();
 
   Executor& executor_;
   Limits limits_;
   IdleSequences idle_;
+  std::optional<Speculator> speculator_;
   std::list<Job> waiting_, running_;  // oldest first
   int decode_passes_owed_ = 0;
 

@@ -1,6 +1,8 @@
 #include "model/activations.h"
 
 #include <algorithm>
+#include <atomic>
+#include <bit>
 
 #include "ops/device.h"
 
@@ -8,6 +10,8 @@ namespace varve {
 namespace {
 
 using std::size_t;
+
+constexpr StageRole kDraftRole{.first = true, .has_ngram = false};
 
 void carve_blocks(const ModelConfig& config, size_t rows, Arena& arena, Activations& a) {
   {
@@ -37,6 +41,16 @@ void carve_blocks(const ModelConfig& config, size_t rows, Arena& arena, Activati
 }
 
 }  // namespace
+
+int context_bound(int rows, int longest) {
+  constexpr unsigned kLeastBound = 4096;
+  return rows > kNarrowRows ? longest : static_cast<int>(std::bit_ceil(std::max<unsigned>(longest, kLeastBound)));
+}
+
+std::uint64_t new_pass_key() {
+  static std::atomic<std::uint64_t> next = 0;
+  return next++;
+}
 
 PassInputs carve_inputs(const ModelConfig& config, StageRole role, const PassShape& shape, Arena& arena) {
   const size_t rows = shape.rows;
@@ -71,6 +85,18 @@ Activations carve_activations(const ModelConfig& config, StageRole role, const P
   const size_t slice = std::min(shape.picked_rows, kLogitSliceRows);
   a.head = {arena.take<float>(slice * config.residual_width()), arena.take<float>(slice * config.vocabulary)};
   return a;
+}
+
+PassInputs carve_cell_inputs(const ModelConfig& config, const PassShape& shape, Arena& arena) {
+  return carve_inputs(config, kDraftRole, shape, arena);
+}
+
+CellValues carve_cells(const ModelConfig& config, const PassShape& shape, Arena& arena) {
+  const size_t residual_size = static_cast<size_t>(shape.rows) * config.residual_width();
+  return {.inputs = carve_cell_inputs(config, shape, arena),
+          .followed = arena.take<float>(residual_size),
+          .normalised = arena.take<float>(residual_size),
+          .activations = carve_activations(config, kDraftRole, shape, nullptr, arena)};
 }
 
 DeltaInputs carve_delta_inputs(const ModelConfig& config, size_t rows, Arena& arena) {

@@ -15,6 +15,9 @@ namespace varve {
 /// Logits are computed for this many rows at a time: a row of them is a megabyte.
 inline constexpr int kLogitSliceRows = 64;
 
+/// The draft layer reads a prompt this many rows at a time, so that it needs little memory beside the trunk's.
+inline constexpr int kCellSliceRows = 512;
+
 /// All that decides which ops a stage issues, and with which arguments.
 struct PassShape {
   enum class Kind {
@@ -33,6 +36,13 @@ struct PassShape {
 
   auto operator<=>(const PassShape&) const = default;
 };
+
+/// For a pass of `rows` whose longest segment ends at `longest`. A recorded pass is good until its bound is reached, so
+/// the bound grows in few steps.
+int context_bound(int rows, int longest);
+
+/// For Pass::key. Never repeated, so that stages and models may share a device.
+std::uint64_t new_pass_key();
 
 /// What a stage is told before a pass. It is one run of memory, so that one transfer fills it.
 struct PassInputs {
@@ -104,12 +114,24 @@ struct Activations {
 struct StageRole {
   bool first;
   bool has_ngram;
+  bool feeds_draft = false;  // the draft layer reads the residual that it leaves
+};
+
+/// Where the values of a pass of the draft layer lie.
+struct CellValues {
+  PassInputs inputs;  // first, as in a stage's pass
+  float* followed;    // [rows, streams, width]: the residuals that the cells follow
+  float* normalised;  // likewise
+  Activations activations;
 };
 
 PassInputs carve_inputs(const ModelConfig& config, StageRole role, const PassShape& shape, Arena& arena);
 /// `entering` is that of the pass's inputs.
 Activations carve_activations(const ModelConfig& config, StageRole role, const PassShape& shape, float* entering,
                               Arena& arena);
+
+PassInputs carve_cell_inputs(const ModelConfig& config, const PassShape& shape, Arena& arena);
+CellValues carve_cells(const ModelConfig& config, const PassShape& shape, Arena& arena);
 
 DeltaInputs carve_delta_inputs(const ModelConfig& config, std::size_t rows, Arena& arena);
 IndexInputs carve_index_inputs(const ModelConfig& config, std::size_t rows, Arena& arena);

@@ -275,4 +275,32 @@ ModelConfig read_config(const ModelFile& file) {
   return config;
 }
 
+DraftConfig read_draft_config(const ModelFile& file, const ModelConfig& trunk) {
+  const Metadata& metadata = file.metadata();
+  const auto expect_same = [&](const std::string& what, const auto& found, const auto& wanted) {
+    if (found == wanted) return;
+    fail("{} cannot draft for this model: its {} is {}, and the model's is {}. Use the model's own MTP file.",
+         metadata.source(), what, found, wanted);
+  };
+  expect_same("architecture", metadata.text("general.architecture"), trunk.architecture);
+  const Keys keys(metadata, trunk.architecture);
+  const int blocks = keys.count("block_count", 1, kMaxLayers);
+  const int draft_layers = keys.has("nextn_predict_layers") ? keys.count("nextn_predict_layers", 0, blocks) : 0;
+  if (draft_layers == 0 || trunk.architecture == "llama") {
+    fail("{} holds no draft layer. Name an MTP file, such as mtp-*.gguf.", metadata.source());
+  }
+  expect_same("embedding_length", keys.width("embedding_length"), trunk.width);
+  expect_same("attention.head_count", read_heads(keys).heads, trunk.attention.heads);
+  if (const Tensor* embedding = file.find("token_embd.weight")) {
+    expect_same("vocabulary", embedding->rows(), trunk.vocabulary);
+  }
+
+  DraftConfig draft{.model = trunk, .block = blocks - draft_layers};
+  draft.model.mixers = {Mixer::kAttention};
+  draft.model.ngram.reset();
+  if (trunk.experts.count > 0) draft.model.experts = read_experts(keys);  // a pruned trunk has fewer
+  if (file.find(message("blk.{}.indexer.k_proj.weight", draft.block)) == nullptr) draft.model.attention.index_heads = 0;
+  return draft;
+}
+
 }  // namespace varve

@@ -92,4 +92,14 @@ struct ModelConfig {
 /// Fails, naming the key, if a size is missing or is one that the ops cannot take, or if the file is not a trunk.
 ModelConfig read_config(const ModelFile& file);
 
+/// A draft (MTP) layer: one more attention layer, which guesses the token after the next.
+struct DraftConfig {
+  ModelConfig model;  // as if it were a model of that one layer
+  int block = 0;      // its number in its file
+};
+
+/// `file` is the trunk's own, or one with the layer alone. Fails if it has none, or one that was made for another
+/// model.
+DraftConfig read_draft_config(const ModelFile& file, const ModelConfig& trunk);
+
 }  // namespace varve

@@ -19,6 +19,7 @@ class HostRows {
   /// Appends a run that starts at `cursor`.
   void add(const TokenRun& run, Cursor cursor);
   int size() const { return static_cast<int>(tokens_.size()); }
+  std::span<const Position> positions() const { return positions_; }
 
   /// Moves `cursor` past some of the rows.
   void advance(Cursor& cursor, int first, int rows) const;

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <functional>
+#include <optional>
 #include <span>
 
 #include "base/ids.h"
@@ -35,6 +36,10 @@ struct TokenRun {
 /// Receives the logits that follow `tokens[row]` of the run `batch[run]`, in order. It may change them, and may not
 /// keep them or call the model.
 using LogitsSink = std::function<void(int run, int row, std::span<float> logits)>;
+
+/// Receives the draft layer's logits for one more token, which last only for the call. It returns the token to go on
+/// from, or nothing to end the draft.
+using DraftSink = std::function<std::optional<TokenId>(std::span<const float> logits)>;
 
 /// Receives the residual after a layer: [rows of the batch, streams, width].
 using TapSink = std::function<void(int layer, std::span<const float> residual)>;

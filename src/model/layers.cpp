@@ -26,14 +26,38 @@ void Layers::embed() {
   device_.copy_rows({rows_, config_.width, config_.streams, nullptr, inputs_.entering, residual_.values});
 }
 
+void Layers::enter_cells(const DraftWeights& w, const CellValues& cells, const float* head_norm) {
+  const auto normalise = [this](float* values, int width, const float* weight, float* out) {
+    device_.norm_read({{values, rows_, 1, width}, {}, config_.epsilon, weight, out});
+  };
+  device_.begin_stage("draft input");
+  float* followed = cells.followed;
+  if (config_.hyper_rank == 0) {
+    normalise(followed, config_.width, head_norm, residual_.values);
+    followed = residual_.values;
+  }
+  normalise(followed, config_.residual_width(), w.hidden_norm, cells.normalised);
+  device_.project({rows_ * config_.streams, cells.normalised, 1, {{w.hidden, residual_.values}}});
+  normalise(inputs_.entering, config_.width, w.embedding_norm, a_.block_input);
+  project(a_.block_input, {{w.embedding, a_.block_output}});
+  pending_ = {a_.block_output, nullptr};
+}
+
 void Layers::layer(const LayerWeights& weights) {
-  const auto run_block = [this](const auto& block_weights) { block(block_weights); };
+  mix(weights);
+  feed_forward(weights);
+}
+
+void Layers::mix(const LayerWeights& weights) {
   if (weights.ngram) ngram_embedding(*weights.ngram);
   read(weights.mixer_read, residual_);
-  std::visit(run_block, weights.mixer);
+  std::visit([this](const auto& mixer) { block(mixer); }, weights.mixer);
   pending_.values = a_.block_output;
+}
+
+void Layers::feed_forward(const LayerWeights& weights) {
   read(weights.feed_forward_read, residual_);
-  std::visit(run_block, weights.feed_forward);
+  std::visit([this](const auto& network) { block(network); }, weights.feed_forward);
   pending_.values = a_.block_output;
 }
 

@@ -13,7 +13,13 @@ class Layers {
 
   /// Starts every stream as the token's embedding.
   void embed();
+  /// Starts the residual as cells of the draft layer. A model of one stream first reads what they follow as its head
+  /// would, through `head_norm`.
+  void enter_cells(const DraftWeights& weights, const CellValues& cells, const float* head_norm);
   void layer(const LayerWeights& weights);
+  // The two halves of a layer.
+  void mix(const LayerWeights& weights);
+  void feed_forward(const LayerWeights& weights);
   /// Brings the residual up to date, for whatever reads it without being a block.
   void settle();
   void copy_residual(float* to);

@@ -1,20 +1,15 @@
 #include "model/model.h"
 
 #include <algorithm>
-#include <bit>
+#include <optional>
 #include <utility>
 
+#include "model/draft_layer.h"
 #include "model/host_rows.h"
 #include "model/stage.h"
 
 namespace varve {
 namespace {
-
-/// A recorded pass is good until its context bound is reached, so the bound grows in few steps.
-int context_bound(int rows, int longest) {
-  constexpr unsigned kLeastBound = 4096;
-  return rows > kNarrowRows ? longest : static_cast<int>(std::bit_ceil(std::max<unsigned>(longest, kLeastBound)));
-}
 
 int rows_of(const TokenRun& run) { return static_cast<int>(run.tokens.size()); }
 
@@ -26,22 +21,32 @@ void drop_unused_pages(std::vector<StageMemory>& stages, int length) {
 
 class Model::Parts {
  public:
-  Parts(const ModelFile& file, std::span<const StagePlace> places, cpu::WorkerPool& pool, const Progress& progress)
-      : sizes_(measure_model(file)), rows_(file, sizes_.config, pool) {
+  Parts(const ModelFile& file, std::span<const StagePlace> places, cpu::WorkerPool& pool, const Progress& progress,
+        const ModelFile* draft_file)
+      : sizes_(measure_model(file, draft_file)), rows_(file, sizes_.config, pool) {
     const auto bytes_of = [this](LayerRange range) { return sizes_.dense_bytes(range) + sizes_.expert_bytes(range); };
-    const std::size_t total = bytes_of(sizes_.all_layers());
+    const std::size_t trunk_bytes = bytes_of(sizes_.all_layers());
+    const std::size_t total =
+        trunk_bytes + (sizes_.draft ? sizes_.draft->layer.dense_bytes + sizes_.draft->expert_bytes() : 0);
+    const auto progress_from = [&](std::size_t before) -> Progress {
+      return [&progress, before, total](std::uint64_t done, std::uint64_t /*of*/) {
+        if (progress) progress(before + done, total);
+      };
+    };
     stages_.reserve(places.size());
     int layer = 0;
     for (const StagePlace& place : places) {
       require(place.layers.first == layer && place.layers.end > layer && place.layers.end <= config().layers(),
               "stages take the layers in order");
-      const std::size_t before = bytes_of({0, layer});
-      stages_.emplace_back(file, sizes_, place, pool, [&](std::uint64_t done, std::uint64_t) {
-        if (progress) progress(before + done, total);
-      });
+      stages_.emplace_back(file, sizes_, place, pool, progress_from(bytes_of({0, layer})));
       layer = place.layers.end;
     }
     require(layer == config().layers(), "stages take all the layers");
+    if (sizes_.draft) {
+      draft_.emplace(file, *draft_file, *sizes_.draft, stages_.back().head(), *places.back().residence, pool,
+                     progress_from(trunk_bytes));
+    }
+    for (const StagePlace& place : places) place.residence->open();
   }
 
   const ModelConfig& config() const { return sizes_.config; }
@@ -57,6 +62,7 @@ class Model::Parts {
     if (const auto& ngram = config().ngram) sequence.cursor_.recent.fill(ngram->hash.reset_token);
     for (Stage& stage : stages_) sequence.stages_.push_back({.state = stage.take_zero_state()});
     sequence.previous_states_.resize(stages_.size());
+    if (draft_) sequence.draft_ = draft_->start();
     return sequence;
   }
 
@@ -71,6 +77,7 @@ class Model::Parts {
         page = stages_[s].take_copy_of_page(page);
       }
     }
+    if (draft_) sequence.draft_ = draft_->resume(checkpoint.draft_);
     return sequence;
   }
 
@@ -83,6 +90,7 @@ class Model::Parts {
       for (const TokenRun& run : batch) drop_unused_pages(run.sequence->stages_, run.sequence->length());
       throw;
     }
+    if (draft_) hand_to_draft_layer(batch);
     commit(batch, options.tentative);
     deliver_logits(on_logits, options.probe);
     stages_.back().end();
@@ -105,6 +113,12 @@ class Model::Parts {
     }
     sequence.cursor_ = undo.before;
     rows_.advance(sequence.cursor_, undo.first_row, keep);
+    if (draft_) sequence.draft_.waiting.resize(sequence.length() - sequence.draft_.cells);
+  }
+
+  void draft(Sequence& sequence, TokenId next, const DraftSink& on_logits) {
+    ++pass_;
+    draft_.value().draft(sequence.draft_, next, sequence.cursor_.next_position, on_logits);
   }
 
  private:
@@ -138,10 +152,11 @@ class Model::Parts {
 
   void run_stages(std::span<const TokenRun> batch, const PassShape& shape, const ForwardOptions& options) {
     for (const TokenRun& run : batch) make_room(*run.sequence, rows_of(run));
+    const std::size_t draft_bytes = draft_ ? prepare_draft_layer(batch) : 0;
 
     for (std::size_t s = 0; s < stages_.size(); ++s) {
       Stage& stage = stages_[s];
-      const PassInputs& inputs = stage.begin(shape);
+      const PassInputs& inputs = stage.begin(shape, stage.role().feeds_draft ? draft_bytes : 0);
       if (s == 0) {
         rows_.write_embeddings(inputs.entering);
       } else {
@@ -165,6 +180,23 @@ class Model::Parts {
       if (spare.use_count() != 1) spare = stages_[s].take_state();
       std::vector<SharedBlock>& table = sequence.stages_[s].pages;
       while (std::ssize(table) < pages) table.push_back(stages_[s].take_page());
+    }
+  }
+
+  /// Returns the workspace that it will need after the trunk's pass.
+  std::size_t prepare_draft_layer(std::span<const TokenRun> batch) {
+    std::size_t bytes = 0;
+    for (const TokenRun& run : batch) bytes = std::max(bytes, draft_->prepare(run.sequence->draft_, run.tokens));
+    return bytes;
+  }
+
+  void hand_to_draft_layer(std::span<const TokenRun> batch) {
+    const Stage& last = stages_.back();
+    std::size_t first = 0;
+    for (const TokenRun& run : batch) {
+      draft_->follow(run.sequence->draft_, run.tokens, rows_.positions().subspan(first, run.tokens.size()),
+                     last.residual() + first * config().residual_width(), last.spare_workspace());
+      first += run.tokens.size();
     }
   }
 
@@ -219,6 +251,7 @@ class Model::Parts {
 
   ModelSizes sizes_;
   std::vector<Stage> stages_;
+  std::optional<DraftLayer> draft_;
 
   // The last batch.
   std::uint64_t pass_ = 0;
@@ -226,8 +259,9 @@ class Model::Parts {
   std::vector<PickedRow> picked_;
 };
 
-Model::Model(const ModelFile& file, std::span<const StagePlace> places, cpu::WorkerPool& pool, const Progress& progress)
-    : parts_(std::make_unique<Parts>(file, places, pool, progress)) {}
+Model::Model(const ModelFile& file, std::span<const StagePlace> places, cpu::WorkerPool& pool, const Progress& progress,
+             const ModelFile* draft_file)
+    : parts_(std::make_unique<Parts>(file, places, pool, progress, draft_file)) {}
 
 Model::~Model() = default;
 
@@ -241,6 +275,7 @@ Checkpoint Model::save(const Sequence& sequence) const {
   Checkpoint checkpoint;
   checkpoint.cursor_ = sequence.cursor_;
   checkpoint.stages_ = sequence.stages_;
+  checkpoint.draft_ = sequence.draft_;
   drop_unused_pages(checkpoint.stages_, checkpoint.length());
   return checkpoint;
 }
@@ -252,5 +287,9 @@ void Model::forward(std::span<const TokenRun> batch, const LogitsSink& on_logits
 }
 
 void Model::rewind(Sequence& sequence, int keep) { parts_->rewind(sequence, keep); }
+
+void Model::draft(Sequence& sequence, TokenId next, const DraftSink& on_logits) {
+  parts_->draft(sequence, next, on_logits);
+}
 
 }  // namespace varve

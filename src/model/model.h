@@ -16,13 +16,14 @@ namespace varve {
 class Model {
  public:
   /// Checks the file's tensors and then loads them. `places` cover the layers in order. The file, the pool and what
-  /// the places point to outlive the model.
-  Model(const ModelFile& file, std::span<const StagePlace> places, cpu::WorkerPool& pool,
-        const Progress& progress = {});
+  /// the places point to outlive the model. With `draft_file`, which may be `file`, the last stage also gets its draft
+  /// layer.
+  Model(const ModelFile& file, std::span<const StagePlace> places, cpu::WorkerPool& pool, const Progress& progress = {},
+        const ModelFile* draft_file = nullptr);
   ~Model();
 
   const ModelConfig& config() const;
-  /// Of each layer that has routed experts.
+  /// Of each layer of the trunk that has routed experts.
   std::vector<ExpertBank> expert_banks() const;
 
   /// An empty sequence.
@@ -39,6 +40,12 @@ class Model {
   /// Keeps only the first `keep` tokens of the sequence's run in the last pass, which was tentative. It may
   /// be called once for each run, and not once the sequence has been saved.
   void rewind(Sequence& sequence, int keep);
+
+  /// Only with a draft layer. Guesses, for as long as the sink asks, the tokens after `next`, which is the token that
+  /// the sequence will read next. Should it read another, its later drafts are a little worse. Nothing is guessed
+  /// unless it has read something since its last draft. The trunk's state does not change, even if this throws for want
+  /// of memory.
+  void draft(Sequence& sequence, TokenId next, const DraftSink& on_logits);
 
  private:
   class Parts;

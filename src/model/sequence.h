@@ -17,6 +17,21 @@ struct StageMemory {
   std::vector<SharedBlock> pages;
 };
 
+/// What a sequence has left in the draft layer. Cell i reads the trunk's residual at token i and also token i + 1, so
+/// the cells lag behind the trunk; the residuals of the tokens between wait in the state.
+struct DraftMemory {
+  struct Row {
+    TokenId token;
+    Position position;
+  };
+
+  SharedBlock state;
+  std::vector<SharedBlock> pages;
+  int cells = 0;
+  int side = 0;              // which of the state's two places has the indexer's open block
+  std::vector<Row> waiting;  // at most kNarrowRows
+};
+
 /// All that a model remembers of the tokens it has read. Only `Model` looks inside. Like a Sequence, it must be
 /// destroyed on the model's thread and before the model.
 class Checkpoint {
@@ -28,6 +43,7 @@ class Checkpoint {
 
   Cursor cursor_;
   std::vector<StageMemory> stages_;
+  DraftMemory draft_;
 };
 
 /// A text that a model is reading. `Model::start` and `Model::resume` make one.
@@ -51,6 +67,7 @@ class Sequence {
 
   Cursor cursor_;
   std::vector<StageMemory> stages_;
+  DraftMemory draft_;
   /// For each stage, the state before the last pass. The next pass writes over it, unless a checkpoint holds it too.
   std::vector<SharedBlock> previous_states_;
   Undo undo_;

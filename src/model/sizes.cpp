@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "model/draft_state.h"
 #include "model/weights.h"
 
 namespace varve {
@@ -17,7 +18,26 @@ std::size_t sum_over(const std::vector<LayerSizes>& layers, LayerRange range, Pa
 
 constexpr std::size_t element_bytes(KvType type) { return KvLayout{.type = type}.element_bytes(); }
 
+/// Of one layer, placed for f16 pages.
+LayerSizes sizes_of(const StageWeights& weights, const Arena& memory) {
+  const auto* mixture = std::get_if<MixtureWeights>(&weights.layers.front().feed_forward);
+  return {.dense_bytes = memory.peak(),
+          .expert = mixture != nullptr ? mixture->bank.shape : FeedForward{},
+          .state_bytes = weights.state_bytes,
+          .kv_page_values = weights.page_bytes / element_bytes(KvType::kF16)};
+}
+
 }  // namespace
+
+std::size_t DraftSizes::kv_page_bytes(KvType type) const { return element_bytes(type) * layer.kv_page_values; }
+
+std::size_t DraftSizes::activation_bytes(int rows) const {
+  const PassShape shape{
+      .rows = std::min(rows, kCellSliceRows), .context_bound = config.model.context_length, .picked_rows = 1};
+  Arena arena;
+  carve_cells(config.model, shape, arena);
+  return arena.peak();
+}
 
 std::size_t ModelSizes::dense_bytes(LayerRange range) const {
   return sum_over(layers, range, &LayerSizes::dense_bytes);
@@ -47,7 +67,17 @@ std::size_t ModelSizes::activation_bytes(int rows) const {
   return arena.peak();
 }
 
-ModelSizes measure_model(const ModelFile& file) {
+DraftSizes measure_draft(const ModelFile& draft_file, const ModelConfig& trunk) {
+  DraftSizes sizes{.config = read_draft_config(draft_file, trunk)};
+  TensorTable tensors(draft_file);  // leftovers do no harm here, since the trunk checks every draft
+  Arena memory;
+  const StageWeights weights = place_draft_weights(sizes.config, KvType::kF16, tensors, memory);
+  sizes.layer = sizes_of(weights, memory);
+  sizes.layer.state_bytes = DraftStateLayout{weights.state_bytes, trunk.residual_width()}.bytes();
+  return sizes;
+}
+
+ModelSizes measure_model(const ModelFile& file, const ModelFile* draft_file) {
   ModelSizes sizes{.config = read_config(file)};
   const ModelConfig& config = sizes.config;
   TensorTable tensors(file);
@@ -57,14 +87,11 @@ ModelSizes measure_model(const ModelFile& file) {
   for (int layer = 0; layer < config.layers(); ++layer) {
     Arena memory;
     const StageWeights weights = place_weights(config, {layer, layer + 1}, KvType::kF16, tensors, memory);
-    const auto* mixture = std::get_if<MixtureWeights>(&weights.layers.front().feed_forward);
-    sizes.layers.push_back({.dense_bytes = memory.peak(),
-                            .expert = mixture != nullptr ? mixture->bank.shape : FeedForward{},
-                            .state_bytes = weights.state_bytes,
-                            .kv_page_values = weights.page_bytes / element_bytes(KvType::kF16)});
+    sizes.layers.push_back(sizes_of(weights, memory));
   }
   for (int draft = 0; draft < config.draft_layers; ++draft) tensors.skip(message("blk.{}.", config.layers() + draft));
   tensors.refuse_leftovers();
+  if (draft_file != nullptr) sizes.draft = measure_draft(*draft_file, config);
   return sizes;
 }
 

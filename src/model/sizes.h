@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <vector>
 
 #include "model/config.h"
@@ -25,10 +26,21 @@ struct LayerSizes {
   std::size_t kv_page_values;  // its part of a page of kPageTokens tokens, in elements of the KvType
 };
 
+struct DraftSizes {
+  DraftConfig config;
+  LayerSizes layer;
+
+  std::size_t expert_bytes() const { return config.model.experts.count * layer.expert.record_bytes(); }
+  std::size_t kv_page_bytes(KvType type) const;
+  /// On top of the trunk's, for a pass of `rows`.
+  std::size_t activation_bytes(int rows) const;
+};
+
 /// What a model will occupy, known from its file's headers.
 struct ModelSizes {
   ModelConfig config;
   std::vector<LayerSizes> layers;
+  std::optional<DraftSizes> draft;  // which the sums below leave out
 
   LayerRange all_layers() const { return {0, config.layers()}; }
   std::size_t dense_bytes(LayerRange range) const;
@@ -40,6 +52,8 @@ struct ModelSizes {
 };
 
 /// Reads no weights, but checks all that loading would: fails on an unknown or missing tensor or a wrong shape.
-ModelSizes measure_model(const ModelFile& file);
+/// `draft_file` holds the draft layer, if one is to be used; it may be `file`.
+ModelSizes measure_model(const ModelFile& file, const ModelFile* draft_file = nullptr);
+DraftSizes measure_draft(const ModelFile& draft_file, const ModelConfig& trunk);
 
 }  // namespace varve

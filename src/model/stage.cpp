@@ -1,28 +1,20 @@
 #include "model/stage.h"
 
 #include <algorithm>
-#include <atomic>
 
 #include "model/layers.h"
 #include "model/probed_device.h"
 #include "model/weight_upload.h"
 
 namespace varve {
-namespace {
-
-/// Never repeated, so that stages and models may share a device.
-std::uint64_t new_pass_key() {
-  static std::atomic<std::uint64_t> next = 0;
-  return next++;
-}
-
-}  // namespace
 
 Stage::Stage(const ModelFile& file, const ModelSizes& sizes, const StagePlace& place, cpu::WorkerPool& pool,
              const Progress& progress)
     : config_(sizes.config),
       range_(place.layers),
-      role_{.first = range_.first == 0, .has_ngram = config_.ngram && range_.contains(config_.ngram->layer)},
+      role_{.first = range_.first == 0,
+            .has_ngram = config_.ngram && range_.contains(config_.ngram->layer),
+            .feeds_draft = sizes.draft && range_.end == config_.layers()},
       residence_(*place.residence),
       device_(residence_.device()) {
   std::size_t done = sizes.dense_bytes(range_);
@@ -41,7 +33,6 @@ Stage::Stage(const ModelFile& file, const ModelSizes& sizes, const StagePlace& p
     banks_.push_back(mixture->bank);
     done += mixture->bank.experts * mixture->bank.shape.record_bytes();
   }
-  residence_.open();
   progress(total, total);
 }
 
@@ -57,7 +48,7 @@ SharedBlock Stage::take_copy_of_page(const SharedBlock& page) {
   return copy;
 }
 
-const PassInputs& Stage::begin(const PassShape& shape) {
+const PassInputs& Stage::begin(const PassShape& shape, std::size_t spare_bytes) {
   shape_ = shape;
   if (shape.rows > kNarrowRows) {
     needs_ = measure(false);
@@ -66,7 +57,7 @@ const PassInputs& Stage::begin(const PassShape& shape) {
   } else {
     needs_ = narrow_needs_[shape] = measure(true);
   }
-  workspace_ = residence_.begin_pass(shape.rows, needs_.activation_bytes + needs_.scratch_bytes);
+  workspace_ = residence_.begin_pass(shape.rows, needs_.activation_bytes + std::max(needs_.scratch_bytes, spare_bytes));
   Arena on_device(workspace_);
   carve(on_device);
   Arena on_host(sent_.hold(needs_.input_bytes));
@@ -140,11 +131,11 @@ void Stage::issue(Probe* probe, int first_logits) {
       }
     }
   }
-  if (!weights_.head) {
-    layers.settle();
-  } else if (shape_.picked_rows > 0) {
+  if (weights_.head && shape_.picked_rows > 0) {
     begin_layer(range_.end);
     layers.head(*weights_.head, first_logits);
+  } else if (!weights_.head || role_.feeds_draft) {
+    layers.settle();
   }
 }
 

@@ -37,13 +37,14 @@ class GrowingBuffer {
 /// and `end`.
 class Stage {
  public:
-  /// Loads the layers. `progress` counts their bytes.
+  /// Loads the layers, and leaves the residence to be opened. `progress` counts their bytes.
   Stage(const ModelFile& file, const ModelSizes& sizes, const StagePlace& place, cpu::WorkerPool& pool,
         const Progress& progress);
 
   StageRole role() const { return role_; }
   LayerRange range() const { return range_; }
   std::span<const ExpertBank> banks() const { return banks_; }
+  const HeadWeights& head() const { return weights_.head.value(); }
 
   SharedBlock take_state() { return residence_.take(weights_.state_bytes); }
   SharedBlock take_zero_state();
@@ -51,7 +52,8 @@ class Stage {
   SharedBlock take_copy_of_page(const SharedBlock& page);
 
   /// Returns the inputs in host memory. The caller fills in the picked rows, the angles and the embeddings.
-  const PassInputs& begin(const PassShape& shape);
+  /// After `run`, at least `spare_bytes` of the workspace are free for other work.
+  const PassInputs& begin(const PassShape& shape, std::size_t spare_bytes = 0);
   void add_segment(int rows, int start, const SharedBlock& state_in, const SharedBlock& state_out,
                    std::span<const SharedBlock> pages);
   void run(Probe* probe);
@@ -62,6 +64,9 @@ class Stage {
   void read_residual(float* to);
   /// After the layer `shape.tapped_layers[index]`.
   std::span<float> read_tap(int index);
+  /// On the device, until `end`.
+  const float* residual() const { return activations_.residual; }
+  std::span<std::uint8_t> spare_workspace() const { return workspace_.subspan(needs_.activation_bytes); }
   void end() { residence_.end_pass(); }
 
  private:

@@ -37,15 +37,30 @@ std::vector<std::uint8_t> deinterleaved(const std::vector<std::uint8_t>& rows, s
   return sorted;
 }
 
+std::vector<std::uint8_t> widened(const std::vector<std::uint8_t>& rows, const Tensor& tensor) {
+  const std::size_t count = rows.size() / tensor.row_size() * tensor.columns();
+  std::vector<std::uint8_t> floats(count * sizeof(float));
+  decode_file_blocks(tensor.type(), rows.data(), {reinterpret_cast<float*>(floats.data()), count});
+  return floats;
+}
+
+/// Keeps the columns of `shape` from each of its rows.
+std::vector<std::uint8_t> cropped(const std::vector<std::uint8_t>& rows, const Matrix& shape, int first_column) {
+  const std::size_t size = row_bytes(shape.type, shape.columns);
+  std::vector<std::uint8_t> kept;
+  for (std::size_t at = row_bytes(shape.type, first_column); at < rows.size(); at += rows.size() / shape.rows) {
+    std::copy_n(&rows[at], size, std::back_inserter(kept));
+  }
+  return kept;
+}
+
 void pack_rows(const MatrixLoad& load, int first_row, const Matrix& shape, std::uint8_t* tiles) {
   const Tensor& tensor = *load.source.tensor;
   std::vector<std::uint8_t> rows = read_rows(tensor, load.source.first_row + first_row, shape.rows);
   if (load.interleaved_head > 0) rows = deinterleaved(rows, tensor.row_size(), load.interleaved_head);
-  if (tensor.type() == shape.type) return pack_matrix(shape, rows.data(), tiles);
-
-  std::vector<float> widened(static_cast<std::size_t>(shape.rows) * shape.columns);
-  decode_file_blocks(tensor.type(), rows.data(), widened);
-  pack_matrix(shape, reinterpret_cast<const std::uint8_t*>(widened.data()), tiles);
+  if (tensor.type() != shape.type) rows = widened(rows, tensor);
+  if (tensor.columns() != shape.columns) rows = cropped(rows, shape, load.first_column);
+  pack_matrix(shape, rows.data(), tiles);
 }
 
 void cut_into_pieces(const MatrixLoad& load, std::vector<Piece>& pieces) {

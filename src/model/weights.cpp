@@ -15,16 +15,29 @@ class WeightPlacer {
       : config_(config), width_(config.width), kv_type_(kv_type), tensors_(tensors), memory_(memory) {}
 
   StageWeights place(LayerRange range) && {
-    for (int index = range.first; index < range.end; ++index) stage_.layers.push_back(layer(index));
+    for (int index = range.first; index < range.end; ++index) stage_.layers.push_back(layer(index, index));
     if (range.end == config_.layers()) stage_.head = head();
+    return std::move(stage_);
+  }
+
+  StageWeights place_draft(int block) && {
+    stage_.layers.push_back(layer(0, block));
+    const TensorRows both = rows("nextn.eh_proj.weight", 2 * width_, width_);
+    stage_.draft = {
+        .embedding_norm = vector("nextn.enorm.weight", {width_}),
+        .hidden_norm = per_stream("nextn.hnorm.weight"),
+        .embedding = square_of(both, 0),
+        .hidden = square_of(both, width_),
+        .head_read = config_.hyper_rank > 0 ? final_read("nextn.hc_head") : norm_read("nextn.shared_head_norm.weight"),
+        .carried = memory_.take<float>(config_.residual_width())};
     return std::move(stage_);
   }
 
  private:
   bool is_llama() const { return config_.architecture == "llama"; }
 
-  LayerWeights layer(int index) {
-    prefix_ = message("blk.{}.", index);
+  LayerWeights layer(int index, int block) {
+    prefix_ = message("blk.{}.", block);
     const bool hyper = config_.hyper_rank > 0;
     const char* second_norm = is_llama() ? "ffn_norm.weight" : "post_attention_norm.weight";
     LayerWeights weights{};
@@ -47,7 +60,7 @@ class WeightPlacer {
   HeadWeights head() {
     prefix_.clear();
     const char* output = tensors_.contains("output.weight") ? "output.weight" : kEmbeddingTensor;
-    return {config_.hyper_rank > 0 ? final_read() : norm_read("output_norm.weight"),
+    return {config_.hyper_rank > 0 ? final_read("output_hc") : norm_read("output_norm.weight"),
             matrix(output, width_, config_.vocabulary)};
   }
 
@@ -62,10 +75,10 @@ class WeightPlacer {
             .inject = matrix(inject)};
   }
 
-  HyperWeights final_read() {
-    return {.norm = per_stream("output_hc_norm.weight"),
-            .down = matrix("output_hc_down.weight", config_.residual_width(), config_.hyper_rank),
-            .up = matrix("output_hc_up.weight", config_.hyper_rank, config_.residual_width())};
+  HyperWeights final_read(const std::string& name) {
+    return {.norm = per_stream(name + "_norm.weight"),
+            .down = matrix(name + "_down.weight", config_.residual_width(), config_.hyper_rank),
+            .up = matrix(name + "_up.weight", config_.hyper_rank, config_.residual_width())};
   }
 
   DeltaWeights delta_net() {
@@ -181,6 +194,15 @@ class WeightPlacer {
     return target;
   }
 
+  /// As many columns as there are rows. They are widened if the cut would go through a block.
+  Matrix square_of(const TensorRows& source, int first_column) {
+    const WeightType type = source.tensor->type();
+    const bool whole_blocks = source.rows % info_of(type).block_weights == 0;
+    const Matrix target = matrix(source, matrix_shape(whole_blocks ? type : WeightType::F32, source.rows, source.rows));
+    std::get<MatrixLoad>(stage_.loads.back()).first_column = first_column;
+    return target;
+  }
+
   /// A quantised matrix would meet rounded activations, and near-ties between experts would go astray.
   Matrix router(const std::string& name, int count) {
     const TensorRows source = rows(name, width_, count);
@@ -211,6 +233,10 @@ class WeightPlacer {
 StageWeights place_weights(const ModelConfig& config, LayerRange range, KvType kv_type, TensorTable& tensors,
                            Arena& memory) {
   return WeightPlacer(config, kv_type, tensors, memory).place(range);
+}
+
+StageWeights place_draft_weights(const DraftConfig& config, KvType kv_type, TensorTable& tensors, Arena& memory) {
+  return WeightPlacer(config.model, kv_type, tensors, memory).place_draft(config.block);
 }
 
 void check_embedding(const ModelConfig& config, TensorTable& tensors) {

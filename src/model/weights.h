@@ -72,6 +72,16 @@ struct HeadWeights {
   Matrix output;
 };
 
+/// A cell of the draft layer enters its residual as R_s = hidden * (rms(Q) * hidden_norm)_s + embedding * (rms(e) *
+/// embedding_norm), for the residual Q that it follows and the embedding e of the token after that.
+struct DraftWeights {
+  const float* embedding_norm;
+  const float* hidden_norm;  // one norm over all the streams
+  Matrix embedding, hidden;
+  HyperWeights head_read;  // before the trunk's output matrix
+  float* carried;          // room for one residual, from a step of a draft to the next
+};
+
 /// Rows that are to be packed at `target`, after widening them to F32 if that is its type.
 struct MatrixLoad {
   TensorRows source;
@@ -79,6 +89,7 @@ struct MatrixLoad {
   /// If not 0, the size of heads in which the file has the two rows that a rotation pairs side by side. The ops want
   /// them half a head apart.
   int interleaved_head = 0;
+  int first_column = 0;  // the target may be narrower than the source
 };
 
 /// A tensor that is to be decoded to F32.
@@ -92,7 +103,8 @@ using WeightLoad = std::variant<MatrixLoad, VectorLoad>;
 /// The places of some layers' weights, of their parts of a state and a page, and what is to be read into them.
 struct StageWeights {
   std::vector<LayerWeights> layers;
-  std::optional<HeadWeights> head;  // if the last layer is among them
+  std::optional<HeadWeights> head;    // if the last layer is among them
+  std::optional<DraftWeights> draft;  // if the one layer is a draft layer
   std::size_t state_bytes = 0;
   std::size_t page_bytes = 0;
   std::vector<WeightLoad> loads;  // by ascending address
@@ -101,6 +113,8 @@ struct StageWeights {
 /// Checks the tensors of `range` and gives each a place in `memory`. It reads none of them.
 StageWeights place_weights(const ModelConfig& config, LayerRange range, KvType kv_type, TensorTable& tensors,
                            Arena& memory);
+
+StageWeights place_draft_weights(const DraftConfig& config, KvType kv_type, TensorTable& tensors, Arena& memory);
 
 // The two tables whose rows the host looks up.
 inline constexpr const char* kEmbeddingTensor = "token_embd.weight";

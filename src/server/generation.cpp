@@ -34,6 +34,8 @@ double Outcome::prompt_rate() const { return rate(prompt_tokens - cached_tokens,
 
 double Outcome::reply_rate() const { return rate(reply_tokens - 1, reply_seconds); }
 
+double Outcome::tokens_per_round() const { return drafts.rounds > 0 ? (reply_tokens - 1.0) / drafts.rounds : 0; }
+
 Generation::Generation(ServedModel& model, GenerationRequest request)
     : outcome_{.prompt_tokens = static_cast<int>(request.request.prompt.size())},
       wants_logprobs_(request.request.top_logprobs.has_value()),
@@ -83,6 +85,7 @@ std::optional<Outcome::Reason> Generation::absorb(Event event, ReplyPiece& piece
   if (outcome_.reply_tokens++ == 0) first_token_ = sampled.time;
   outcome_.prompt_seconds = seconds_between(started_, first_token_);
   outcome_.reply_seconds = seconds_between(first_token_, sampled.time);
+  outcome_.drafts = sampled.drafts;
   piece.text = decoder_.push(sampled.token);
   if (wants_logprobs_) piece.tokens.push_back(std::move(sampled));
   if (decoder_.stopped_by()) return Outcome::Reason::kStopString;
@@ -96,9 +99,11 @@ void Generation::abandon(const std::string& cause) {
 }
 
 void Generation::log(std::string_view ending) const {
-  log_info("prompt {} tokens ({} cached) in {:.2f} s, {:.0f} tok/s; reply {} tokens in {:.2f} s, {:.1f} tok/s; {}",
-           outcome_.prompt_tokens, outcome_.cached_tokens, outcome_.prompt_seconds, outcome_.prompt_rate(),
-           outcome_.reply_tokens, outcome_.reply_seconds, outcome_.reply_rate(), ending);
+  log_info(
+      "prompt {} tokens ({} cached) in {:.2f} s, {:.0f} tok/s; reply {} tokens in {:.2f} s, {:.1f} tok/s, "
+      "{:.2f} a round; {}",
+      outcome_.prompt_tokens, outcome_.cached_tokens, outcome_.prompt_seconds, outcome_.prompt_rate(),
+      outcome_.reply_tokens, outcome_.reply_seconds, outcome_.reply_rate(), outcome_.tokens_per_round(), ending);
 }
 
 }  // namespace varve

@@ -38,10 +38,13 @@ struct Outcome {
   int reasoning_tokens = 0;
   double prompt_seconds = 0;  // from leaving the queue to the first token
   double reply_seconds = 0;   // from the first token to the last
+  DraftCounts drafts;
 
   /// In tokens a second; 0 where there was nothing to time.
   double prompt_rate() const;
   double reply_rate() const;
+  /// After the first token; 0 if there were none.
+  double tokens_per_round() const;
 };
 
 /// A request that the engine has accepted. Destroying it cancels it.

@@ -92,7 +92,9 @@ Json timings(const Outcome& outcome) {
           {"predicted_n", outcome.reply_tokens},
           {"predicted_ms", 1000 * outcome.reply_seconds},
           {"predicted_per_token_ms", milliseconds_each(outcome.reply_rate())},
-          {"predicted_per_second", outcome.reply_rate()}};
+          {"predicted_per_second", outcome.reply_rate()},
+          {"draft_n", outcome.drafts.drafted},
+          {"draft_n_accepted", outcome.drafts.accepted}};
 }
 
 const char* error_type(int status) {

@@ -28,4 +28,11 @@ std::optional<KvType> parse_kv_choice(std::string_view text) {
   fail("--kv must be auto or f16, not \"{}\"", text);
 }
 
+DraftChoice parse_draft_choice(std::string_view text) {
+  if (text.empty()) fail("--draft must be auto, none or the path of an MTP file");
+  if (text == "auto") return {};
+  if (text == "none") return {DraftChoice::Kind::kNone};
+  return {DraftChoice::Kind::kFile, std::string(text)};
+}
+
 }  // namespace varve

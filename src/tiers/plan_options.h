@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "ops/attention.h"
@@ -21,6 +22,16 @@ DeviceChoice parse_device_choice(std::string_view text);
 /// "auto", which is nothing, or "f16". Throws Error.
 std::optional<KvType> parse_kv_choice(std::string_view text);
 
+struct DraftChoice {
+  enum class Kind { kAuto, kNone, kFile };
+
+  Kind kind = Kind::kAuto;
+  std::string file;  // with kFile
+};
+
+/// "auto", "none" or a file's path. Throws Error.
+DraftChoice parse_draft_choice(std::string_view text);
+
 /// Limits and overrides. The planner chooses whatever is left out. Numbers are positive.
 struct PlanOptions {
   DeviceChoice device;
@@ -30,6 +41,7 @@ struct PlanOptions {
   std::optional<KvType> kv;
   std::optional<double> vram_gib;
   std::optional<double> ram_gib;
+  DraftChoice draft;
 
   // For tests and measurements.
   std::optional<int> chunk_rows;

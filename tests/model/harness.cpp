@@ -17,18 +17,19 @@ std::optional<std::filesystem::path> path_of(const Tiny& tiny) {
 }
 
 TestModel::TestModel(const std::filesystem::path& path, const Backend& backend, std::vector<int> splits,
-                     std::size_t memory_bytes)
+                     std::size_t memory_bytes, const std::optional<std::filesystem::path>& draft)
     : file_(ModelFile::open(path)) {
+  if (draft) draft_file_ = ModelFile::open(*draft);
   const ModelConfig config = read_config(file_);
   splits.push_back(config.layers());
   std::vector<StagePlace> places;
   int first = 0;
   for (const int end : splits) {
-    add_stage(backend, static_cast<std::size_t>(end - first) * config.experts.count, memory_bytes);
+    add_stage(backend, static_cast<std::size_t>(end - first + (draft ? 1 : 0)) * config.experts.count, memory_bytes);
     places.push_back({.layers = {first, end}, .residence = residences_.back().get()});
     first = end;
   }
-  model_ = std::make_unique<Model>(file_, places, pool_);
+  model_ = std::make_unique<Model>(file_, places, pool_, Progress{}, draft_file_ ? &*draft_file_ : nullptr);
 }
 
 void TestModel::add_stage(const Backend& backend, std::size_t experts, std::size_t memory_bytes) {

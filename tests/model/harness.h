@@ -54,7 +54,7 @@ class TestModel {
 
   /// Each of `splits` is the first layer of a further stage. A real card must exist.
   explicit TestModel(const std::filesystem::path& path, const Backend& backend = {}, std::vector<int> splits = {},
-                     std::size_t memory_bytes = kMemoryBytes);
+                     std::size_t memory_bytes = kMemoryBytes, const std::optional<std::filesystem::path>& draft = {});
 
   Model& operator*() { return *model_; }
   Model* operator->() { return model_.get(); }
@@ -66,6 +66,7 @@ class TestModel {
   void add_stage(const Backend& backend, std::size_t experts, std::size_t memory_bytes);
 
   ModelFile file_;
+  std::optional<ModelFile> draft_file_;
   cpu::WorkerPool pool_{2};
   std::vector<std::unique_ptr<Device>> devices_;
   std::vector<std::unique_ptr<Residence>> residences_;

@@ -100,6 +100,8 @@ TEST_F(Api, ACompletionEndsAtTheEndTokenUnlessToldOtherwise) {
   EXPECT_EQ(reply["usage"]["completion_tokens"], 4);
   EXPECT_EQ(reply["usage"]["total_tokens"], 6);
   EXPECT_EQ(reply["timings"]["predicted_n"], 4);
+  EXPECT_EQ(reply["timings"]["draft_n"], 0);
+  EXPECT_EQ(reply["timings"]["draft_n_accepted"], 0);
 
   script("X<|im_end|>YZ");
   const Json longer =

@@ -38,6 +38,8 @@ TEST(CommandLine, ReadsEveryOption) {
   EXPECT_EQ(load.threads, 8);
   EXPECT_EQ(load.vram_gib, 11.5);
   EXPECT_EQ(load.ram_gib, 64);
+  EXPECT_EQ(load.draft.kind, DraftChoice::Kind::kNone);
+  EXPECT_EQ(serve({"--draft", "mtp-a.gguf"}).model.load.draft.file, "mtp-a.gguf");
   EXPECT_EQ(options.model.state_dir, "a b");
   EXPECT_EQ(options.server.host, "::1");
   EXPECT_EQ(options.server.port, 81);
@@ -46,11 +48,9 @@ TEST(CommandLine, ReadsEveryOption) {
 
 TEST(CommandLine, NamesTheOptionThatIsWrong) {
   const std::vector<std::vector<std::string>> lines = {
-      {"--draft", "mtp.gguf"}, {"--context", "0"},   {"--context", "lots"},
-      {"--kv", "int8"},        {"--parallel", "-1"}, {"--port", "70000"},
-      {"--api-key", ""},       {"--device", "tpu"},  {"--vram-gib", "nan"},
-      {"--ram-gib", "1,5"},    {"--port", ""},       {"--context", "0x10"},
-      {"--threads", "true"},   {"--threads"},        {"--turbo"}};
+      {"--draft", ""},     {"--context", "0"},    {"--context", "lots"}, {"--kv", "int8"},      {"--parallel", "-1"},
+      {"--port", "70000"}, {"--api-key", ""},     {"--device", "tpu"},   {"--vram-gib", "nan"}, {"--ram-gib", "1,5"},
+      {"--port", ""},      {"--context", "0x10"}, {"--threads", "true"}, {"--threads"},         {"--turbo"}};
   for (const std::vector<std::string>& line : lines) {
     try {
       parse(line);

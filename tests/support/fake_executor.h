@@ -26,6 +26,8 @@ class FakeExecutor : public Executor {
 
   std::function<TokenId(const Tokens& history)> next_token = hash_of;
   std::function<void()> before_pass = [] {};
+  /// The draft layer's guess, which is certain.
+  std::function<TokenId(const Tokens& history)> guess = hash_of;
   /// In tokens, over all readers and snapshots.
   std::size_t memory = std::numeric_limits<std::size_t>::max();
   /// The rows of each run of each pass.
@@ -56,10 +58,25 @@ class FakeExecutor : public Executor {
     passes.push_back(rows);
 
     for (int i = 0; i < std::ssize(batch); ++i) {
-      Tokens& history = dynamic_cast<State&>(*batch[i].reader).history;
-      history.insert(history.end(), batch[i].tokens.begin(), batch[i].tokens.end());
-      if (batch[i].wants_logits) sink(i, logits_for(next_token(history)));
+      auto& state = dynamic_cast<State&>(*batch[i].reader);
+      state.before_run = state.history.size();
+      for (const TokenId token : batch[i].tokens) {
+        state.history.push_back(token);
+        if (batch[i].tentative) sink(i, logits_for(next_token(state.history)));
+      }
+      if (batch[i].wants_logits && !batch[i].tentative) sink(i, logits_for(next_token(state.history)));
     }
+  }
+
+  void rewind(Reader& reader, int keep) override {
+    auto& state = dynamic_cast<State&>(reader);
+    state.history.resize(state.before_run + keep);
+  }
+
+  void draft(Reader& reader, TokenId next, const DraftSink& sink) override {
+    Tokens history = dynamic_cast<State&>(reader).history;
+    for (std::optional<TokenId> token = next; token; token = sink(logits_for(guess(history))))
+      history.push_back(*token);
   }
 
  private:
@@ -69,6 +86,7 @@ class FakeExecutor : public Executor {
 
     std::set<const State*>& registry;
     Tokens history;
+    std::size_t before_run = 0;
   };
 
   std::vector<float> logits_for(TokenId token) const {

@@ -7,46 +7,44 @@
 #include "app/bench/stopwatch.h"
 #include "app/last_model.h"
 #include "app/load_progress.h"
-#include "engine/sampler.h"
+#include "engine/model_executor.h"
+#include "engine/scheduler.h"
 
 namespace varve::bench {
 namespace {
 
-/// One sequence, fed by the same chunks as the server's.
-class Reader {
+/// One greedy request, served as the server would serve it.
+class Reply {
  public:
-  explicit Reader(LoadedModel& loaded) : loaded_(loaded), sequence_(loaded.model().start()) {}
+  Reply(Scheduler& scheduler, Tokens prompt, int max_tokens) : scheduler_(scheduler) {
+    scheduler.add(
+        Job({.prompt = std::move(prompt), .max_tokens = max_tokens, .sampling = {.temperature = 0}}, events_));
+  }
 
-  void read_prompt(std::span<const TokenId> prompt) {
-    const std::size_t chunks = ceil_div<std::size_t>(prompt.size(), loaded_.plan().chunk_rows);
-    for (std::size_t left = chunks; left > 0; --left) {
-      const std::size_t rows = ceil_div(prompt.size(), left);
-      read(prompt.first(rows), left == 1 ? LogitRows::kLast : LogitRows::kNone);
-      prompt = prompt.subspan(rows);
+  void write_until(int tokens) {
+    while (tokens_ < tokens) {
+      scheduler_.step();
+      while (const std::optional<Event> event = events_->pop({})) {
+        if (const auto* failed = std::get_if<Failed>(&*event)) throw Error(failed->message);
+        if (const auto* sampled = std::get_if<Sampled>(&*event)) {
+          ++tokens_;
+          drafts_ = sampled->drafts;
+        }
+      }
     }
   }
 
-  void generate(int tokens) {
-    for (int i = 0; i < tokens; ++i) {
-      const TokenId token = next_;
-      read({&token, 1}, LogitRows::kLast);
-    }
-  }
+  const DraftCounts& drafts() const { return drafts_; }
 
  private:
-  void read(std::span<const TokenId> tokens, LogitRows rows) {
-    const TokenRun run{&sequence_, tokens, rows};
-    loaded_.model().forward({&run, 1}, [&](int, int, std::span<float> logits) { next_ = greedy_.sample(logits, 0); });
-  }
-
-  LoadedModel& loaded_;
-  Sequence sequence_;
-  Sampler greedy_{{.temperature = 0}};
-  TokenId next_ = 0;
+  Scheduler& scheduler_;
+  std::shared_ptr<EventQueue> events_ = std::make_shared<EventQueue>();
+  int tokens_ = 0;
+  DraftCounts drafts_;
 };
 
-Tokens random_tokens(int count, int vocabulary) {
-  std::mt19937 random(count);
+Tokens random_tokens(int count, int vocabulary, unsigned seed) {
+  std::mt19937 random(seed);
   Tokens tokens(count);
   for (TokenId& token : tokens) token = static_cast<TokenId>(random() % vocabulary);
   return tokens;
@@ -68,12 +66,14 @@ void print_cache(const ExpertStatistics& before, const ExpertStatistics& after, 
 }  // namespace
 
 void time_model(const BenchOptions& options) {
-  std::unique_ptr<LoadedModel> loaded;
+  std::unique_ptr<LoadedModel> owned;
   {
     LoadProgress progress;
-    loaded = load_model(locate_model(options.model), options.model.load,
-                        [&](std::uint64_t done, std::uint64_t total) { progress.show(done, total); });
+    owned = load_model(locate_model(options.model), options.model.load,
+                       [&](std::uint64_t done, std::uint64_t total) { progress.show(done, total); });
   }
+  LoadedModel* loaded = owned.get();
+  const std::unique_ptr<Executor> executor = make_executor(std::move(owned));
   const int prompt_tokens = options.prompt_tokens, generated = options.generated_tokens;
   if (prompt_tokens + generated > loaded->plan().context) {
     fail("--prompt {} and --generate {} exceed the context of {} tokens", prompt_tokens, generated,
@@ -81,29 +81,34 @@ void time_model(const BenchOptions& options) {
   }
   Device& device = loaded->device();
   const int vocabulary = loaded->model().config().vocabulary;
-  Reader(*loaded).read_prompt(random_tokens(std::min(prompt_tokens, 2 * kNarrowRows), vocabulary));  // warms up
+  Scheduler scheduler(*executor);
+  Reply(scheduler, random_tokens(std::min(prompt_tokens, 2 * kNarrowRows), vocabulary, 0), 1)
+      .write_until(1);  // warms up
 
   Profile prompt_profile{.context = prompt_tokens / 2}, decode_profile{.context = prompt_tokens + generated / 2};
-  Reader reader(*loaded);
-  const Tokens prompt = random_tokens(prompt_tokens, vocabulary);
+  Reply reply(scheduler, random_tokens(prompt_tokens, vocabulary, prompt_tokens), 1 + generated);
   if (options.stages) device.profile_into(&prompt_profile);
-  const double prompt_seconds = seconds_of([&] { reader.read_prompt(prompt); });
+  const double prompt_seconds = seconds_of([&] { reply.write_until(1); });
   if (options.stages) device.profile_into(&decode_profile);
   const ExpertStatistics before = loaded->residence().statistics();
-  const double decode_seconds = seconds_of([&] { reader.generate(generated); });
+  const double decode_seconds = seconds_of([&] { reply.write_until(1 + generated); });
   device.profile_into(nullptr);
 
   fmt::print("prompt: {} tokens in {:.3f} s, {:.1f} tokens/s\n", prompt_tokens, prompt_seconds,
              prompt_tokens / prompt_seconds);
   fmt::print("decode: {} tokens at {:.2f} ms, {:.1f} tokens/s\n", generated, 1e3 * decode_seconds / generated,
              generated / decode_seconds);
+  const DraftCounts& drafts = reply.drafts();
+  fmt::print("rounds: {} at {:.2f} ms, {:.2f} tokens each; {} of {} drafts accepted\n", drafts.rounds,
+             1e3 * decode_seconds / drafts.rounds, static_cast<double>(generated) / drafts.rounds, drafts.accepted,
+             drafts.drafted);
   print_cache(before, loaded->residence().statistics(), generated);
   if (!options.stages) return;
 
   const Limits limits = measure_limits(device, loaded->pool());
   print_limits(device, limits);
   StageTable("the prompt", limits, TimeUnit::kMilliseconds).add(prompt_profile, 1);
-  StageTable("a decoded token", limits, TimeUnit::kMicroseconds).add(decode_profile, generated);
+  StageTable("a round of decoding", limits, TimeUnit::kMicroseconds).add(decode_profile, drafts.rounds);
 }
 
 }  // namespace varve::bench

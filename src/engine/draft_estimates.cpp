@@ -1,0 +1,72 @@
+#include "engine/draft_estimates.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace varve {
+namespace {
+
+/// No measurement counts as more than this many times what was expected.
+constexpr double kLargestSurprise = 2;
+
+}  // namespace
+
+void StepCost::note(double seconds) {
+  constexpr double kRate = 1.0 / 16;
+  if (seconds_ == 0 || seconds * kLargestSurprise < seconds_) {
+    seconds_ = seconds;
+  } else {
+    seconds_ += kRate * (std::min(seconds, kLargestSurprise * seconds_) - seconds_);
+  }
+}
+
+/// A count that is not measured yet is priced hopefully from the nearest below it, so that it gets tried.
+double PassCosts::factor(int rows) const {
+  constexpr double kHopedCostOfRow = 0.05;
+  int known = rows;
+  while (known > 0 && widths_[known].samples <= 0) --known;
+  return known > 0 ? widths_[known].factor * (1 + kHopedCostOfRow * (rows - known)) : 1 + kHopedCostOfRow * (rows - 1);
+}
+
+void PassCosts::note(int rows, double seconds) {
+  constexpr double kLevelRate = 1.0 / 4;
+  constexpr double kLeastFactorRate = 1.0 / 32;
+  constexpr double kPassesToGoStale = 32;
+  Width& width = widths_.at(rows);
+  if (width.samples < 0 || seconds <= 0) {
+    width.samples = std::max(width.samples, 0);
+    return;
+  }
+  const double expected_factor = factor(rows);
+  if (level_ == 0) level_ = seconds / expected_factor;
+  double surprise = seconds / (level_ * expected_factor);
+  if (width.samples > 0) surprise = std::min(surprise, kLargestSurprise);
+
+  // The less the factor is to be trusted, the more of the surprise is put down to it.
+  const double staleness = std::min(static_cast<double>(++passes_ - width.last_pass) / kPassesToGoStale, 1.0) / 2;
+  const int samples = std::min(width.samples + 1, static_cast<int>(1 / kLeastFactorRate));
+  const double share = std::max(1.0 / samples, staleness);
+  level_ *= std::pow(surprise, kLevelRate * (1 - share));
+  width = {expected_factor * std::pow(surprise, share), samples, passes_};
+}
+
+void Odds::note(bool right) {
+  right_ += right ? 1 : 0;
+  tried_ += 1;
+}
+
+void Odds::age() {
+  constexpr double kMemoryRounds = 128;
+  constexpr double kKept = 1 - 1 / kMemoryRounds;
+  constexpr double kNegligible = 1e-6;
+  if (tried_ < kNegligible) return;
+  right_ *= kKept;
+  tried_ *= kKept;
+}
+
+double Odds::chance(double prior) const {
+  constexpr double kPriorGuesses = 2;
+  return (right_ + kPriorGuesses * prior) / (tried_ + kPriorGuesses);
+}
+
+}  // namespace varve

@@ -1,0 +1,58 @@
+#pragma once
+
+// Running estimates of what drafting costs and brings. They are plain data, and time in them is counted in rounds.
+
+#include <array>
+#include <cstdint>
+
+#include "ops/device.h"
+
+namespace varve {
+
+/// The time that some step takes; 0 until it has been measured. A stall, or a first run that is recorded, barely
+/// counts.
+class StepCost {
+ public:
+  void note(double seconds);
+  double seconds() const { return seconds_; }
+
+ private:
+  double seconds_ = 0;
+};
+
+/// The time of a pass by its rows: a level, which follows the context's length and the cache's warmth, times a factor
+/// for each count of rows. So a count that has not run lately keeps its place among the others.
+class PassCosts {
+ public:
+  void note(int rows, double seconds);
+  /// 0 until a pass has been measured.
+  double seconds(int rows) const { return level_ * factor(rows); }
+
+ private:
+  struct Width {
+    double factor = 0;
+    int samples = -1;  // the first pass of a shape also pays for recording it
+    std::int64_t last_pass = 0;
+  };
+
+  double factor(int rows) const;
+
+  std::array<Width, kNarrowRows + 1> widths_;
+  double level_ = 0;
+  std::int64_t passes_ = 0;
+};
+
+/// How often guesses of some kind have been right lately.
+class Odds {
+ public:
+  void note(bool right);
+  /// Called once a round, so that a kind which is no longer tried drifts back to its prior.
+  void age();
+  double chance(double prior) const;
+
+ private:
+  double right_ = 0;
+  double tried_ = 0;
+};
+
+}  // namespace varve

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/log.h"
+#include "model/host_rows.h"
+#include "model/sequence.h"
+#include "model/weights.h"
+#include "tiers/residence.h"
+
+namespace varve {
+
+/// Consecutive cells of one sequence. Pointers are addresses on the device.
+struct CellRun {
+  enum class Kind {
+    kSilent,       // they only enter the cache, which takes no experts
+    kGuessing,     // the last also gives logits
+    kProvisional,  // one cell that gives logits, and follows the last that did in place of the trunk
+  };
+
+  Kind kind;
+  int start;
+  std::span<const TokenId> tokens;  // each is the one after its cell's position
+  std::span<const Position> positions;
+  const float* residuals;  // the trunk's, unless provisional
+  const std::uint8_t* state_in;
+  std::uint8_t* state_out;
+  std::span<const SharedBlock> pages;
+};
+
+/// The draft layer's weights on a device, and passes over them.
+class CellRunner {
+ public:
+  /// Loads the layer from `draft_file`, into a residence that is not open yet. It shares the embedding of `trunk_file`,
+  /// and the trunk's `head`.
+  CellRunner(const ModelFile& trunk_file, const ModelFile& draft_file, const DraftSizes& sizes, const HeadWeights& head,
+             Residence& residence, cpu::WorkerPool& pool, const Progress& progress);
+
+  std::size_t state_bytes() const { return weights_.state_bytes; }
+  std::size_t page_bytes() const { return weights_.page_bytes; }
+
+  std::size_t workspace_bytes(CellRun::Kind kind, int start, int rows);
+  /// Returns the logits, if there are any; they last until the next run.
+  std::span<const float> run(const CellRun& cells, std::span<std::uint8_t> workspace);
+
+ private:
+  struct CellShape {
+    CellRun::Kind kind;
+    PassShape pass;
+
+    auto operator<=>(const CellShape&) const = default;
+  };
+
+  struct Needs {
+    std::size_t input_bytes;
+    std::size_t activation_bytes;  // with the inputs
+    std::size_t scratch_bytes;
+    std::optional<std::uint64_t> key;
+  };
+
+  static CellShape shape_of(CellRun::Kind kind, int start, int rows);
+  Needs needs_of(const CellShape& shape);
+  void send_inputs(const CellRun& cells, const PassShape& shape, std::size_t input_bytes, const PassInputs& on_device);
+  void issue(const CellShape& shape, const CellValues& values);
+
+  const ModelConfig& config_;
+  Device& device_;
+  HeadWeights trunk_head_;
+  StageWeights weights_;
+  std::map<CellShape, Needs> narrow_needs_;
+  HostRows rows_;
+  std::vector<std::uint8_t> sent_;
+  std::vector<float> logits_;
+};
+
+}  // namespace varve

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "model/cell_runner.h"
+#include "model/draft_state.h"
+
+namespace varve {
+
+/// Keeps the draft layer's cache in step with the trunk, and drafts from it.
+///
+/// The trunk's residuals wait in a sequence's state until a draft is wanted, and their cells then run in the draft's
+/// first pass. If no draft comes, they run silently when there is no room for more.
+class DraftLayer {
+ public:
+  /// As for CellRunner.
+  DraftLayer(const ModelFile& trunk_file, const ModelFile& draft_file, const DraftSizes& sizes, const HeadWeights& head,
+             Residence& residence, cpu::WorkerPool& pool, const Progress& progress);
+
+  DraftMemory start();
+  DraftMemory resume(const DraftMemory& saved);
+
+  /// Before the trunk reads `tokens`: takes all the memory that `follow` will need, and returns its workspace's size.
+  std::size_t prepare(DraftMemory& memory, std::span<const TokenId> tokens);
+  /// After the trunk has read them, and left `residuals` on the device.
+  void follow(DraftMemory& memory, std::span<const TokenId> tokens, std::span<const Position> positions,
+              const float* residuals, std::span<std::uint8_t> workspace);
+
+  /// As Model::draft. `next_position` is the rotary position of `next`.
+  void draft(DraftMemory& memory, TokenId next, int next_position, const DraftSink& on_logits);
+
+ private:
+  /// Gives the sequence a state that no checkpoint shares, and pages for so many cells.
+  void make_room(DraftMemory& memory, int cells);
+  SharedBlock take_copy(const SharedBlock& block, std::size_t bytes);
+  /// Runs the cells of the waiting residuals.
+  std::span<const float> catch_up(DraftMemory& memory, TokenId next, CellRun::Kind kind);
+  /// The next cells on true inputs. `advance` moves past them.
+  CellRun true_cells(const DraftMemory& memory, CellRun::Kind kind, std::span<const TokenId> tokens,
+                     std::span<const Position> positions, const float* residuals) const;
+  std::span<const float> run_alone(const CellRun& cells);
+
+  Residence& residence_;
+  CellRunner runner_;
+  DraftStateLayout layout_;
+};
+
+}  // namespace varve

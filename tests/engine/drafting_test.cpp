@@ -1,0 +1,199 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "engine/scheduler.h"
+#include "support/fake_executor.h"
+
+namespace varve {
+namespace {
+
+using testing::fake_reply;
+using testing::FakeExecutor;
+
+TEST(PromptLookup, GuessesWhatFollowedTheLongerMatch) {
+  const Tokens text = {1, 2, 3, 4, 5, 6, 7, 8, 20, 21, 6, 7, 8, 30, 31, 1, 2, 3, 4, 5, 6, 7, 8};
+  EXPECT_EQ(PromptLookup(std::span(text).first(10)).guess(text, 2), Tokens{});
+  const PromptLookup lookup(text);
+  EXPECT_EQ(lookup.match_length(), 8);
+  EXPECT_EQ(lookup.guess(text, 3), (Tokens{20, 21, 6}));
+}
+
+TEST(PromptLookup, GoesOnPastTheEndOfALoop) {
+  const Tokens text = {9, 1, 2, 1, 2, 1};
+  EXPECT_EQ(PromptLookup(text).guess(text, 5), (Tokens{2, 1, 2, 1, 2}));
+}
+
+TEST(PassCosts, FollowADriftThatOnlyOneWidthSees) {
+  PassCosts costs;
+  costs.note(4, 1000);  // a recording
+  for (int i = 0; i < 100; ++i) {
+    costs.note(1, 1);
+    costs.note(4, 2);
+  }
+  EXPECT_NEAR(costs.seconds(4), 2, 0.05);
+  for (int i = 0; i < 100; ++i) costs.note(1, 3);
+  EXPECT_NEAR(costs.seconds(1), 3, 0.05);
+  EXPECT_NEAR(costs.seconds(4), 6, 1);
+}
+
+/// A fake model whose work moves a fake clock. A pass of one row takes 1.
+class Drafted : public ::testing::Test {
+ protected:
+  struct Reply {
+    Tokens tokens;
+    DraftCounts drafts;
+    int cached_tokens = 0;
+    double seconds_per_token = 0;
+  };
+
+  /// Right for about `percent` of histories.
+  void guess_right(unsigned percent) {
+    model_.guess = [this, percent](const Tokens& history) {
+      now_ += step_seconds_;
+      ++steps_;
+      const bool right = keyed_uniform(1, static_cast<int>(history.size())) * 100 < percent;
+      return right ? model_.next_token(history) : 95;
+    };
+  }
+
+  Reply ask(Request request) {
+    const auto events = std::make_shared<EventQueue>();
+    const double began = now();
+    steps_ = 0;
+    scheduler_.add(Job(std::move(request), events));
+    while (!scheduler_.idle()) scheduler_.step();
+    Reply reply;
+    while (const std::optional<Event> event = events->pop({})) {
+      EXPECT_FALSE(std::holds_alternative<Failed>(*event));
+      if (const auto* started = std::get_if<Started>(&*event)) reply.cached_tokens = started->cached_tokens;
+      if (const auto* sampled = std::get_if<Sampled>(&*event)) {
+        reply.tokens.push_back(sampled->token);
+        reply.drafts = sampled->drafts;
+      }
+    }
+    reply.seconds_per_token = (now() - began) / static_cast<double>(reply.tokens.size());
+    return reply;
+  }
+
+  Reply write(int count) {
+    const Tokens prompt = {++prompts_, 2, 3};
+    Reply reply = ask({.prompt = prompt, .max_tokens = count, .sampling = {.temperature = 0}});
+    EXPECT_EQ(reply.tokens, fake_reply(prompt, count));
+    return reply;
+  }
+
+  double now() {
+    for (const std::vector<int>& runs : std::exchange(model_.passes, {})) {
+      now_ += 1 + row_seconds_ * (std::accumulate(runs.begin(), runs.end(), 0) - 1);
+    }
+    return now_;
+  }
+
+  static constexpr Limits kLimits{.vocabulary = 100,
+                                  .context = 10'000,
+                                  .parallel = 2,
+                                  .chunk_tokens = 512,
+                                  .idle_sequences = 2,
+                                  .drafting = Drafting::kLayer};
+  double row_seconds_ = 0.3;
+  double step_seconds_ = 0.1;
+  double now_ = 0;
+  int steps_ = 0;
+  TokenId prompts_ = 0;
+  FakeExecutor model_{kLimits};
+  Scheduler scheduler_{model_, [this] { return now(); }};
+};
+
+TEST_F(Drafted, ComesNearTheBestFixedWidth) {
+  for (const unsigned percent : {100, 80, 50}) {
+    double best = 1;
+    double tokens = 1;
+    double all_right = 1;
+    for (int guesses = 1; guesses < kNarrowRows; ++guesses) {
+      tokens += all_right *= percent / 100.0;
+      best = std::min(best, (1 + guesses * (row_seconds_ + step_seconds_)) / tokens);
+    }
+    guess_right(percent);
+    write(600);  // to learn
+    EXPECT_LT(write(1000).seconds_per_token, 1.08 * best) << percent << "% right";
+  }
+}
+
+TEST_F(Drafted, TurnsDownALayerThatIsWrongAndTakesItBack) {
+  guess_right(0);
+  write(300);
+  EXPECT_LT(write(600).seconds_per_token, 1.04);
+  EXPECT_GT(steps_, 0);
+  guess_right(90);
+  write(300);
+  EXPECT_LT(write(600).seconds_per_token, 0.7);
+}
+
+TEST_F(Drafted, TurnsDownRowsThatCostTooMuchAndTakesThemBack) {
+  guess_right(90);
+  row_seconds_ = 1.2;
+  write(600);
+  EXPECT_LT(write(600).seconds_per_token, 1.04);
+  row_seconds_ = 0.1;
+  write(1000);
+  EXPECT_LT(write(600).seconds_per_token, 0.6);
+}
+
+TEST_F(Drafted, CopiesInWideWindowsWithoutTheLayer) {
+  constexpr int kPassage = 300;
+  guess_right(0);
+  row_seconds_ = 0.05;
+  const Tokens passage = fake_reply({1}, kPassage);
+  model_.next_token = [](const Tokens& history) { return history[history.size() - kPassage]; };
+  const Reply reply = ask({.prompt = passage, .max_tokens = kPassage, .sampling = {.temperature = 0}});
+  EXPECT_EQ(reply.tokens, passage);
+  EXPECT_LT(reply.drafts.rounds, kPassage / 10);
+  EXPECT_EQ(reply.drafts.rounds + reply.drafts.accepted, kPassage - 1);
+}
+
+TEST_F(Drafted, StopsAtAnEndTokenOrALimitInsideAWindow) {
+  guess_right(100);
+  write(200);
+  for (int count = 1; count < 20; ++count) {
+    write(count);
+    Tokens prompt = {50, count};
+    Tokens expected = fake_reply(prompt, count);
+    const TokenId end = expected.back();
+    expected.erase(std::ranges::find(expected, end) + 1, expected.end());
+    EXPECT_EQ(ask({.prompt = prompt, .max_tokens = 40, .end_tokens = {end}, .sampling = {.temperature = 0}}).tokens,
+              expected);
+
+    // What was guessed past the end has left no trace in the sequence that is kept.
+    prompt.insert(prompt.end(), expected.begin(), expected.end());
+    const Reply next = ask({.prompt = prompt, .max_tokens = 3, .sampling = {.temperature = 0}});
+    EXPECT_EQ(next.cached_tokens, prompt.size() - 1);
+    EXPECT_EQ(next.tokens, fake_reply(prompt, 3));
+  }
+}
+
+TEST_F(Drafted, SamplesAsPlainDecodingDoes) {
+  const Sampling sampling{.presence_penalty = 2, .frequency_penalty = 2, .temperature = 8, .seed = 5};
+  Tokens text = {4, 5, 6};
+  guess_right(100);
+  const Reply reply = ask({.prompt = text, .max_tokens = 200, .sampling = sampling});
+  EXPECT_GT(reply.drafts.accepted, 0);
+  EXPECT_GT(reply.drafts.drafted, reply.drafts.accepted);
+
+  Sampler sampler(sampling);
+  for (const TokenId token : reply.tokens) {
+    std::vector<float> logits(kLimits.vocabulary);
+    logits[FakeExecutor::hash_of(text)] = 50;
+    ASSERT_EQ(token, sampler.sample(logits, static_cast<int>(text.size())));
+    text.push_back(token);
+  }
+}
+
+TEST_F(Drafted, OutlivesALayerThatGivesNoNumbers) {
+  model_.guess = [](const Tokens&) { return FakeExecutor::kNoToken; };
+  write(50);
+}
+
+}  // namespace
+}  // namespace varve

@@ -1,0 +1,194 @@
+#include <algorithm>
+#include <array>
+
+#include "model/activations.h"
+#include "model/harness.h"
+#include "support/files.h"
+
+namespace varve::testing {
+namespace {
+
+using Logits = std::vector<float>;
+
+/// The draft layer against the fixtures' cells. Cell i gives the first logits of a draft after i + 1 tokens.
+class DraftCells : public OnEachCase {
+ protected:
+  void SetUp() override {
+    if (const std::optional<std::string> reason = why_not_here(GetParam())) GTEST_SKIP() << *reason;
+    golden_ = std::make_unique<Golden>(GetParam().tiny);
+    cells_ = golden_->file().values<int>("mtp.cells");
+    load({});
+  }
+
+  /// The trunk's rows are judged too.
+  void TearDown() override {
+    if (!golden_) return;
+    OnEachCase::TearDown();
+    ASSERT_FALSE(errors_.empty());
+    std::ranges::sort(errors_);
+    if (exact()) {
+      EXPECT_LT(errors_.back(), 1e-4);
+    } else if (GetParam().tiny.quantised) {
+      EXPECT_LT(errors_[errors_.size() / 2], 0.06);
+    } else {
+      EXPECT_LT(errors_.back(), 0.01);
+    }
+  }
+
+  void load(const std::vector<int>& splits) {
+    const auto& [tiny, backend] = GetParam();
+    const std::filesystem::path path = path_of(tiny).value();
+    const std::filesystem::path draft = tiny.external ? path.parent_path() / "mtp-tiny-qwen4exp-F16.gguf" : path;
+    model_ = std::make_unique<TestModel>(path, backend, splits, TestModel::kMemoryBytes, draft);
+  }
+
+  bool exact() const { return GetParam().backend.kind == Backend::Kind::kReference; }
+
+  /// The logits of each step of a draft that follows the text's next token, and then `guesses`.
+  std::vector<Logits> draft(Sequence& sequence, const Tokens& guesses = {}) {
+    std::vector<Logits> steps;
+    model().draft(sequence, golden_->tokens(sequence.length(), 1).front(), [&](std::span<const float> logits) {
+      steps.emplace_back(logits.begin(), logits.end());
+      return steps.size() <= guesses.size() ? std::optional(guesses[steps.size() - 1]) : std::nullopt;
+    });
+    return steps;
+  }
+
+  void note(const Logits& logits, const char* tensor, std::size_t row) {
+    const auto expected = golden_->file().values<float>(tensor);
+    errors_.push_back(relative_error(logits, std::span(expected).subspan(row * logits.size(), logits.size())));
+  }
+
+  /// Drafts, and compares the first step, unless it rests on a choice that only FP32 can be trusted to make.
+  void check_draft(Sequence& sequence, const Tokens& guesses = {}) {
+    const std::size_t row = sequence.length() - 1 - cells_.front();
+    const Logits first = draft(sequence, guesses).at(0);
+    if (exact() || golden_->file().values<float>("mtp.margin").at(row) >= 0.01) note(first, "mtp.logits", row);
+  }
+
+  void read_to_cell(Sequence& sequence, int cell) { golden_->read(model(), sequence, cell + 1 - sequence.length()); }
+
+  std::vector<int> cells_;
+  std::vector<double> errors_;
+};
+
+INSTANTIATE_TEST_SUITE_P(Native, DraftCells,
+                         ::testing::ValuesIn(native_cases({kFlash, kQuantisedFlash, kMixture, kDense})),
+                         ::testing::PrintToStringParamName());
+
+TEST_P(DraftCells, MatchOneByOne) {
+  Sequence sequence = model().start();
+  for (const int cell : cells_) {
+    read_to_cell(sequence, cell);
+    check_draft(sequence);
+  }
+}
+
+TEST_P(DraftCells, MatchAfterAnyNumberOfAcceptedGuesses) {
+  Sequence sequence = model().start();
+  read_to_cell(sequence, cells_.front());
+  for (const int kept : {1, 2, 3, 4, 5, 1, 7, kNarrowRows}) {  // so the cuts fall at every place in a block
+    check_draft(sequence, {9, 8, 7, 6, 5});
+    const std::span<const TokenId> right = golden_->tokens(sequence.length(), kept);
+    Tokens window(right.begin(), right.end());
+    window.resize(std::min(kept + 5, kNarrowRows), 11);
+    const TokenRun run{&sequence, window, LogitRows::kAll};
+    const int start = sequence.length();
+    const LogitsSink note_kept = [&](int, int row, std::span<float> logits) {
+      if (row < kept) golden_->note(start + row, logits);
+    };
+    model().forward({&run, 1}, note_kept, {.tentative = true});
+    model().rewind(sequence, kept);
+  }
+  check_draft(sequence);
+}
+
+TEST_P(DraftCells, KeepUpInBatchesWithoutDraftsOrLogits) {
+  std::array sequences = {model().start(), model().start()};
+  auto& [a, b] = sequences;
+  for (const auto& [rows_of_a, rows_of_b] : {std::pair{1, 40}, {9, 2}, {9, 1}, {17, 3}, {120, 110}, {2, 1}}) {
+    golden_->forward(model(), std::array{golden_->next(a, rows_of_a, LogitRows::kNone),
+                                         golden_->next(b, rows_of_b, LogitRows::kNone)});
+  }
+  while (a.length() < cells_.back() - 10) {
+    golden_->forward(model(), std::array{golden_->next(a, 1), golden_->next(b, 1)});
+  }
+  for (int i = 0; i < 5; ++i) {
+    for (Sequence& sequence : sequences) {
+      check_draft(sequence);
+      golden_->read(model(), sequence, 1);
+    }
+  }
+}
+
+TEST_P(DraftCells, GoOnFromACheckpointThatAnotherSequenceHasLeft) {
+  load({1});
+  for (const int length : {2 * kPageTokens, 2 * kPageTokens + 1, 150}) {
+    Sequence first = model().start();
+    golden_->read(model(), first, length - 3);
+    golden_->read(model(), first, 3);
+    const Checkpoint checkpoint = model().save(first);
+    const auto stray = [&](Sequence& sequence) {
+      const Tokens others(20, 13);
+      const TokenRun run{&sequence, others, LogitRows::kNone};
+      model().forward({&run, 1}, {});
+    };
+
+    Sequence second = model().resume(checkpoint);
+    read_to_cell(second, cells_.front());
+    stray(first);
+    Sequence third = model().resume(checkpoint);
+    read_to_cell(third, cells_.front() + 2);
+    for (Sequence* sequence : {&second, &third, &second, &third}) {
+      golden_->read(model(), *sequence, 3);
+      check_draft(*sequence);
+    }
+  }
+}
+
+class DraftChains : public DraftCells {};
+
+INSTANTIATE_TEST_SUITE_P(Native, DraftChains,
+                         ::testing::ValuesIn(native_cases({kFlash, kQuantisedFlash, kMixture, kDense})),
+                         ::testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(
+    Emulated, DraftChains,
+    ::testing::Values(Case{kQuantisedFlash, {Backend::Kind::kCard, CardKind::kEmulatedNvidia, Backend::Cached::kSome}},
+                      Case{kMixture, {Backend::Kind::kCard, CardKind::kEmulatedRdna3, Backend::Cached::kNone}}),
+    ::testing::PrintToStringParamName());
+
+TEST_P(DraftChains, MatchInTheirSecondStep) {
+  const auto cells = golden_->file().values<int>("mtp.chain_cells");
+  const auto tokens = golden_->file().values<TokenId>("mtp.chain_tokens");
+  Sequence sequence = model().start();
+  for (std::size_t i = 0; i < cells.size(); ++i) {
+    read_to_cell(sequence, cells[i]);
+    note(draft(sequence, {tokens[i]}).at(1), "mtp.chain_logits", i);
+    EXPECT_TRUE(draft(sequence).empty()) << "nothing has been read since the last draft";
+  }
+}
+
+/// The fixtures' prompts are shorter than a slice.
+TEST(DraftSlices, GiveWhatNarrowPassesGive) {
+  TestModel model(*path_of(kDense), {}, {}, TestModel::kMemoryBytes, path_of(kDense));
+  Tokens text(kCellSliceRows + 5);
+  for (int i = 0; i < std::ssize(text); ++i) text[i] = i * i % 359;
+  const auto draft_after_runs_of = [&](std::size_t rows) {
+    Sequence sequence = model->start();
+    for (std::size_t first = 0; first < text.size(); first += rows) {
+      const TokenRun run{&sequence, std::span(text).subspan(first, std::min(rows, text.size() - first)),
+                         LogitRows::kNone};
+      model->forward({&run, 1}, {});
+    }
+    Logits result;
+    model->draft(sequence, 5, [&](std::span<const float> logits) {
+      result.assign(logits.begin(), logits.end());
+      return std::nullopt;
+    });
+    return result;
+  };
+  EXPECT_LT(relative_error(draft_after_runs_of(text.size()), draft_after_runs_of(kNarrowRows)), 1e-4);
+}
+
+}  // namespace
+}  // namespace varve::testing
