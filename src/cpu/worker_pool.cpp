@@ -17,7 +17,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr auto kSpinTime = std::chrono::milliseconds(4);
+constexpr auto kSpinTime = std::chrono::milliseconds(20);  // longer than a pass on a card
 constexpr int kSpinsPerYield = 2048;
 constexpr int kLineBytes = 128;  // processors fetch cache lines in pairs
 

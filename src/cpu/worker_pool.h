@@ -6,7 +6,7 @@
 namespace varve::cpu {
 
 /// Threads that share out short jobs with about a microsecond of delay. Each worker is pinned to a physical core of its
-/// own, and the first core is left to the caller. Workers spin for a few milliseconds after a job, then sleep.
+/// own, and the first core is left to the caller. Workers spin for 20 ms after a job, then sleep.
 class WorkerPool {
  public:
   /// `threads` includes the caller; 0 means one for each core that the process may use.

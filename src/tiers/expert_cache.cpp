@@ -88,6 +88,7 @@ void ExpertCache::begin_pass(int rows) {
 void ExpertCache::observe(int bank, std::span<const Route> routes, int used) {
   ranking_.observe(first_of_bank_[bank], routes, used);
   if (!narrow_) return;
+  if (bank == 0 && passes_to_review_ > 0) --passes_to_review_;
   counts_.lookups += routes.size();
   for (const Route& route : routes) {
     const ExpertId expert = first_of_bank_[bank] + route.expert;
@@ -102,7 +103,7 @@ void ExpertCache::end_pass() {
   publish_landed();
   std::size_t wanted_flights = std::clamp(landed_lately_ * 3 / 2, kFewestFlights, kMostFlights);
   landed_lately_ = 0;
-  if (passes_to_review_-- == 0) {
+  if (passes_to_review_ == 0) {
     review();
     passes_to_review_ = kPassesBetweenReviews;
     wanted_flights = std::max(wanted_flights, kMostFlights / 2);

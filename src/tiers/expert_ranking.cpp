@@ -21,10 +21,12 @@ int counted_rows(int rows) { return std::min(rows, kLastRows + kSampledRows); }
 
 void ExpertRanking::begin_pass(int rows) {
   narrow_ = rows <= kNarrowRows;
-  now_ += narrow_ ? kNarrowPassTicks : counted_rows(rows);
+  if (!narrow_) now_ += counted_rows(rows);
 }
 
 void ExpertRanking::observe(ExpertId first, std::span<const Route> routes, int used) {
+  // Time passes with the first layer's routes, and not with the draft steps and rewinds in between.
+  if (narrow_ && first == 0) now_ += kNarrowPassTicks;
   if (narrow_) return count(first, routes, now_, 1);
   const int rows = static_cast<int>(routes.size()) / used;
   const int counted = counted_rows(rows);

@@ -45,7 +45,7 @@ TEST(WorkerPool, RunsEveryTaskOnceInJobAfterJob) {
 
 TEST(WorkerPool, WakesEveryWorkerHoweverLongItHasBeenIdle) {
   WorkerPool pool(3);
-  for (const auto idle : {0ms, 1ms, 3ms, 4ms, 5ms, 50ms}) {
+  for (const auto idle : {0ms, 1ms, 19ms, 20ms, 21ms, 50ms}) {
     std::this_thread::sleep_for(idle);
     ASSERT_EQ(meet(pool), std::vector(3, 1));
   }
