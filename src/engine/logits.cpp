@@ -79,7 +79,14 @@ std::span<const float> LogitIndex::block(std::size_t index) const {
 void LogitIndex::build(std::span<const float> logits) {
   logits_ = logits;
   block_highest_.resize(ceil_div(logits.size(), kBlock));
-  for (std::size_t b = 0; b < block_highest_.size(); ++b) block_highest_[b] = highest_of(block(b));
+  for (std::size_t b = 0; b < block_highest_.size(); ++b) {
+    // A card has just written them, so they come from memory, and the processor's own prefetching stops at each page.
+    constexpr std::size_t kAhead = 1024, kLine = 16;
+    for (std::size_t i = b * kBlock + kAhead; i < std::min((b + 1) * kBlock + kAhead, logits.size()); i += kLine) {
+      __builtin_prefetch(&logits[i]);
+    }
+    block_highest_[b] = highest_of(block(b));
+  }
 
   const float highest = highest_of(block_highest_);
   if (!std::isfinite(highest)) fail("the model's logits are not finite; check the file with `varve verify`");

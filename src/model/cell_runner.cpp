@@ -12,10 +12,10 @@ using enum CellRun::Kind;
 CellRunner::CellRunner(const ModelFile& trunk_file, const ModelFile& draft_file, const DraftSizes& sizes,
                        const HeadWeights& head, Residence& residence, cpu::WorkerPool& pool, const Progress& progress)
     : config_(sizes.config.model),
+      residence_(residence),
       device_(residence.device()),
       trunk_head_(head),
-      rows_(trunk_file, config_, pool),
-      logits_(config_.vocabulary) {
+      rows_(trunk_file, config_, pool) {
   const std::size_t dense_bytes = sizes.layer.dense_bytes;
   const std::size_t total = dense_bytes + sizes.expert_bytes();
   Arena memory({residence.allocate(dense_bytes), dense_bytes});
@@ -66,8 +66,7 @@ std::span<const float> CellRunner::run(const CellRun& cells, std::span<std::uint
   device_.run({[&] { issue(shape, values); }, needs.key},
               workspace.subspan(needs.activation_bytes, needs.scratch_bytes));
   if (cells.kind == kSilent) return {};
-  device_.download(logits_.data(), values.activations.head.logits, sizeof(float) * logits_.size());
-  return logits_;
+  return residence_.receive(values.activations.head.logits, config_.vocabulary);
 }
 
 void CellRunner::send_inputs(const CellRun& cells, const PassShape& shape, std::size_t input_bytes,

@@ -67,13 +67,13 @@ class CellRunner {
   void issue(const CellShape& shape, const CellValues& values);
 
   const ModelConfig& config_;
+  Residence& residence_;
   Device& device_;
   HeadWeights trunk_head_;
   StageWeights weights_;
   std::map<CellShape, Needs> narrow_needs_;
   HostRows rows_;
   std::vector<std::uint8_t> sent_;
-  std::vector<float> logits_;
 };
 
 }  // namespace varve

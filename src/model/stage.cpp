@@ -144,7 +144,7 @@ std::span<float> Stage::read_logits(int first, Probe* probe) {
     device_.run({[&] { issue(probe, first); }}, workspace_.subspan(needs_.activation_bytes, needs_.scratch_bytes));
   }
   const std::size_t rows = std::min(shape_.picked_rows - first, kLogitSliceRows);
-  return read(activations_.head.logits, rows * config_.vocabulary);
+  return residence_.receive(activations_.head.logits, rows * config_.vocabulary);
 }
 
 void Stage::read_residual(float* to) {
@@ -152,13 +152,7 @@ void Stage::read_residual(float* to) {
 }
 
 std::span<float> Stage::read_tap(int index) {
-  return read(activations_.taps[index], static_cast<std::size_t>(shape_.rows) * config_.residual_width());
-}
-
-std::span<float> Stage::read(const float* from, std::size_t count) {
-  const std::span<float> values = received_.hold(count);
-  device_.download(values.data(), from, values.size_bytes());
-  return values;
+  return residence_.receive(activations_.taps[index], static_cast<std::size_t>(shape_.rows) * config_.residual_width());
 }
 
 }  // namespace varve

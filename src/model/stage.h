@@ -81,7 +81,6 @@ class Stage {
   Needs measure(bool recordable);
   /// Issues the pass, or with `first_logits` above 0 only the head again.
   void issue(Probe* probe, int first_logits);
-  std::span<float> read(const float* from, std::size_t count);
 
   const ModelConfig& config_;
   LayerRange range_;
@@ -92,7 +91,6 @@ class Stage {
   std::vector<ExpertBank> banks_;
   std::map<PassShape, Needs> narrow_needs_;
   GrowingBuffer<std::uint8_t> sent_;
-  GrowingBuffer<float> received_;
 
   // The pass in hand.
   PassShape shape_;

@@ -1,6 +1,8 @@
 #include "tiers/residence.h"
 
 #include <algorithm>
+#include <bit>
+#include <utility>
 
 #include "base/error.h"
 #include "ops/arena.h"
@@ -56,6 +58,17 @@ std::span<std::uint8_t> Residence::begin_pass(int rows, std::size_t workspace_by
 void Residence::end_pass() {
   resize_workspace(narrow_workspace_bytes_);
   on_end();
+}
+
+std::span<float> Residence::receive(const float* from, std::size_t count) {
+  const std::size_t bytes = count * sizeof(float);
+  if (bytes > inbox_.size()) {
+    Pages larger(std::bit_ceil(bytes));
+    on_new_inbox(larger.bytes());
+    inbox_ = std::move(larger);
+  }
+  device_.download(inbox_.data(), from, bytes);
+  return {reinterpret_cast<float*>(inbox_.data()), count};
 }
 
 void Residence::resize_workspace(std::size_t bytes) {

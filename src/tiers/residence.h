@@ -9,6 +9,7 @@
 
 #include "base/log.h"
 #include "ops/device.h"
+#include "platform/pages.h"
 #include "tiers/block_heap.h"
 #include "tiers/expert_arena.h"
 
@@ -59,6 +60,9 @@ class Residence {
   /// After Device::run has returned and the results are read. A pass that fails need not call it.
   void end_pass();
 
+  /// Downloads by the fastest way there is. The values last until the next call.
+  std::span<float> receive(const float* from, std::size_t count);
+
   virtual ExpertStatistics statistics() const { return {}; }
 
  protected:
@@ -71,6 +75,8 @@ class Residence {
   virtual void on_return(ByteRange /*range*/) {}
   virtual void on_begin(int /*rows*/) {}
   virtual void on_end() {}
+  /// `inbox` takes the place of the one before, if there was one.
+  virtual void on_new_inbox(std::span<const std::uint8_t> /*inbox*/) {}
 
  private:
   void resize_workspace(std::size_t bytes);
@@ -79,6 +85,7 @@ class Residence {
   Device& device_;
   std::span<std::uint8_t> spare_;  // what `allocate` has left
   ExpertArena experts_;
+  Pages inbox_;
   std::optional<BlockHeap> blocks_;  // once open
   std::size_t workspace_bytes_ = 0;
   std::size_t narrow_workspace_bytes_ = 0;  // the most that a narrow pass has asked for
