@@ -69,7 +69,6 @@ ModelNeeds needs_of(const ModelSizes& sizes, KvType kv_type) {
   if (const auto& draft = sizes.draft) {
     needs.dense_bytes += draft->layer.dense_bytes;
     needs.expert_bytes += draft->expert_bytes();
-    needs.largest_bank_bytes = std::max<std::uint64_t>(needs.largest_bank_bytes, draft->expert_bytes());
     needs.state_bytes += draft->layer.state_bytes;
     needs.kv_page_bytes += draft->kv_page_bytes(kv_type);
   }

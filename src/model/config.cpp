@@ -296,7 +296,7 @@ DraftConfig read_draft_config(const ModelFile& file, const ModelConfig& trunk) {
   }
 
   DraftConfig draft{.model = trunk, .block = blocks - draft_layers};
-  draft.model.mixers = {Mixer::kAttention};
+  draft.model.mixers.assign(1, Mixer::kAttention);
   draft.model.ngram.reset();
   if (trunk.experts.count > 0) draft.model.experts = read_experts(keys);  // a pruned trunk has fewer
   if (file.find(message("blk.{}.indexer.k_proj.weight", draft.block)) == nullptr) draft.model.attention.index_heads = 0;

@@ -204,7 +204,7 @@ class Planner {
   void choose_chunk() {
     const bool streams = plan_.card && model_.expert_bytes > spare_ / 2;
     const int ideal = streams ? kStreamingChunk : plan_.card ? kResidentChunk : kSmallestChunk;
-    const Bytes allowance = std::min(spare_ - kv_bytes(least_context()), spare_ / 20 * 9);
+    const Bytes allowance = std::min(spare_ - kv_bytes(least_context()), spare_ / 2);
     int rows = ideal;
     while (rows > kSmallestChunk && workspace_bytes(rows) > allowance) rows /= 2;
     plan_.chunk_rows = options_.chunk_rows.value_or(rows);

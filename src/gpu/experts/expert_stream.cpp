@@ -8,10 +8,14 @@ ExpertStream::ExpertStream(Driver& driver, Stream arithmetic, const SlotTable& s
     : driver_(driver), arithmetic_(arithmetic), copies_(driver.create_stream()), slots_(slots) {
   // The whole ring then holds about what a layer lacks when a third of the experts are cached.
   constexpr int kWavesPerBank = 12;
+  std::vector<std::size_t> wave_bytes;
   for (const ExpertBank& bank : slots.banks()) {
-    buffer_bytes_ = std::max(buffer_bytes_, std::max(bank.experts / kWavesPerBank, 1) * bank.shape.record_bytes());
+    buffer_bytes_ = std::max(buffer_bytes_, bank.shape.record_bytes());
+    wave_bytes.push_back(bank.experts / kWavesPerBank * bank.shape.record_bytes());
   }
-  buffer_bytes_ = round_up(buffer_bytes_, kDeviceAlignment);
+  // Not the very largest, which is a draft layer's that is never streamed.
+  std::ranges::sort(wave_bytes);
+  buffer_bytes_ = round_up(std::max(buffer_bytes_, wave_bytes[wave_bytes.size() * 7 / 8]), kDeviceAlignment);
   for (Event& event : filled_) event = driver.create_event();
   for (Event& event : emptied_) event = driver.create_event();
 }
