@@ -1,10 +1,10 @@
 #include "app/verify_command.h"
 
 #include <algorithm>
-#include <random>
 
 #include "app/last_model.h"
 #include "app/load_progress.h"
+#include "app/random_tokens.h"
 #include "engine/verify.h"
 #include "format/saved_text.h"
 #include "platform/file.h"
@@ -35,13 +35,6 @@ Tokens tokens_of_text(const ModelFile& file, const std::filesystem::path& path, 
   return tokens;
 }
 
-Tokens random_tokens(int vocabulary, int count) {
-  std::mt19937 random(1);  // NOLINT(cert-msc*,bugprone-random-generator-seed): every run reads the same
-  Tokens tokens(count);
-  for (TokenId& token : tokens) token = static_cast<TokenId>(random() % vocabulary);
-  return tokens;
-}
-
 void check_ram(const ModelSizes& sizes, const Plan& plan, int tokens) {
   const std::uint64_t needed = Verifier::host_bytes(sizes, tokens) + sizes.expert_bytes(sizes.all_layers()) +
                                (plan.card ? 0 : sizes.dense_bytes(sizes.all_layers()));
@@ -60,7 +53,7 @@ int run_verify(const VerifyOptions& options) {
   const ModelConfig& config = sizes.config;
   const int most = std::min(options.tokens, options.model.load.context.value_or(config.context_length));
   const Tokens tokens =
-      options.text.empty() ? random_tokens(config.vocabulary, most) : tokens_of_text(file, options.text, most);
+      options.text.empty() ? random_tokens(most, config.vocabulary, 1) : tokens_of_text(file, options.text, most);
   const int count = static_cast<int>(tokens.size());
 
   LoadOptions load = options.model.load;

@@ -1,12 +1,12 @@
 #include "app/bench/model_bench.h"
 
 #include <algorithm>
-#include <random>
 
 #include "app/bench/stage_table.h"
 #include "app/bench/stopwatch.h"
 #include "app/last_model.h"
 #include "app/load_progress.h"
+#include "app/random_tokens.h"
 #include "engine/model_executor.h"
 #include "engine/scheduler.h"
 
@@ -43,13 +43,6 @@ class Reply {
   DraftCounts drafts_;
 };
 
-Tokens random_tokens(int count, int vocabulary, unsigned seed) {
-  std::mt19937 random(seed);
-  Tokens tokens(count);
-  for (TokenId& token : tokens) token = static_cast<TokenId>(random() % vocabulary);
-  return tokens;
-}
-
 void print_cache(const ExpertStatistics& before, const ExpertStatistics& after, int tokens) {
   const auto lookups = static_cast<double>(after.lookups - before.lookups);
   if (lookups == 0) return;
@@ -66,19 +59,22 @@ void print_cache(const ExpertStatistics& before, const ExpertStatistics& after, 
 }  // namespace
 
 void time_model(const BenchOptions& options) {
+  const int prompt_tokens = options.prompt_tokens, generated = options.generated_tokens;
+  // Asking the planner for enough context has too much refused before any weight is read.
+  LoadOptions load = options.model.load;
+  const int needed = prompt_tokens + generated + 1;
+  if (load.context.value_or(needed) < needed) {
+    fail("--prompt {} and --generate {} need a --context of {}", prompt_tokens, generated, needed);
+  }
+  load.context = load.context.value_or(needed);
   std::unique_ptr<LoadedModel> owned;
   {
     LoadProgress progress;
-    owned = load_model(locate_model(options.model), options.model.load,
+    owned = load_model(locate_model(options.model), load,
                        [&](std::uint64_t done, std::uint64_t total) { progress.show(done, total); });
   }
   LoadedModel* loaded = owned.get();
   const std::unique_ptr<Executor> executor = make_executor(std::move(owned));
-  const int prompt_tokens = options.prompt_tokens, generated = options.generated_tokens;
-  if (prompt_tokens + generated > loaded->plan().context) {
-    fail("--prompt {} and --generate {} exceed the context of {} tokens", prompt_tokens, generated,
-         loaded->plan().context);
-  }
   Device& device = loaded->device();
   const int vocabulary = loaded->model().config().vocabulary;
   Scheduler scheduler(*executor);
