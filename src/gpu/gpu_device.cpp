@@ -74,11 +74,26 @@ class Card final : public GpuDevice {
     if (timeline_) timeline_->begin_stage(stage);
   }
 
-  void project(const Project& op) override { products_.project(counted(op)); }
-  void hyper_read(const HyperRead& op) override { gpu::hyper_read(products_, counted(op)); }
-  void delta_net(const DeltaNet& op) override { gpu::delta_net(queue_, counted(op)); }
-  void select_blocks(const SelectBlocks& op) override { gpu::select_blocks(queue_, counted(op)); }
-  void attend(const Attend& op) override { gpu::attend(queue_, counted(op)); }
+  void project(const Project& op) override {
+    count(op);
+    products_.project(op);
+  }
+  void hyper_read(const HyperRead& op) override {
+    count(op);
+    gpu::hyper_read(products_, op);
+  }
+  void delta_net(const DeltaNet& op) override {
+    count(op);
+    gpu::delta_net(queue_, op);
+  }
+  void select_blocks(const SelectBlocks& op) override {
+    count(op);
+    gpu::select_blocks(queue_, op);
+  }
+  void attend(const Attend& op) override {
+    count(op);
+    gpu::attend(queue_, op);
+  }
   void ngram_mix(const NgramMix& op) override { gpu::ngram_mix(queue_, op); }
   void swiglu(const SwiGlu& op) override { queue_.launch(kSwiGlu, {op.rows}, 0, op); }
   void copy_rows(const CopyRows& op) override { queue_.launch(kCopyRows, {op.rows}, 0, op); }
@@ -93,9 +108,10 @@ class Card final : public GpuDevice {
   }
   void experts(const Experts& op) override {
     require(slots_ != nullptr, "the banks are attached");
-    if (op.rows <= kNarrowRows) return narrow_->launch(counted(op), script_->turns, capturing_);
+    count(op);
+    if (op.rows <= kNarrowRows) return narrow_->launch(op, script_->turns, capturing_);
     require(!capturing_, "only narrow passes are recorded");
-    wide_->launch(counted(op));
+    wide_->launch(op);
   }
 
  private:
@@ -110,9 +126,8 @@ class Card final : public GpuDevice {
   };
 
   template <class Op>
-  const Op& counted(const Op& op) {
+  void count(const Op& op) {
     if (timeline_) timeline_->count(op);
-    return op;
   }
   template <class Op>
   const Op& counted(const Op&&) = delete;  // the result would dangle
