@@ -35,7 +35,7 @@ std::optional<fs::path> last_model(const fs::path& state_dir) {
   if (trim(header) != kHeader || trim(path).empty()) {
     fail("{} is not in a format that this version knows; name the model to use", record.string());
   }
-  const fs::path model = trim_end(path);
+  fs::path model = trim_end(path);
   if (!fs::exists(model)) fail("the model last served, {}, is no longer there; name the model to use", model.string());
   return model;
 }

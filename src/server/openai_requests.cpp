@@ -27,8 +27,8 @@ std::vector<TokenBias> read_logit_bias(const Field& field, const Tokenizer& toke
   std::vector<TokenBias> biases;
   for (const auto& [key, bias] : field.members()) {
     TokenId token = -1;
-    const char* const end = key.data() + key.size();
-    if (std::from_chars(key.data(), end, token).ptr != end || token < 0 || token >= tokenizer.size()) {
+    const auto parsed = std::from_chars(key.data(), key.data() + key.size(), token);
+    if (parsed.ptr != key.data() + key.size() || token < 0 || token >= tokenizer.size()) {
       field.refuse(
           message("has the key \"{:.40}\", but its keys must be token ids from 0 to {}", key, tokenizer.size() - 1));
     }

@@ -183,7 +183,9 @@ TEST_F(DraftFiles, NeedRoomInThePlan) {
   };
   double enough = 4;
   ASSERT_EQ(planned({}, enough), "layer and lookup");
-  for (double step = enough / 2; step > 1e-5; step /= 2) {
+  double step = enough;
+  for (int halving = 0; halving < 18; ++halving) {
+    step /= 2;
     if (planned({kNone}, enough - step) == "none") enough -= step;
   }
   EXPECT_EQ(planned({}, enough), "lookup");
