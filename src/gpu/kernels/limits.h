@@ -11,7 +11,7 @@ struct ReadMemoryArgs {
   size_t bytes;  // a multiple of 16
   int32_t times;
 };
-inline constexpr Kernel<ReadMemoryArgs> kReadMemory{"read_memory", 512, 4};
+inline constexpr Kernel<ReadMemoryArgs> kReadMemory{"read_memory", 512};
 
 struct BusyMatrixArgs {
   float* out;  // [threads]
