@@ -54,6 +54,7 @@ class Executor {
     /// None; or one, to choose what follows the last token; or one for each token, which makes the run tentative. That
     /// allows `rewind`, and is only for a pass of at most kNarrowRows.
     std::span<const SampleRow> samples;
+    std::span<const TokenId> upcoming = {};  // the rest of a prompt
 
     bool tentative() const { return samples.size() > 1; }
   };

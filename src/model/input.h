@@ -32,6 +32,8 @@ struct TokenRun {
   /// One for each token; or none, and they count on from one past the highest so far.
   std::span<const Position> positions = {};
   std::span<const OwnEmbeddings> embeddings = {};
+  /// What the sequence is likely to read next, so that its n-gram rows can leave the disk meanwhile.
+  std::span<const TokenId> upcoming = {};
 };
 
 /// Receives the logits that follow `tokens[row]` of the run `batch[run]`, in order. It may change them, and may not

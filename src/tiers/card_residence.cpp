@@ -28,7 +28,6 @@ CardResidence::~CardResidence() {
     finish_pinning();
     if (cache_) cache_->settle();
     for (const std::span<const std::uint8_t> memory : pinned_) card_.unpin(memory);
-    if (!pinned_inbox_.empty()) card_.unpin(pinned_inbox_);
   } catch (const std::exception& error) {
     log_warning("{} did not shut down cleanly: {}", card_.name(), error.what());
   }
@@ -98,10 +97,10 @@ void CardResidence::on_end() {
   upkeep_seconds_ += seconds_since(began);
 }
 
-// A row of logits reaches pinned memory in a fifth of the time.
-void CardResidence::on_new_inbox(std::span<const std::uint8_t> inbox) {
-  if (!pinned_inbox_.empty()) card_.unpin(std::exchange(pinned_inbox_, {}));
-  if (card_.pin(inbox)) pinned_inbox_ = inbox;
+// Pinned memory is sent or filled in a fifth of the time.
+void CardResidence::on_new_box(std::span<const std::uint8_t> before, std::span<const std::uint8_t> box) {
+  if (std::erase_if(pinned_, [&](auto memory) { return memory.data() == before.data(); }) > 0) card_.unpin(before);
+  if (card_.pin(box)) pinned_.push_back(box);
 }
 
 void CardResidence::compute(const ExpertBank& bank, std::span<const Miss> misses) {

@@ -36,7 +36,7 @@ class CardResidence final : public Residence, private ExpertHost {
   void on_return(ByteRange range) override;
   void on_begin(int rows) override;
   void on_end() override;
-  void on_new_inbox(std::span<const std::uint8_t> inbox) override;
+  void on_new_box(std::span<const std::uint8_t> before, std::span<const std::uint8_t> box) override;
 
   void compute(const ExpertBank& bank, std::span<const Miss> misses) override;
   void observe(int bank, std::span<const Route> routes, int used) override;
@@ -53,7 +53,6 @@ class CardResidence final : public Residence, private ExpertHost {
   ExpertOrder seed_;
   std::future<void> pinning_;  // of one bank, while the next is read
   std::vector<std::span<const std::uint8_t>> pinned_;
-  std::span<const std::uint8_t> pinned_inbox_;
   std::size_t unpinned_bytes_ = 0;
   std::optional<ExpertCache> cache_;  // once open, if the model has experts
   double compute_seconds_ = 0;

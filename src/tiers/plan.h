@@ -20,6 +20,7 @@ struct ModelNeeds {
   std::uint64_t largest_bank_bytes = 0;
   std::uint64_t state_bytes = 0;    // one recurrent state
   std::uint64_t kv_page_bytes = 0;  // kPageTokens tokens, as f16
+  std::uint64_t int8_kv_page_bytes = 0;
   /// For a pass of so many rows, without the device's own scratch memory.
   std::function<std::uint64_t(int rows)> activation_bytes;
 };
@@ -45,7 +46,8 @@ struct Plan {
   int threads = 1;
   /// The residence's memory: all that is taken of the card, or the RAM for everything but experts.
   std::uint64_t device_bytes = 0;
-  int context = 0;                    // tokens of one sequence
+  int context = 0;  // tokens of one sequence
+  bool int8_kv = false;
   int parallel = 1;                   // sequences that run at once
   int chunk_rows = 0;                 // of the largest pass
   std::uint64_t workspace_bytes = 0;  // of that pass, roughly

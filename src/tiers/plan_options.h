@@ -20,7 +20,7 @@ struct DeviceChoice {
 /// "auto", "cpu", "gpu" or "gpu:N". Throws Error.
 DeviceChoice parse_device_choice(std::string_view text);
 
-/// "auto", which is nothing, or "f16". Throws Error.
+/// "auto", which is nothing, "f16" or "int8". Throws Error.
 std::optional<KvType> parse_kv_choice(std::string_view text);
 
 struct DraftChoice {
@@ -66,6 +66,7 @@ struct PlanOptions {
   std::optional<int> context;
   std::optional<int> parallel;
   std::optional<KvType> kv;
+  std::optional<double> yarn;  // stretches the model's positions over a context so many times its own
   std::optional<double> vram_gib;
   std::optional<double> ram_gib;
   DraftChoice draft;

@@ -1,7 +1,6 @@
 #include "tiers/residence.h"
 
 #include <algorithm>
-#include <bit>
 #include <utility>
 
 #include "base/error.h"
@@ -10,7 +9,10 @@
 namespace varve {
 
 Residence::Residence(Device& device, std::span<std::uint8_t> memory, cpu::WorkerPool& pool)
-    : device_(device), spare_(memory.first(memory.size() / kDeviceAlignment * kDeviceAlignment)), experts_(pool) {}
+    : device_(device),
+      kv_type_(device.kv_type()),
+      spare_(memory.first(memory.size() / kDeviceAlignment * kDeviceAlignment)),
+      experts_(pool) {}
 
 std::uint8_t* Residence::allocate(std::size_t bytes) {
   require(!blocks_, "weights are placed before the residence opens");
@@ -62,14 +64,18 @@ void Residence::end_pass() {
 }
 
 std::span<float> Residence::receive(const float* from, std::size_t count) {
-  const std::size_t bytes = count * sizeof(float);
-  if (bytes > inbox_.size()) {
-    Pages larger(std::bit_ceil(bytes));
-    on_new_inbox(larger.bytes());
-    inbox_ = std::move(larger);
+  const std::span<std::uint8_t> inbox = grown(inbox_, count * sizeof(float));
+  device_.download(inbox.data(), from, inbox.size());
+  return {reinterpret_cast<float*>(inbox.data()), count};
+}
+
+std::span<std::uint8_t> Residence::grown(Pages& box, std::size_t bytes) {
+  if (bytes > box.size()) {
+    Pages larger(round_up(bytes + bytes / 8, kHugePageBytes));
+    on_new_box(box.bytes(), larger.bytes());
+    box = std::move(larger);
   }
-  device_.download(inbox_.data(), from, bytes);
-  return {reinterpret_cast<float*>(inbox_.data()), count};
+  return box.bytes().first(bytes);
 }
 
 void Residence::resize_workspace(std::size_t bytes) {

@@ -30,6 +30,9 @@ class Residence {
   Residence& operator=(const Residence&) = delete;
 
   Device& device() const { return device_; }
+  /// Of the pages here: the device's own, unless another is chosen before the model loads.
+  KvType kv_type() const { return kv_type_; }
+  void choose_kv_type(KvType type) { kv_type_ = type; }
 
   /// Device memory for life.
   std::uint8_t* allocate(std::size_t bytes);
@@ -53,6 +56,8 @@ class Residence {
 
   /// Downloads by the fastest way there is. The values last until the next call.
   std::span<float> receive(const float* from, std::size_t count);
+  /// Host memory from which uploads are fastest. It lasts until the next call.
+  std::span<std::uint8_t> outbox(std::size_t bytes) { return grown(outbox_, bytes); }
 
   virtual ExpertStatistics statistics() const { return {}; }
 
@@ -66,17 +71,20 @@ class Residence {
   virtual void on_return(ByteRange /*range*/) {}
   virtual void on_begin(int /*rows*/) {}
   virtual void on_end() {}
-  /// `inbox` takes the place of the one before, if there was one.
-  virtual void on_new_inbox(std::span<const std::uint8_t> /*inbox*/) {}
+  /// The inbox or the outbox moves. `before` is empty the first time.
+  virtual void on_new_box(std::span<const std::uint8_t> /*before*/, std::span<const std::uint8_t> /*box*/) {}
 
  private:
+  std::span<std::uint8_t> grown(Pages& box, std::size_t bytes);
   void resize_workspace(std::size_t bytes);
   [[noreturn]] void run_short(const char* purpose, std::size_t bytes) const;
 
   Device& device_;
+  KvType kv_type_;
   std::span<std::uint8_t> spare_;  // what `allocate` has left
   ExpertArena experts_;
   Pages inbox_;
+  Pages outbox_;
   std::optional<BlockHeap> blocks_;  // once open
   std::size_t workspace_bytes_ = 0;
   std::size_t narrow_workspace_bytes_ = 0;  // the most that a narrow pass has asked for
