@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <limits>
 #include <numeric>
 #include <vector>
 
@@ -67,10 +68,13 @@ TokenChoice with_logprobs(TokenChoice choice, std::span<const float> logits) {
 TokenChoice choose(std::span<const float> logits, const SampleRow& row) {
   std::span<const float> scores = logits;
   std::vector<float> adjusted;
-  if (row.adjustment_count > 0) {
+  if (row.adjustment_count > 0 || row.allowed != nullptr) {
     adjusted.assign(logits.begin(), logits.end());
     for (const Adjustment& adjustment : std::span(row.adjustments, row.adjustment_count)) {
       adjusted[adjustment.token] = adjustment.score(logits[adjustment.token]);
+    }
+    for (TokenId token = 0; row.allowed != nullptr && token < std::ssize(logits); ++token) {
+      if (!row.allows(token)) adjusted[token] = -std::numeric_limits<float>::infinity();
     }
     scores = adjusted;
   }

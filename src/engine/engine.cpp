@@ -46,7 +46,7 @@ ContextOverflow::ContextOverflow(std::size_t prompt_tokens, int context)
 
 class Engine::Worker {
  public:
-  explicit Worker(const Loader& load) {
+  Worker(const Loader& load, int most_waiting) : most_waiting_(most_waiting) {
     std::promise<Limits> loaded;
     std::future<Limits> outcome = loaded.get_future();
     thread_ = std::jthread([this, &load, promise = std::move(loaded)]() mutable { run(load, promise); });
@@ -63,8 +63,30 @@ class Engine::Worker {
   void add(Job job) {
     const std::scoped_lock lock(mutex_);
     if (stopping_) return job.fail(kStopped);
+    const auto requests = std::ssize(activity_.running) + std::ssize(activity_.waiting);
+    if (requests - limits_.parallel >= most_waiting_) {
+      throw QueueFull(message("the server is busy with {} requests; try again shortly", requests));
+    }
+    activity_.waiting.push_back(job.activity());
     arrivals_.push_back(std::move(job));
     wake_.notify_one();
+  }
+
+  Activity activity() {
+    const std::scoped_lock lock(mutex_);
+    return activity_;
+  }
+
+  /// Waits for the engine's thread to do `work`, unless it is stopping.
+  void between_passes(std::function<void(Scheduler&)> work) {
+    std::future<void> done;
+    {
+      const std::scoped_lock lock(mutex_);
+      if (stopping_) return;
+      done = errands_.emplace_back(std::move(work)).get_future();
+    }
+    wake_.notify_one();
+    done.get();
   }
 
   void stop() {
@@ -77,6 +99,8 @@ class Engine::Worker {
   }
 
  private:
+  using Errand = std::packaged_task<void(Scheduler&)>;
+
   void run(const Loader& load, std::promise<Limits>& loaded) {
     std::unique_ptr<Executor> executor;
     try {
@@ -96,7 +120,8 @@ class Engine::Worker {
   bool collect(Scheduler& scheduler, Executor& executor) {
     std::unique_lock lock(mutex_);
     expert_statistics_ = executor.expert_statistics();
-    const auto needed = [&] { return stopping_ || !arrivals_.empty() || !scheduler.idle(); };
+    take_arrivals(scheduler);
+    const auto needed = [&] { return stopping_ || !arrivals_.empty() || !errands_.empty() || !scheduler.idle(); };
     if (!wake_.wait_for(lock, kQuietBeforeRest, needed)) {
       lock.unlock();
       executor.rest();
@@ -111,21 +136,33 @@ class Engine::Worker {
       }
       wake_.wait(lock, needed);
     }
-    for (Job& job : arrivals_) scheduler.add(std::move(job));
-    arrivals_.clear();
-    return !stopping_;
+    take_arrivals(scheduler);
+    std::vector<Errand> errands = std::exchange(errands_, {});
+    const bool goes_on = !stopping_;
+    lock.unlock();
+    for (Errand& errand : errands) errand(scheduler);
+    return goes_on;
   }
 
+  void take_arrivals(Scheduler& scheduler) {
+    for (Job& job : arrivals_) scheduler.add(std::move(job));
+    arrivals_.clear();
+    scheduler.describe(activity_);
+  }
+
+  int most_waiting_;
   Limits limits_{};
   std::mutex mutex_;
   std::condition_variable wake_;
   std::vector<Job> arrivals_;
+  std::vector<Errand> errands_;
+  Activity activity_;
   ExpertStatistics expert_statistics_;
   bool stopping_ = false;
   std::jthread thread_;
 };
 
-Engine::Engine(const Loader& load) : worker_(std::make_unique<Worker>(load)) {}
+Engine::Engine(const Loader& load, int most_waiting) : worker_(std::make_unique<Worker>(load, most_waiting)) {}
 
 Engine::~Engine() { stop(); }
 
@@ -133,12 +170,22 @@ const Limits& Engine::limits() const { return worker_->limits(); }
 
 ExpertStatistics Engine::expert_statistics() const { return worker_->expert_statistics(); }
 
+Activity Engine::activity() const { return worker_->activity(); }
+
 EventStream Engine::submit(Request request) {
   check(request, limits());
   request.max_tokens = std::min(request.max_tokens, limits().context - static_cast<int>(request.prompt.size()));
   auto events = std::make_shared<EventQueue>();
   worker_->add(Job(std::move(request), events));
   return EventStream(std::move(events));
+}
+
+void Engine::save_conversations() {
+  worker_->between_passes([](Scheduler& scheduler) { scheduler.save_conversations([] { return false; }); });
+}
+
+void Engine::forget_conversations() {
+  worker_->between_passes([](Scheduler& scheduler) { scheduler.forget_conversations(); });
 }
 
 void Engine::stop() { worker_->stop(); }

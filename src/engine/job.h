@@ -5,10 +5,12 @@
 #include <span>
 #include <string>
 
+#include "engine/activity.h"
 #include "engine/event_stream.h"
 #include "engine/executor.h"
 #include "engine/prefix_tree.h"
 #include "engine/prompt_lookup.h"
+#include "engine/rule_set.h"
 #include "engine/sampler.h"
 
 namespace varve {
@@ -20,13 +22,17 @@ class Job {
   /// as from the prompt's end if that is more.
   static constexpr int kCheckpointInterval = 2048;
 
+  /// A cut that takes one more wide pass is worth it if it may save so many tokens, or a quarter of a chunk.
+  static constexpr int kTokensWorthAPass = 1000;
+
   /// `request` has been checked against the model's limits.
   Job(Request request, std::shared_ptr<EventQueue> events);
 
   std::span<const TokenId> prompt() const { return std::span(tokens_).first(prompt_length_); }
-  /// A cut costs a pass, so the prompt gets a checkpoint where it parts from other texts only if that would save a
-  /// later prompt `least_saving` tokens.
-  void start(std::unique_ptr<Executor::Reader> reader, const Reuse& reuse, int least_saving);
+  /// Shortest first.
+  std::span<const Landmark> landmarks() const { return landmarks_; }
+  void start(std::unique_ptr<Executor::Reader> reader, const Reuse& reuse, const Limits& limits);
+  RequestActivity activity() const;
 
   /// Whether the whole prompt has been read.
   bool decoding() const { return read_ >= prompt_length_; }
@@ -59,18 +65,25 @@ class Job {
 
  private:
   int length() const { return static_cast<int>(tokens_.size()); }
+  void choose_cuts(int parting, int least_saving);
+  std::span<const SampleRow> sample_rows(std::span<const TokenId> guesses);
   void end(Event last);
 
   Tokens tokens_;  // the prompt and the reply so far
   int prompt_length_;
   int read_ = 0;
   int max_tokens_;
-  int wanted_checkpoint_;  // 0 for none
-  int parting_ = 0;        // likewise
+  int cached_tokens_ = 0;
+  int vocabulary_ = 0;
+  std::uint64_t id_;
+  Clock::time_point submitted_ = Clock::now(), started_, first_token_;
+  std::vector<Landmark> landmarks_;
+  std::vector<int> cuts_;  // where the prompt gets checkpoints; ascending
   int last_checkpoint_ = 0;
   Tokens end_tokens_;
   std::optional<int> top_logprobs_;
   Sampler sampler_;
+  RuleSet rules_;
   Tokens window_;
   std::optional<PromptLookup> lookup_;
   DraftCounts drafts_;

@@ -28,6 +28,11 @@ void PrefixCache::keep(std::span<const TokenId> text, const Executor::Reader& re
   if (!text.empty()) add(text, executor_.save(reader));
 }
 
+void PrefixCache::clear() {
+  while (tree_.evict()) {
+  }
+}
+
 bool PrefixCache::park(std::size_t most_bytes) {
   while (true) {
     const Parked parked = executor_.park(most_bytes);
@@ -47,18 +52,24 @@ void PrefixCache::save(const DiskCache::Interrupted& interrupted) {
 }
 
 Reuse PrefixCache::find(std::span<const TokenId> text) {
+  bool from_disk = false;
   while (disk_) {
     const int length = disk_->find(text, tree_.find(text).length);
     if (length == 0) break;
     park();
     try {
       // A damaged one is removed, and a shorter one may then do.
-      if (auto snapshot = disk_->load(text.first(length))) add(text.first(length), std::move(snapshot));
+      if (auto snapshot = disk_->load(text.first(length))) {
+        add(text.first(length), std::move(snapshot));
+        from_disk = true;
+      }
     } catch (const OutOfMemory&) {
       if (!make_room()) break;
     }
   }
-  return tree_.find(text);
+  Reuse reuse = tree_.find(text);
+  reuse.from_disk = from_disk;
+  return reuse;
 }
 
 void PrefixCache::add(std::span<const TokenId> text, std::unique_ptr<Executor::Snapshot> snapshot) {

@@ -26,6 +26,10 @@ class PrefixCache {
   Opened open(std::span<const TokenId> prompt);
   /// `reader` has read `text`.
   void keep(std::span<const TokenId> text, const Executor::Reader& reader);
+  void favour(std::span<const TokenId> text) { tree_.favour(text); }
+  int checkpoints() const { return tree_.size(); }
+  /// Drops all that is not on disk.
+  void clear();
   void forget(std::span<const TokenId> text) { tree_.forget(text); }
 
   /// Moves about `most_bytes` that no reader uses off the device, and evicts what fits nowhere. True if there is more.

@@ -28,7 +28,18 @@ Reuse PrefixTree::find(std::span<const TokenId> text) {
   for (const Node* child : node.children) {
     beyond = std::max(beyond, common_length(text.subspan(node.length), child->edge));
   }
-  return {.length = node.length, .snapshot = node.snapshot, .shared = node.length + beyond};
+  const int shared = node.length + beyond;
+  return {.length = node.length,
+          .snapshot = node.snapshot,
+          .shared = shared,
+          .diverges = !node.children.empty() && shared < std::ssize(text)};
+}
+
+void PrefixTree::favour(std::span<const TokenId> text) {
+  Node& node = last_within(text);
+  if (node.length < std::ssize(text)) return;
+  node.favoured = true;
+  node.base_worth = evicted_worth_;
 }
 
 void PrefixTree::add(std::span<const TokenId> text, std::shared_ptr<const Executor::Snapshot> snapshot) {
@@ -101,8 +112,8 @@ void PrefixTree::use(Node& node) {
 double PrefixTree::worth(const Node& node) const {
   const auto saved = static_cast<double>(node.edge.size());
   // The pages of a checkpoint with children are theirs too.
-  return node.base_worth +
-         (node.children.empty() ? kOddsOfAnEnd * saved / (state_tokens_ + saved) : saved / std::max(state_tokens_, 1));
+  if (node.children.empty()) return node.base_worth + kOddsOfAnEnd * saved / (state_tokens_ + saved);
+  return node.base_worth + (node.favoured ? kOddsOfAnEnd : 1) * saved / std::max(state_tokens_, 1);
 }
 
 void PrefixTree::remove(Node& node) {

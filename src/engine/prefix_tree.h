@@ -15,6 +15,8 @@ struct Reuse {
   std::shared_ptr<const Executor::Snapshot> snapshot;  // null at length 0
   /// How far the prompt agrees with any text in the tree; at least `length`.
   int shared = 0;
+  bool diverges = false;  // that text and the prompt both go on, in different ways
+  bool from_disk = false;
 };
 
 struct KeptText {
@@ -36,6 +38,8 @@ class PrefixTree {
 
   /// The last checkpoint within `text`, which counts as used.
   Reuse find(std::span<const TokenId> text);
+  /// Says that a checkpoint of just `text`, if there is one, is as likely to be needed as a conversation's end.
+  void favour(std::span<const TokenId> text);
   /// `snapshot` has read `text`, which is not empty. It replaces any other that has.
   void add(std::span<const TokenId> text, std::shared_ptr<const Executor::Snapshot> snapshot);
   /// Drops the checkpoint of least worth. The latest and its parent, which a next turn needs one of, go last. False if
@@ -54,6 +58,7 @@ class PrefixTree {
     int length = 0;
     std::shared_ptr<const Executor::Snapshot> snapshot;
     double base_worth = 0;
+    bool favoured = false;
   };
 
   Node& last_within(std::span<const TokenId> text);

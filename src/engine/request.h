@@ -1,7 +1,9 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <limits>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -9,9 +11,16 @@
 
 #include "base/ids.h"
 #include "engine/sampling.h"
+#include "engine/token_rule.h"
 #include "ops/sample.h"
 
 namespace varve {
+
+/// A prefix of a prompt that later prompts may share although they differ just after it.
+struct Landmark {
+  int length;
+  std::string name;  // for the log, such as "the tools"
+};
 
 /// A prompt to continue. Callers always send all of it; the engine finds what it has read already.
 struct Request {
@@ -23,8 +32,13 @@ struct Request {
   Sampling sampling;
   /// Asks for each token's log-probability, and for this many of the likeliest tokens beside it: kMaxLikeliest at most.
   std::optional<int> top_logprobs;
-  /// The length of a prefix of `prompt` that later prompts may share although they differ just after it.
-  std::optional<int> checkpoint;
+  /// In any order. Each gets a checkpoint, unless cutting the prompt there would cost more than it can save. Naming one
+  /// again in later requests keeps it from being evicted. The end of the reply gets one unasked.
+  std::vector<Landmark> landmarks;
+  /// A token must be allowed by all of them. No other request shares them.
+  std::vector<std::shared_ptr<TokenRule>> rules;
+  /// The caller's name for it, in Activity.
+  std::uint64_t id = 0;
 };
 
 using Clock = std::chrono::steady_clock;
@@ -33,6 +47,13 @@ using Clock = std::chrono::steady_clock;
 struct Started {
   int cached_tokens;  // of the prompt, which need not be read again
   Clock::time_point time;
+  /// How far the prompt agrees with any text that the cache holds; at least `cached_tokens`.
+  int shared_tokens = 0;
+  /// Whether that text goes on, in another way than the prompt. If not, what follows is new, or has been evicted.
+  bool diverges = false;
+  bool from_disk = false;
+  /// The request's landmark at `cached_tokens`, if it has one there.
+  std::string landmark;
 };
 
 /// Of a reply so far.
@@ -53,7 +74,11 @@ struct Sampled {
 };
 
 struct Finished {
-  enum class Reason { kEndToken, kLength };
+  enum class Reason {
+    kEndToken,
+    kLength,
+    kLoop,  // it was repeating itself without end
+  };
   Reason reason;
 };
 

@@ -66,7 +66,7 @@ std::size_t Sampler::place_of(TokenId token) {
   return entry->second;
 }
 
-std::span<const SampleRow> Sampler::rows(std::span<const TokenId> guesses) {
+std::span<SampleRow> Sampler::rows(std::span<const TokenId> guesses) {
   rows_.clear();
   adjustments_.clear();
   add_row();

@@ -20,7 +20,7 @@ class Sampler {
   /// Adds a token to the reply.
   void push(TokenId token);
   /// For the next token, and then for the one after each guess, as if those were right. Valid until the next call.
-  std::span<const SampleRow> rows(std::span<const TokenId> guesses = {});
+  std::span<SampleRow> rows(std::span<const TokenId> guesses = {});
 
  private:
   void pop(TokenId token);

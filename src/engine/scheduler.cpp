@@ -27,6 +27,18 @@ void Scheduler::step() {
   }
 }
 
+void Scheduler::describe(Activity& activity) const {
+  const auto list = [](const std::list<Job>& jobs, std::vector<RequestActivity>& out) {
+    out.clear();
+    for (const Job& job : jobs) {
+      if (!job.over()) out.push_back(job.activity());
+    }
+  };
+  list(running_, activity.running);
+  list(waiting_, activity.waiting);
+  activity.checkpoints = cache_.checkpoints();
+}
+
 void Scheduler::fail_all(const std::string& message) {
   retire();
   running_.splice(running_.end(), waiting_);
@@ -40,6 +52,7 @@ void Scheduler::retire() {
       if (job->failed()) {
         cache_.forget(job->text_read());  // the fault may lie in one of those
       } else {
+        for (const Landmark& landmark : job->landmarks()) cache_.favour(job->prompt().first(landmark.length));
         cache_.keep(job->text_read(), job->reader());
       }
       job = running_.erase(job);
@@ -65,7 +78,7 @@ void Scheduler::admit() {
 
 void Scheduler::start(Job& job) {
   auto [reader, reuse] = cache_.open(job.prompt());
-  job.start(std::move(reader), reuse, ceil_div(limits_.chunk_tokens, 4));
+  job.start(std::move(reader), reuse, limits_);
 }
 
 void Scheduler::choose_pass() {

@@ -31,11 +31,14 @@ class Scheduler {
   void add(Job job) { waiting_.push_back(std::move(job)); }
   bool idle() const { return waiting_.empty() && running_.empty(); }
 
+  /// Reuses the storage of `activity`.
+  void describe(Activity& activity) const;
+
   /// Runs at most one pass of the trunk. A fault fails the jobs that it touches, and no others.
   void step();
 
   void fail_all(const std::string& message);
-  /// For when nothing is running.
+  void forget_conversations() { cache_.clear(); }
   void save_conversations(const DiskCache::Interrupted& interrupted) { cache_.save(interrupted); }
 
  private:

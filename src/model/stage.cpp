@@ -2,12 +2,30 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 
 #include "model/layers.h"
 #include "model/probed_device.h"
 #include "model/weight_upload.h"
 
 namespace varve {
+namespace {
+
+std::size_t adjustment_bytes(const SampleRow& sample) { return sizeof(Adjustment) * sample.adjustment_count; }
+
+std::size_t mask_bytes(const SampleRow& sample, int vocabulary) {
+  return sample.allowed != nullptr ? sizeof(std::uint32_t) * mask_words(vocabulary) : 0;
+}
+
+std::size_t bytes_behind(std::span<const SampleRow> samples, int vocabulary) {
+  std::size_t bytes = 0;
+  for (const SampleRow& sample : samples) {
+    bytes += adjustment_bytes(sample) + round_up(mask_bytes(sample, vocabulary), alignof(Adjustment));
+  }
+  return bytes;
+}
+
+}  // namespace
 
 Stage::Stage(const ModelFile& file, const ModelSizes& sizes, const StagePlace& place, cpu::WorkerPool& pool,
              const Progress& progress)
@@ -55,31 +73,34 @@ const PassInputs& Stage::begin(const PassShape& shape, std::span<const SampleRow
   } else {
     needs_ = narrow_needs_[shape] = measure(true);
   }
-  // Adjustments come last, since their number must not move what a recording points to.
-  std::size_t adjustments = 0;
-  for (const SampleRow& sample : samples) adjustments += sample.adjustment_count;
-  const std::size_t before_adjustments =
+  // What the samples point to comes last, since its size must not move what a recording points to.
+  const std::size_t pointed_to = bytes_behind(samples, config_.vocabulary);
+  const std::size_t before_it =
       round_up(needs_.activation_bytes + std::max(needs_.scratch_bytes, spare_bytes), kDeviceAlignment);
-  workspace_ = residence_.begin_pass(
-      shape.rows, before_adjustments + sizeof(Adjustment) * (adjustments > 0 ? std::bit_ceil(adjustments) : 0));
+  workspace_ = residence_.begin_pass(shape.rows, before_it + (pointed_to > 0 ? std::bit_ceil(pointed_to) : 0));
   Arena on_device(workspace_);
   carve(on_device);
   Arena on_host(sent_.hold(needs_.input_bytes));
   host_inputs_ = carve_inputs(config_, role_, shape_, on_host);
-  send_samples(samples, {reinterpret_cast<Adjustment*>(workspace_.data() + before_adjustments), adjustments});
+  send_samples(samples, workspace_.subspan(before_it, pointed_to));
   added_ = {};
   return host_inputs_;
 }
 
-void Stage::send_samples(std::span<const SampleRow> samples, std::span<Adjustment> on_device) {
+void Stage::send_samples(std::span<const SampleRow> samples, std::span<std::uint8_t> on_device) {
   sample_count_ = samples.size();
-  const std::span<Adjustment> on_host = sent_adjustments_.hold(on_device.size());
-  std::size_t first = 0;
-  for (std::size_t row = 0; row < samples.size(); ++row) {
-    std::copy_n(samples[row].adjustments, samples[row].adjustment_count, on_host.data() + first);
-    host_inputs_.samples[row] = samples[row];
-    host_inputs_.samples[row].adjustments = on_device.data() + first;
-    first += samples[row].adjustment_count;
+  const std::span<std::uint8_t> on_host = sent_behind_samples_.hold(on_device.size());
+  std::size_t used = 0;
+  const auto send = [&]<class T>(const T*& values, std::size_t bytes) {
+    if (bytes == 0) return;
+    std::memcpy(on_host.data() + used, values, bytes);
+    values = reinterpret_cast<const T*>(on_device.data() + used);
+    used += round_up(bytes, alignof(Adjustment));
+  };
+  std::ranges::copy(samples, host_inputs_.samples);
+  for (SampleRow& sample : std::span(host_inputs_.samples, samples.size())) {
+    send(sample.adjustments, adjustment_bytes(sample));
+    send(sample.allowed, mask_bytes(sample, config_.vocabulary));
   }
   device_.upload(on_device.data(), on_host.data(), on_host.size_bytes());
 }

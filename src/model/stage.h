@@ -69,7 +69,7 @@ class Stage {
 
   void carve(Arena& arena);
   Needs measure(bool recordable);
-  void send_samples(std::span<const SampleRow> samples, std::span<Adjustment> on_device);
+  void send_samples(std::span<const SampleRow> samples, std::span<std::uint8_t> on_device);
   /// Issues the pass, or with `first_logits` above 0 only the head again.
   void issue(Probe* probe, int first_logits);
 
@@ -83,7 +83,7 @@ class Stage {
   std::vector<ExpertBank> banks_;
   std::map<PassShape, Needs> narrow_needs_;
   GrowingBuffer<std::uint8_t> sent_;
-  GrowingBuffer<Adjustment> sent_adjustments_;
+  GrowingBuffer<std::uint8_t> sent_behind_samples_;
   TokenChoice* choices_ = nullptr;  // mapped
 
   // The pass in hand.

@@ -26,7 +26,7 @@ struct Batch {
   int32_t segment_count;
   int32_t context_bound;          // no segment ends past this
   const Segment* segments;        // [segment_count], in row order
-  const int32_t* segment_of_row;  // [rows]
+  const int32_t* segment_of_row;  // [rows]; a replay skips the rows that lie outside that segment
   /// [rows, rotary_dims]: the cosines of the row's rotary_dims / 2 angles, then their sines.
   const float* rotary;
   int32_t rotary_dims;

@@ -17,6 +17,10 @@ struct alignas(16) Adjustment {
   }
 };
 
+inline constexpr int kMaskWordBits = 32;
+
+VARVE_INLINE constexpr int mask_words(int vocabulary) { return ceil_div(vocabulary, kMaskWordBits); }
+
 /// How one row's token is chosen. The defaults take the highest logit.
 struct SampleRow {
   const Adjustment* adjustments = nullptr;  // each for another token of the vocabulary, in any order
@@ -28,7 +32,11 @@ struct SampleRow {
   float min_p = 0;
   uint64_t noise = 0;
   bool logprobs = false;
+  const uint32_t* allowed = nullptr;  // [mask_words(vocabulary)], a bit for each token, lowest first; null allows all
 
+  VARVE_INLINE constexpr bool allows(int32_t token) const {
+    return allowed == nullptr || (allowed[token / kMaskWordBits] >> token % kMaskWordBits & 1) != 0;
+  }
   VARVE_INLINE constexpr bool draws() const { return temperature > 0; }
   VARVE_INLINE constexpr bool cuts() const { return draws() && (top_k > 0 || top_p < 1 || min_p > 0); }
 };
@@ -54,8 +62,8 @@ struct TokenChoice {
 };
 
 /// Chooses a token for each row of logits. Tokens are ranked by score, and ties go to the lower id. Padding is
-/// impossible, as is a score of NaN or -infinity. At temperature 0 the first is chosen. Otherwise a token weighs
-/// exp((score - first score) / temperature), and after the first only those are kept that
+/// impossible, as is a token that is not allowed, or a score of NaN or -infinity. At temperature 0 the first is chosen.
+/// Otherwise a token weighs exp((score - first score) / temperature), and after the first only those are kept that
 ///   are among the first top_k, unless that is 0,
 ///   have less than top_p of the weight of those top_k before them, unless that is 1,
 ///   and weigh at least min_p.
@@ -65,7 +73,7 @@ struct Sample {
   int32_t rows;
   int32_t vocabulary;
   const float* logits;        // [rows, vocabulary], aligned only as a float
-  const SampleRow* settings;  // [rows]; like their adjustments, no op of the pass writes them
+  const SampleRow* settings;  // [rows]; like their adjustments and masks, no op of the pass writes them
   bool logprobs;              // whether any row may ask for them
   TokenChoice* choices;       // [rows]; may be mapped memory
 };

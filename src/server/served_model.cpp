@@ -52,7 +52,7 @@ Request ServedModel::completion_request(Tokens prompt) const { return request(st
 Request ServedModel::chat_request(const Prompt& prompt) const {
   const bool thinking = prompt.reply_start == ReplyStart::kReasoning;
   Request chat = request(prompt.tokens, thinking ? for_thinking_ : for_chat_);
-  chat.checkpoint = where_the_next_turn_may_differ(prompt.tokens, tokenizer_);
+  chat.landmarks = {{where_the_next_turn_may_differ(prompt.tokens, tokenizer_), "the start of the reply"}};
   return chat;
 }
 

@@ -73,6 +73,31 @@ TEST(Engine, RefusesPromptsThatTheModelCannotTake) {
   EXPECT_EQ(reply_of(engine.submit({.prompt = Tokens(49, 1)})).size(), 1);
 }
 
+TEST(Engine, ListsItsRequestsAndRefusesThoseBeyondItsQueue) {
+  Engine engine(
+      [] {
+        return std::make_unique<FakeExecutor>(
+            Limits{.vocabulary = 100, .context = 1 << 22, .parallel = 1, .chunk_tokens = 16, .checkpoints = 1});
+      },
+      1);
+  EventStream running = engine.submit({.prompt = {1, 2}, .id = 7});
+  for (int event = 0; event < 3; ++event) running.next();
+  std::optional<EventStream> waiting = engine.submit({.prompt = {2}, .id = 8});
+  EXPECT_THROW(engine.submit({.prompt = {3}}), QueueFull);
+
+  const Activity activity = engine.activity();
+  ASSERT_EQ(activity.running.size(), 1);
+  ASSERT_EQ(activity.waiting.size(), 1);
+  EXPECT_EQ(activity.running[0].id, 7);
+  EXPECT_EQ(activity.running[0].stage, RequestActivity::Stage::kWriting);
+  EXPECT_EQ(activity.running[0].read_tokens, 2);
+  EXPECT_EQ(activity.waiting[0].id, 8);
+
+  waiting.reset();
+  engine.forget_conversations();  // waits for a pass to end
+  EXPECT_NO_THROW(engine.submit({.prompt = {3}}));
+}
+
 TEST(Engine, StoppingFailsUnfinishedAndLaterRequests) {
   Engine engine([] {
     return std::make_unique<FakeExecutor>(

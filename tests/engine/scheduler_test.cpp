@@ -69,8 +69,8 @@ class SchedulerTest : public ::testing::Test {
   }
 
   /// Runs a request by itself, checks its reply and returns its cached tokens.
-  int ask(const Tokens& prompt, std::optional<int> checkpoint = {}) {
-    EventStream stream = add({.prompt = prompt, .max_tokens = 5, .checkpoint = checkpoint});
+  int ask(const Tokens& prompt, int landmark = 0) {
+    EventStream stream = add({.prompt = prompt, .max_tokens = 5, .landmarks = {{landmark}}});
     finish();
     const Seen seen = drain(stream);
     EXPECT_EQ(seen.tokens, fake_reply(prompt, 5));
@@ -232,7 +232,7 @@ TEST_F(SchedulerTest, ALongConversationDoesNotOutlastSideRequestsForEver) {
 
 TEST_F(SchedulerTest, AFailedRequestLeavesNoCheckpoint) {
   model_.next_token = [](const Tokens& /*history*/) { return FakeExecutor::kNoToken; };
-  EventStream stream = add({.prompt = run_of(0, 50), .max_tokens = 5, .checkpoint = 40});
+  EventStream stream = add({.prompt = run_of(0, 50), .max_tokens = 5, .landmarks = {{40}}});
   finish();
   EXPECT_TRUE(drain(stream).failure);
   EXPECT_EQ(model_.snapshots(), 0);
@@ -331,7 +331,7 @@ TEST_F(PrefixCacheTest, BranchingConversationsStayRightAndWithinTheBudgets) {
       Tokens prompt = texts[below(texts.size())];
       if (below(3) == 0 || prompt.size() > 400) prompt.resize(below(prompt.size()));
       for (int added = 1 + below(40); added > 0; --added) prompt.push_back(below(2));
-      asked.emplace_back(prompt, add({.prompt = prompt, .max_tokens = 4, .checkpoint = below(prompt.size() + 1)}));
+      asked.emplace_back(prompt, add({.prompt = prompt, .max_tokens = 4, .landmarks = {{below(prompt.size() + 1)}}}));
     }
     if (below(5) == 0) {
       step(1);

@@ -1,6 +1,7 @@
 #include "gpu/launch/sample.h"
 
 #include <algorithm>
+#include <bitset>
 #include <cmath>
 #include <limits>
 #include <random>
@@ -18,6 +19,7 @@ struct Row {
   std::vector<float> logits;
   SampleRow settings;
   std::vector<Adjustment> adjustments;
+  std::vector<std::uint32_t> allowed;
 };
 
 struct Scored {
@@ -47,6 +49,9 @@ TokenChoice textbook_choice(const Row& row) {
   for (const auto& [token, bias, repetition, penalty] : row.adjustments) {
     const float biased = scores[token] + bias;
     scores[token] = (biased > 0 ? biased / repetition : biased * repetition) - penalty;
+  }
+  for (std::size_t token = 0; token < scores.size() && !row.allowed.empty(); ++token) {
+    if (!std::bitset<32>(row.allowed[token / 32])[token % 32]) scores[token] = -kInfinity;
   }
   std::vector<Scored> order = ranked(scores, settings.first_padding);
   if (order.empty() || std::isinf(order.front().score)) return {TokenChoice::kNone};
@@ -138,6 +143,9 @@ class Samples : public OnEachCard {
       row.settings.adjustment_count = static_cast<int>(row.adjustments.size());
       settings.push_back(row.settings);
       if (!row.adjustments.empty()) settings.back().adjustments = card().upload(row.adjustments);
+      if (row.allowed.empty()) continue;
+      row.settings.allowed = row.allowed.data();
+      settings.back().allowed = card().upload(row.allowed);
     }
     const Sample op{
         .rows = static_cast<int>(rows.size()),
@@ -175,6 +183,20 @@ TEST_P(Samples, ApplyEachRowsOwnAdjustmentsAndNeverTakePadding) {
       row.adjustments.push_back({token, some(random_), 1 + some(random_) / 6, some(random_)});
     }
   }
+  check(rows);
+}
+
+TEST_P(Samples, TakeOnlyWhatEachRowsMaskAllows) {
+  std::vector<Row> rows = rows_of([this] { return normal_logits(0, 3); });
+  for (Row& row : rows) {
+    row.allowed.resize(mask_words(vocabulary()));
+    for (std::uint32_t& word : row.allowed) word = static_cast<std::uint32_t>(random_() % 9 == 0 ? random_() : 0);
+    row.allowed[0] = 1;
+    row.adjustments = {{0, 2}, {1, 100}};
+  }
+  rows[1].allowed.clear();
+  std::ranges::fill(rows[2].allowed, 0);
+  rows[2].allowed.back() = 1U << (vocabulary() - 1) % 32;
   check(rows);
 }
 

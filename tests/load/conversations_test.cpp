@@ -26,9 +26,12 @@ Engine::Loader on_an_emulated_card() {
   };
 }
 
-Reply ask(Engine& engine, const Tokens& prompt, std::optional<int> checkpoint = {}) {
-  EventStream stream = engine.submit(
-      {.prompt = prompt, .max_tokens = 2, .sampling = {.temperature = 0}, .top_logprobs = 0, .checkpoint = checkpoint});
+Reply ask(Engine& engine, const Tokens& prompt, int landmark = 0) {
+  EventStream stream = engine.submit({.prompt = prompt,
+                                      .max_tokens = 2,
+                                      .sampling = {.temperature = 0},
+                                      .top_logprobs = 0,
+                                      .landmarks = {{landmark}}});
   Reply reply;
   for (Event event = stream.next(); !std::holds_alternative<Finished>(event); event = stream.next()) {
     if (const auto* failed = std::get_if<Failed>(&event)) throw Error(failed->message);

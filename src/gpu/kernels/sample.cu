@@ -36,6 +36,12 @@ VARVE_DEVICE void load_scores(const Row& row, float (&scores)[kLaneTokens]) {
   const int end = minimum(row.vocabulary, row.settings.first_padding);
   VARVE_UNROLL
   for (int i = 0; i < kLaneTokens; ++i) scores[i] = own_token(i) < end ? row.logits[own_token(i)] : kImpossible;
+  if (row.settings.allowed != nullptr) {
+    VARVE_UNROLL
+    for (int i = 0; i < kLaneTokens; ++i) {
+      if (own_token(i) < end && !row.settings.allows(own_token(i))) scores[i] = kImpossible;
+    }
+  }
   if (row.settings.adjustment_count == 0) return;
 
   float* slice = shared_memory<SampleShared>()->scores;
