@@ -142,6 +142,7 @@ void attend(WorkerPool& pool, const Attend& op, InstructionSet cap) {
   const AttentionKernels& kernels = kernels_for(op.kv, cap);
   const int kv_heads = op.kv.kv_heads;
   for_each_row(pool, op.batch.rows, 2 * kv_heads * op.kv.head_size, [&](int row) { store_key_and_value(op, row); });
+  if (op.out == nullptr) return;
   for_each_job(pool, op.batch.rows * kv_heads,
                [&](int job) { attend_group(pool, kernels, op, job / kv_heads, job % kv_heads); });
 }

@@ -79,6 +79,7 @@ int Job::next_rows(int most_rows) const {
 Executor::Run Job::next_run(int most_rows) {
   const int rows = next_rows(most_rows);
   Executor::Run run{reader_.get(), std::span(tokens_).subspan(read_, rows)};
+  run.upcoming = std::span(tokens_).subspan(read_ + rows);
   if (read_ + rows == length()) run.samples = sample_rows({});
   return run;
 }

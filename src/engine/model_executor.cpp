@@ -58,7 +58,8 @@ class ModelExecutor final : public Executor {
       const LogitRows logits = run.tentative()       ? LogitRows::kAll
                                : run.samples.empty() ? LogitRows::kNone
                                                      : LogitRows::kLast;
-      runs_.push_back({.sequence = &sequence_of(*run.reader), .tokens = run.tokens, .logits = logits});
+      runs_.push_back(
+          {.sequence = &sequence_of(*run.reader), .tokens = run.tokens, .logits = logits, .upcoming = run.upcoming});
       samples_.insert(samples_.end(), run.samples.begin(), run.samples.end());
     }
     return model_.sample(runs_, samples_, {.tentative = std::ranges::any_of(batch, &Run::tentative)});

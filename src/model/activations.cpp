@@ -42,9 +42,11 @@ void carve_blocks(const ModelConfig& config, size_t rows, Arena& arena, Activati
 
 }  // namespace
 
-int context_bound(int rows, int longest) {
-  constexpr unsigned kLeastBound = 4096;
-  return rows > kNarrowRows ? longest : static_cast<int>(std::bit_ceil(std::max<unsigned>(longest, kLeastBound)));
+int context_bound(const ModelConfig& config, int rows, int longest) {
+  constexpr int kLongestUsualContext = 1 << 18;  // a narrow pass has scratch memory for all of its bound
+  if (rows > kNarrowRows) return longest;
+  return static_cast<int>(
+      std::bit_ceil<unsigned>(std::max(longest, std::min(config.context_length, kLongestUsualContext))));
 }
 
 std::uint64_t new_pass_key() {

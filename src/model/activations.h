@@ -43,8 +43,8 @@ struct PassShape {
 };
 
 /// For a pass of `rows` whose longest segment ends at `longest`. A recorded pass is good until its bound is reached, so
-/// the bound grows in few steps.
-int context_bound(int rows, int longest);
+/// it gets the model's whole context.
+int context_bound(const ModelConfig& config, int rows, int longest);
 
 /// For Pass::key. Never repeated, so that stages and models may share a device.
 std::uint64_t new_pass_key();

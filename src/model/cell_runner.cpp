@@ -26,7 +26,7 @@ CellRunner::CellRunner(const ModelFile& trunk_file, const ModelFile& draft_file,
   const std::size_t total = dense_bytes + sizes.expert_bytes();
   Arena memory({residence.allocate(dense_bytes), dense_bytes});
   TensorTable tensors(draft_file);
-  weights_ = place_draft_weights(sizes.config, device_.kv_type(), tensors, memory);
+  weights_ = place_draft_weights(sizes.config, residence.kv_type(), tensors, memory);
   upload_weights(weights_.loads, device_, pool, [&](std::size_t bytes) { progress(bytes, total); });
   if (auto* mixture = std::get_if<MixtureWeights>(&weights_.layers.front().feed_forward)) {
     mixture->bank = residence.load_experts(
@@ -35,10 +35,10 @@ CellRunner::CellRunner(const ModelFile& trunk_file, const ModelFile& draft_file,
   progress(total, total);
 }
 
-CellRunner::CellShape CellRunner::shape_of(CellRun::Kind kind, int start, int rows) {
+CellRunner::CellShape CellRunner::shape_of(CellRun::Kind kind, int start, int rows) const {
   PassShape pass = kind == kSilent ? PassShape{} : guessing_row();
   pass.rows = rows;
-  pass.context_bound = context_bound(rows, start + rows);
+  pass.context_bound = context_bound(config_, rows, start + rows);
   return {kind, pass};
 }
 
@@ -78,7 +78,7 @@ void CellRunner::run(const CellRun& cells, std::span<std::uint8_t> workspace, co
 
 void CellRunner::send_inputs(const CellRun& cells, const PassShape& shape, std::size_t input_bytes,
                              const PassInputs& on_device) {
-  const std::span<std::uint8_t> sent = sent_.hold(input_bytes);
+  const std::span<std::uint8_t> sent = residence_.outbox(input_bytes);
   Arena arena(sent);
   const PassInputs inputs = carve_cell_inputs(config_, shape, arena);
   *inputs.segments = {.first_row = 0,
@@ -105,8 +105,8 @@ void CellRunner::issue(const CellShape& shape, const CellValues& values) {
   if (shape.kind == kProvisional) entering.followed = draft.carried;
   Layers cells(device_, config_, shape.pass, values.inputs, values.activations);
   cells.enter_cells(draft, entering, (shape.kind == kProvisional ? draft.head_read : trunk_head_.read).norm);
+  if (shape.kind == kSilent) return cells.remember(layer);
   cells.mix(layer);
-  if (shape.kind == kSilent) return;
   cells.settle();
 
   // Nothing reads what the other cells would go on to compute.

@@ -5,7 +5,6 @@
 #include <span>
 
 #include "base/log.h"
-#include "model/growing_buffer.h"
 #include "model/host_rows.h"
 #include "model/sequence.h"
 #include "model/weights.h"
@@ -63,7 +62,7 @@ class CellRunner {
     std::optional<std::uint64_t> key;
   };
 
-  static CellShape shape_of(CellRun::Kind kind, int start, int rows);
+  CellShape shape_of(CellRun::Kind kind, int start, int rows) const;
   Needs needs_of(const CellShape& shape);
   void send_inputs(const CellRun& cells, const PassShape& shape, std::size_t input_bytes, const PassInputs& on_device);
   void issue(const CellShape& shape, const CellValues& values);
@@ -75,7 +74,6 @@ class CellRunner {
   StageWeights weights_;
   std::map<CellShape, Needs> narrow_needs_;
   HostRows rows_;
-  GrowingBuffer<std::uint8_t> sent_;
   TokenChoice* guess_;  // mapped
   const float* logits_ = nullptr;
 };

@@ -6,12 +6,13 @@
 #include "cpu/worker_pool.h"
 #include "format/pack.h"
 #include "model/weights.h"
+#include "platform/pages.h"
 
 namespace varve {
 
 HostRows::HostRows(const ModelFile& file, const ModelConfig& config, cpu::WorkerPool& pool)
     : config_(config), pool_(pool), embedding_(file.tensor(kEmbeddingTensor)) {
-  if (config.ngram) ngrams_.emplace(NgramRows(config.ngram->hash, file.tensor(kNgramTensor), pool));
+  if (config.ngram) ngrams_.emplace(config.ngram->hash, file.tensor(kNgramTensor), pool);
 
   const RotaryConfig& rotary = config.rotary;
   for (int pair = 0; pair < rotary.dims / 2; ++pair) {
@@ -21,6 +22,7 @@ HostRows::HostRows(const ModelFile& file, const ModelConfig& config, cpu::Worker
 }
 
 void HostRows::clear() {
+  runs_.clear();
   tokens_.clear();
   positions_.clear();
   own_embeddings_.clear();
@@ -30,6 +32,7 @@ void HostRows::add(const TokenRun& run, Cursor cursor) {
   require(!run.tokens.empty(), "a run has tokens");
   require(run.positions.empty() || run.positions.size() == run.tokens.size(), "every token has a position, or none");
   const std::size_t first = tokens_.size();
+  runs_.push_back({first, run.tokens.size(), cursor, run.upcoming});
   for (std::size_t row = 0; row < run.tokens.size(); ++row) {
     const TokenId token = run.tokens[row];
     require(token >= 0 && token < config_.vocabulary, "tokens are in the vocabulary");
@@ -89,13 +92,37 @@ void HostRows::write_embeddings(float* out) const {
   });
 }
 
-void HostRows::write_ngrams(const Cursor& cursor, int first, int rows, float* out) const {
-  const NgramReader& ngrams = ngrams_.value();
-  ngrams.read(cursor, std::span(tokens_).subspan(first, rows), out + first * ngrams.width());
+void HostRows::write_ngrams(float* out) {
+  NgramRows& ngrams = ngrams_.value();
+  const std::size_t width = ngrams.width();
+  for (const Run& run : runs_) {
+    ngrams.read(run.start.recent, tokens_of(run), {out + run.first_row * width, run.rows * width});
+  }
 }
 
 void HostRows::expect(const Cursor& cursor, std::span<const TokenId> tokens) {
-  if (ngrams_) ngrams_->read_ahead(cursor, tokens);
+  if (ngrams_) ngrams_->fetch(cursor.recent, tokens);
+}
+
+void HostRows::read_ahead() {
+  if (!ngrams_) return;
+  ngrams_->cancel_reading_ahead();
+  for (const Run& run : runs_) ngrams_->read_ahead(run.start.recent, tokens_of(run));
+}
+
+void HostRows::read_upcoming() {
+  for (const Run& run : runs_) ngrams_.value().read_ahead(tokens_of(run), run.upcoming);
+}
+
+void HostRows::page_in_embeddings() const {
+  constexpr std::size_t kPageBytes = 4096;
+  const std::span<const std::uint8_t> table = embedding_.bytes();
+  pool_.for_each(static_cast<int>(ceil_div(table.size(), kHugePageBytes)), [&](int part) {
+    const std::size_t end = std::min(table.size(), (part + 1) * kHugePageBytes);
+    for (std::size_t at = part * kHugePageBytes; at < end; at += kPageBytes) {
+      [[maybe_unused]] const volatile std::uint8_t touched = table[at];
+    }
+  });
 }
 
 }  // namespace varve

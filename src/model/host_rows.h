@@ -6,7 +6,7 @@
 
 #include "format/model_file.h"
 #include "model/cursor.h"
-#include "model/ngram_reader.h"
+#include "tiers/ngram_rows.h"
 
 namespace varve {
 
@@ -26,10 +26,16 @@ class HostRows {
 
   void write_rotary(int first, int rows, float* out) const;
   void write_embeddings(float* out) const;
-  /// For the rows of one run, which starts at `cursor`. `out` is for the whole batch.
-  void write_ngrams(const Cursor& cursor, int first, int rows, float* out) const;
-  /// Says that a run of the next batch may start at `cursor`, with these tokens.
+  void write_ngrams(float* out);
+
+  /// Says that a narrow run of the next batch may start at `cursor`, with these tokens.
   void expect(const Cursor& cursor, std::span<const TokenId> tokens);
+  /// Has the batch's n-gram rows read in the background, before any others.
+  void read_ahead();
+  /// And after those, the rows of what is to follow its runs.
+  void read_upcoming();
+  /// Brings the embeddings into memory now, so that the first prompts do not wait for them a page at a time.
+  void page_in_embeddings() const;
 
  private:
   struct RotaryPair {
@@ -37,15 +43,26 @@ class HostRows {
     double frequency;
   };
 
+  struct Run {
+    std::size_t first_row;
+    std::size_t rows;
+    Cursor start;
+    std::span<const TokenId> upcoming;
+  };
+
+  std::span<const TokenId> tokens_of(const Run& run) const {
+    return std::span(tokens_).subspan(run.first_row, run.rows);
+  }
   template <class Body>
   void for_each_row(int rows, const Body& body) const;
 
   const ModelConfig& config_;
   cpu::WorkerPool& pool_;
   const Tensor& embedding_;
-  std::optional<NgramReader> ngrams_;
+  std::optional<NgramRows> ngrams_;
   std::vector<RotaryPair> pairs_;
 
+  std::vector<Run> runs_;
   Tokens tokens_;  // as they are hashed
   std::vector<Position> positions_;
   std::vector<const float*> own_embeddings_;  // null for the token's

@@ -61,6 +61,20 @@ void Layers::feed_forward(const LayerWeights& weights) {
   pending_.values = a_.block_output;
 }
 
+void Layers::remember(const LayerWeights& weights) {
+  const auto& w = std::get<AttentionWeights>(weights.mixer);
+  const auto& a = a_.attention;
+  read(weights.mixer_read, residual_);
+  device_.begin_stage("attention projections");
+  if (w.index) {
+    project(a_.block_input, {{w.key, a.keys}, {w.value, a.values}, {w.index->key, a.index.keys}});
+    select_blocks(w, a.index, nullptr);
+  } else {
+    project(a_.block_input, {{w.key, a.keys}, {w.value, a.values}});
+  }
+  attend(w, nullptr);
+}
+
 void Layers::settle() {
   if (pending_.values == nullptr) return;
   device_.begin_stage("residual write");
@@ -130,11 +144,17 @@ void Layers::block(const AttentionWeights& w) {
   if (w.index) {
     const IndexInputs& index = tentative() ? w.index->kept : a.index;
     project(a_.block_input, {queries_gates, keys, values, {w.index->query, index.queries}, {w.index->key, index.keys}});
-    select_blocks(w, index);
+    select_blocks(w, index, a.blocks);
   } else {
     project(a_.block_input, {queries_gates, keys, values});
   }
+  attend(w, a.mixed);
+  device_.begin_stage("attention output");
+  project(a.mixed, {{w.out, a_.block_output}});
+}
 
+void Layers::attend(const AttentionWeights& w, float* out) {
+  const auto& a = a_.attention;
   const bool sparse = w.index && shape_.context_bound / kBlockTokens > config_.attention.block_budget;
   device_.begin_stage("attention");
   device_.attend({.batch = batch_,
@@ -148,10 +168,8 @@ void Layers::block(const AttentionWeights& w) {
                   .keys = a.keys,
                   .values = a.values,
                   .blocks = sparse ? a.blocks : nullptr,
-                  .out = a.mixed,
+                  .out = out,
                   .gated = config_.attention.gated});
-  device_.begin_stage("attention output");
-  project(a.mixed, {{w.out, a_.block_output}});
 }
 
 void Layers::block(const MixtureWeights& w) {
@@ -201,7 +219,8 @@ void Layers::replay(const LayerWeights& weights) {
     const IndexInputs& kept = attention->index->kept;
     select_blocks(*attention,
                   {.queries = own_rows(kept.queries, config_.attention.index_heads * std::size_t{kIndexHeadSize}),
-                   .keys = own_rows(kept.keys, kIndexHeadSize)});
+                   .keys = own_rows(kept.keys, kIndexHeadSize)},
+                  nullptr);
   }
 }
 
@@ -224,7 +243,7 @@ void Layers::delta_net(const DeltaWeights& w, const DeltaInputs& in) {
                      .out = replaying() ? nullptr : a_.delta.mixed});
 }
 
-void Layers::select_blocks(const AttentionWeights& w, const IndexInputs& in) {
+void Layers::select_blocks(const AttentionWeights& w, const IndexInputs& in, std::int32_t* blocks) {
   const IndexWeights& index = w.index.value();
   device_.begin_stage("indexer");
   device_.select_blocks({.batch = batch_,
@@ -237,7 +256,7 @@ void Layers::select_blocks(const AttentionWeights& w, const IndexInputs& in) {
                          .key_norm = index.key_norm,
                          .queries = in.queries,
                          .raw_keys = in.keys,
-                         .blocks = replaying() ? nullptr : a_.attention.blocks});
+                         .blocks = blocks});
 }
 
 void Layers::ngram_mix(const NgramWeights& w, const NgramInputs& in, float* residual) {

@@ -20,6 +20,8 @@ class Layers {
   // The two halves of a layer.
   void mix(const LayerWeights& weights);
   void feed_forward(const LayerWeights& weights);
+  /// Of an attention layer, only what it keeps for later tokens.
+  void remember(const LayerWeights& weights);
   /// Brings the residual up to date, for whatever reads it without being a block.
   void settle();
   void copy_residual(float* to);
@@ -37,11 +39,12 @@ class Layers {
   void block(const AttentionWeights& weights);
   void block(const MixtureWeights& weights);
   void block(const FeedForward& weights);
+  void attend(const AttentionWeights& weights, float* out);
   void ngram_embedding(const NgramWeights& weights);
 
   // The three ops that have a state.
   void delta_net(const DeltaWeights& weights, const DeltaInputs& inputs);
-  void select_blocks(const AttentionWeights& weights, const IndexInputs& inputs);
+  void select_blocks(const AttentionWeights& weights, const IndexInputs& inputs, std::int32_t* blocks);
   void ngram_mix(const NgramWeights& weights, const NgramInputs& inputs, float* residual);
 
   void project(const float* input, std::initializer_list<Projection> parts);

@@ -54,6 +54,7 @@ class Model::Parts {
                      progress_from(trunk_bytes));
     }
     for (const StagePlace& place : places) place.residence->open();
+    rows_.page_in_embeddings();
   }
 
   const ModelConfig& config() const { return sizes_.config; }
@@ -235,7 +236,7 @@ class Model::Parts {
     return {.kind = options.tentative ? PassShape::Kind::kTentative : PassShape::Kind::kPlain,
             .rows = rows_.size(),
             .segments = static_cast<int>(batch.size()),
-            .context_bound = context_bound(rows_.size(), longest),
+            .context_bound = context_bound(config(), rows_.size(), longest),
             .picked_rows = static_cast<int>(picked_.size()),
             .choices = choices_for(samples),
             .tapped_layers = {options.tapped_layers.begin(), options.tapped_layers.end()}};
@@ -243,6 +244,7 @@ class Model::Parts {
 
   void run_stages(std::span<const TokenRun> batch, std::span<const SampleRow> samples, const PassShape& shape,
                   const ForwardOptions& options) {
+    if (shape.rows > kNarrowRows) rows_.read_ahead();
     for (const TokenRun& run : batch) make_room(*run.sequence, rows_of(run));
     const std::size_t draft_bytes = draft_ ? prepare_draft_layer(batch) : 0;
 
@@ -257,7 +259,10 @@ class Model::Parts {
         stages_[s - 1].end();
       }
       describe(batch, s, inputs);
-      stage.run(options.probe);
+      stage.run(options.probe, [&] {
+        if (shape.rows > kNarrowRows) rows_.read_upcoming();
+        rows_.write_ngrams(inputs.ngram);
+      });
       for (int tap = 0; tap < std::ssize(shape.tapped_layers); ++tap) {
         const int layer = shape.tapped_layers[tap];
         if (stage.range().contains(layer)) options.on_tap(layer, stage.read_tap(tap));
@@ -294,13 +299,10 @@ class Model::Parts {
   }
 
   void describe(std::span<const TokenRun> batch, std::size_t s, const PassInputs& inputs) {
-    int first = 0;
     for (const TokenRun& run : batch) {
       const Sequence& sequence = *run.sequence;
       const StageMemory& memory = sequence.stages_[s];
       stages_[s].add_segment(rows_of(run), sequence.length(), memory.state, sequence.previous_states_[s], memory.pages);
-      if (stages_[s].role().has_ngram) rows_.write_ngrams(sequence.cursor_, first, rows_of(run), inputs.ngram);
-      first += rows_of(run);
     }
     rows_.write_rotary(0, rows_.size(), inputs.rotary);
     std::ranges::transform(picked_, inputs.picked_rows, &PickedRow::batch_row);
@@ -334,11 +336,11 @@ class Model::Parts {
     Stage& stage = stages_[s];
     const PassInputs& inputs = stage.begin({.kind = PassShape::Kind::kReplay,
                                             .rows = keep,
-                                            .context_bound = context_bound(keep, start + keep),
+                                            .context_bound = context_bound(config(), keep, start + keep),
                                             .first_kept_row = undo.first_row});
     rows_.write_rotary(undo.first_row, keep, inputs.rotary);
     stage.add_segment(keep, start, sequence.previous_states_[s], sequence.stages_[s].state, sequence.stages_[s].pages);
-    stage.run(nullptr);
+    stage.run();
     stage.end();
   }
 

@@ -41,7 +41,7 @@ Stage::Stage(const ModelFile& file, const ModelSizes& sizes, const StagePlace& p
   const std::size_t total = done + sizes.expert_bytes(range_);
   Arena memory({residence_.allocate(done), done});
   TensorTable tensors(file);
-  weights_ = place_weights(config_, range_, device_.kv_type(), tensors, memory);
+  weights_ = place_weights(config_, range_, residence_.kv_type(), tensors, memory);
   upload_weights(weights_.loads, device_, pool, [&](std::size_t bytes) { progress(bytes, total); });
   if (weights_.head)
     choices_ = static_cast<TokenChoice*>(device_.allocate_mapped(kLogitSliceRows * sizeof(TokenChoice)));
@@ -80,7 +80,8 @@ const PassInputs& Stage::begin(const PassShape& shape, std::span<const SampleRow
   workspace_ = residence_.begin_pass(shape.rows, before_it + (pointed_to > 0 ? std::bit_ceil(pointed_to) : 0));
   Arena on_device(workspace_);
   carve(on_device);
-  Arena on_host(sent_.hold(needs_.input_bytes));
+  sent_ = residence_.outbox(needs_.input_bytes);
+  Arena on_host(sent_);
   host_inputs_ = carve_inputs(config_, role_, shape_, on_host);
   send_samples(samples, workspace_.subspan(before_it, pointed_to));
   added_ = {};
@@ -139,17 +140,32 @@ void Stage::add_segment(int rows, int start, const SharedBlock& state_in, const 
   added_ = {added_.segments + 1, added_.rows + rows, added_.pages + page_count};
 }
 
-void Stage::run(Probe* probe) {
-  const std::uint8_t* begin = sent_.hold(needs_.input_bytes).data();
-  const auto* end = reinterpret_cast<const std::uint8_t*>(host_inputs_.pages + added_.pages);
-  device_.upload(workspace_.data(), begin, end - begin);
-  device_.run({.issue = [this, probe] { issue(probe, 0); },
+void Stage::send(const void* begin, const void* end) {
+  const auto* from = static_cast<const std::uint8_t*>(begin);
+  device_.upload(workspace_.data() + (from - sent_.data()), from, static_cast<const std::uint8_t*>(end) - from);
+}
+
+void Stage::run(Probe* probe, const std::function<void()>& write_ngrams) {
+  const bool has_ngrams = role_.has_ngram && shape_.kind != PassShape::Kind::kReplay;
+  std::function<void()> send_ngrams;
+  if (has_ngrams && !needs_.key) {
+    send_ngrams = [&] {
+      write_ngrams();
+      send(host_inputs_.ngram, host_inputs_.pages);
+    };
+    send(host_inputs_.pages, host_inputs_.pages + added_.pages);
+    send(sent_.data(), host_inputs_.ngram);
+  } else {
+    if (has_ngrams) write_ngrams();
+    send(sent_.data(), host_inputs_.pages + added_.pages);
+  }
+  device_.run({.issue = [&] { issue(probe, 0, send_ngrams); },
                .key = probe == nullptr ? needs_.key : std::nullopt,
                .awaited = shape_.kind != PassShape::Kind::kReplay},
               workspace_.subspan(needs_.activation_bytes, needs_.scratch_bytes));
 }
 
-void Stage::issue(Probe* probe, int first_logits) {
+void Stage::issue(Probe* probe, int first_logits, const std::function<void()>& before_ngrams) {
   std::optional<ProbedDevice> probed;
   if (probe != nullptr) probed.emplace(device_, *probe);
   const auto begin_layer = [&](int layer) {
@@ -165,8 +181,10 @@ void Stage::issue(Probe* probe, int first_logits) {
     if (role_.first) layers.embed();
     const std::vector<int>& tapped = shape_.tapped_layers;
     for (int layer = range_.first; layer < range_.end; ++layer) {
+      const LayerWeights& weights = weights_.layers[layer - range_.first];
+      if (weights.ngram && before_ngrams) before_ngrams();
       begin_layer(layer);
-      layers.layer(weights_.layers[layer - range_.first]);
+      layers.layer(weights);
       if (const auto tap = std::ranges::find(tapped, layer); tap != tapped.end()) {
         layers.copy_residual(activations_.taps[tap - tapped.begin()]);
       }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <span>
@@ -44,7 +45,9 @@ class Stage {
   const PassInputs& begin(const PassShape& shape, std::span<const SampleRow> samples = {}, std::size_t spare_bytes = 0);
   void add_segment(int rows, int start, const SharedBlock& state_in, const SharedBlock& state_out,
                    std::span<const SharedBlock> pages);
-  void run(Probe* probe);
+  /// `write_ngrams` fills that input, if the pass has it. A wide pass calls it only when the layers before are under
+  /// way.
+  void run(Probe* probe = nullptr, const std::function<void()>& write_ngrams = {});
 
   /// Only the last stage has logits, and only the others a residual to hand on. Logits are read a slice at a time, in
   /// order, from picked row `first`; the span lasts until the next read.
@@ -71,7 +74,9 @@ class Stage {
   Needs measure(bool recordable);
   void send_samples(std::span<const SampleRow> samples, std::span<std::uint8_t> on_device);
   /// Issues the pass, or with `first_logits` above 0 only the head again.
-  void issue(Probe* probe, int first_logits);
+  void issue(Probe* probe, int first_logits, const std::function<void()>& before_ngrams = {});
+  /// Uploads a part of the inputs.
+  void send(const void* begin, const void* end);
 
   const ModelConfig& config_;
   LayerRange range_;
@@ -82,7 +87,6 @@ class Stage {
   StageWeights weights_;
   std::vector<ExpertBank> banks_;
   std::map<PassShape, Needs> narrow_needs_;
-  GrowingBuffer<std::uint8_t> sent_;
   GrowingBuffer<std::uint8_t> sent_behind_samples_;
   TokenChoice* choices_ = nullptr;  // mapped
 
@@ -91,6 +95,7 @@ class Stage {
   Needs needs_{};
   std::size_t sample_count_ = 0;
   std::span<std::uint8_t> workspace_;
+  std::span<std::uint8_t> sent_;
   PassInputs host_inputs_{};
   PassInputs inputs_{};
   Activations activations_{};

@@ -69,6 +69,7 @@ void ReferenceDevice::select_blocks(const SelectBlocks& op) {
 
 void ReferenceDevice::attend(const Attend& op) {
   for_each(op.batch.rows, [&](int row) { store_key_and_value(op, row); });
+  if (op.out == nullptr) return;
   for_each(op.batch.rows * op.kv.kv_heads, [&](int i) { attend_group(op, i / op.kv.kv_heads, i % op.kv.kv_heads); });
 }
 

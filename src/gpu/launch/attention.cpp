@@ -40,6 +40,7 @@ void attend_with(Queue& queue, const AttendKernels<kSize>& kernels, const Attend
          kTileQueries);
   }
   queue.launch(kernels.store, {ceil_div(rows * kv_heads, kStoreKvWarps)}, 0, op);
+  if (op.out == nullptr) return;
 
   const bool selects = op.blocks != nullptr;
   const int tile_tokens = selects ? 1 : kTileQueries / group;
