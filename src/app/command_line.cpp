@@ -38,8 +38,10 @@ std::string require_text(const std::string& text) { return text.empty() ? "it mu
 
 void describe(CLI::App& app, LoadOptions& load) {
   add_number(app, "--context", load.context, 2, 1 << 24, "Most tokens in a prompt and its reply");
-  add_choice(app, "--kv", "auto|f16", "How attention's cache is stored",
+  add_choice(app, "--kv", "auto|f16|int8", "How attention's cache is stored",
              [&](const std::string& text) { load.kv = parse_kv_choice(text); });
+  add_number(app, "--yarn", load.yarn, 1.0, 16.0, "Stretch the model's positions over so many times its own context")
+      ->type_name("FACTOR");
   add_number(app, "--parallel", load.parallel, 1, 64, "Requests that run at once; more wait");
   add_choice(app, "--device", "auto|cpu|gpu:N", "Where the model runs",
              [&](const std::string& text) { load.device = parse_device_choice(text); });

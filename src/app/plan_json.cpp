@@ -42,6 +42,7 @@ Json describe(const Plan& plan) {
           {"threads", plan.threads},
           {"device_bytes", plan.device_bytes},
           {"context", plan.context},
+          {"kv", plan.int8_kv ? "int8" : "f16"},
           {"parallel", plan.parallel},
           {"chunk_rows", plan.chunk_rows},
           {"checkpoints", plan.checkpoints},

@@ -46,12 +46,13 @@ void check_ram(const ModelSizes& sizes, const Plan& plan, int tokens) {
   }
 }
 
-/// Of the exact path, whatever shortcuts `load` has. Returns whether it passed.
+/// Of the exact path, whatever shortcuts and pages `load` asks for. Returns whether it passed.
 bool verify_ops(const ModelFile& file, const ModelSizes& sizes, LoadOptions load, const Tokens& tokens,
                 const std::filesystem::path& text) {
   const ModelConfig& config = sizes.config;
   const int count = static_cast<int>(tokens.size());
   load.shortcuts = {};
+  load.kv = KvType::kF16;
   load.cached_experts = config.layers() * static_cast<std::size_t>(config.experts.count) / kExpertsPerCached;
   check_ram(sizes, plan_model(file, measure_machine(load.device), load), count);
 
@@ -93,12 +94,13 @@ int run_verify(const VerifyOptions& options) {
   const int count = static_cast<int>(tokens.size());
 
   LoadOptions load = options.model.load;
+  if (!load.kv && plan_model(file, measure_machine(load.device), load).int8_kv) load.kv = KvType::kInt8;
   load.context = std::min(2 * round_up(count, kPageTokens), config.context_length);  // two sequences read the text
   load.parallel = 2;
   load.draft = {DraftChoice::Kind::kNone};
   const bool passed = verify_ops(file, sizes, load, tokens, options.text);
-  for (const auto& [shortcut, agreement] : measure_shortcuts(file, load, tokens)) {
-    fmt::print("\nWhat --{} costs, over {} rows of logits\n", name_of(shortcut), agreement.rows);
+  for (const auto& [option, agreement] : measure_shortcuts(file, load, tokens)) {
+    fmt::print("\nWhat --{} costs, over {} rows of logits\n", option, agreement.rows);
     for (const std::string& line : agreement.lines("without it,")) fmt::print("{}\n", line);
   }
   return passed ? 0 : 1;

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <memory>
 #include <span>
 #include <vector>
 
 #include "base/error.h"
+#include "base/half.h"
 #include "cpu/reference/attention_steps.h"
 #include "cpu/reference/maths.h"
 #include "cpu/rows.h"
@@ -18,7 +20,7 @@ namespace {
 using namespace reference;
 
 const AttentionKernels& kernels_for(const KvLayout& kv, InstructionSet cap) {
-  require(kv.type == KvType::kF16, "the fast kernels keep keys and values as halves");
+  require(kv.type != KvType::kF32, "the fast kernels keep keys and values as halves or codes");
   const InstructionSet set = best_instruction_set(cap);
   if (set == InstructionSet::kAvx512) return kAvx512Attention;
   return set >= InstructionSet::kAvx2 ? kAvx2Attention : kPortableAttention;
@@ -35,15 +37,30 @@ void for_each_job(WorkerPool& pool, int jobs, const Job& job) {
   }
 }
 
-/// The addresses of a part's keys or values.
+/// The addresses of a part's keys or values, as halves.
 struct Entries {
   template <class Locate>
-  Entries(int part, int total, const Locate& locate) : count(std::min(kPartEntries, total - part * kPartEntries)) {
-    for (int j = 0; j < count; ++j) addresses[j] = reinterpret_cast<const Half*>(locate(part * kPartEntries + j));
+  Entries(const AttentionKernels& kernels, int size, int part, int total, const Locate& locate)
+      : count(std::min(kPartEntries, total - part * kPartEntries)) {
+    for (int j = 0; j < count; ++j) {
+      const Entry entry = locate(part * kPartEntries + j);
+      if (entry.type == KvType::kF16) {
+        addresses[j] = reinterpret_cast<const Half*>(entry.values);
+        continue;
+      }
+      if (!decoded) decoded = std::make_unique_for_overwrite<Half[]>(static_cast<std::size_t>(count) * size);
+      Half* halves = row_at(decoded.get(), j, size);
+      for (int first = 0; first < size; first += kKvGroup) {
+        kernels.decode(reinterpret_cast<const std::int8_t*>(entry.values) + first, kKvGroup,
+                       to_float(entry.scale(first / kKvGroup)), halves + first);
+      }
+      addresses[j] = halves;
+    }
   }
 
   int count;
   const Half* addresses[kPartEntries];
+  std::unique_ptr<Half[]> decoded;
 };
 
 void select_for_row(WorkerPool& pool, const AttentionKernels& kernels, const SelectBlocks& op, int row) {
@@ -61,7 +78,7 @@ void select_for_row(WorkerPool& pool, const AttentionKernels& kernels, const Sel
 
   std::vector<float> scores(blocks);
   pool.for_each(ceil_div(blocks, kPartEntries), [&](int part) {
-    const Entries keys(part, blocks, [&](int block) { return token.block_key(block); });
+    const Entries keys(kernels, kIndexHeadSize, part, blocks, [&](int block) { return token.block_key(block); });
     float* totals = row_at(scores.data(), part, kPartEntries);
     for (int first = 0; first < op.heads; first += kQueryBundle) {
       PartScores products[kQueryBundle];
@@ -122,8 +139,8 @@ void attend_group(WorkerPool& pool, const AttentionKernels& kernels, const Atten
 
   std::vector<PartResult> parts(ceil_div(total, kPartEntries));
   pool.for_each(static_cast<int>(parts.size()), [&](int part) {
-    const Entries keys(part, total, [&](int j) { return token.key(kv_head, positions[j]); });
-    const Entries values(part, total, [&](int j) { return token.value(kv_head, positions[j]); });
+    const Entries keys(kernels, size, part, total, [&](int j) { return token.key(kv_head, positions[j]); });
+    const Entries values(kernels, size, part, total, [&](int j) { return token.value(kv_head, positions[j]); });
     parts[part] = attend_part(kernels, queries, size, keys, values);
   });
   pool.for_each(group, [&](int i) { store_output(op, row, kv_head * group + i, merge_parts(parts, i, size)); });

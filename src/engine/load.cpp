@@ -69,6 +69,7 @@ ModelNeeds needs_of(const ModelSizes& sizes, KvType kv_type) {
                    .largest_bank_bytes = largest_bank_bytes,
                    .state_bytes = sizes.state_bytes(all),
                    .kv_page_bytes = sizes.kv_page_bytes(all, kv_type),
+                   .int8_kv_page_bytes = sizes.kv_page_bytes(all, KvType::kInt8),
                    .activation_bytes = [sizes](int rows) {
                      return sizes.activation_bytes(rows) + (sizes.draft ? sizes.draft->activation_bytes(rows) : 0);
                    }};
@@ -77,6 +78,7 @@ ModelNeeds needs_of(const ModelSizes& sizes, KvType kv_type) {
     needs.expert_bytes += draft->expert_bytes();
     needs.state_bytes += draft->layer.state_bytes;
     needs.kv_page_bytes += draft->kv_page_bytes(kv_type);
+    needs.int8_kv_page_bytes += draft->kv_page_bytes(KvType::kInt8);
   }
   return needs;
 }
@@ -129,11 +131,16 @@ Plan plan_on(const Machine& machine, const ModelSizes& sizes, std::optional<Mode
   });
 }
 
+ModelFile as_asked(ModelFile file, const LoadOptions& options) {
+  if (options.yarn) file = with_yarn(file, *options.yarn);
+  return options.shortcuts.int8_dense ? with_int8_dense(file) : std::move(file);
+}
+
 }  // namespace
 
 LoadedModel::LoadedModel(ModelFile file, const LoadOptions& options, const Progress& progress,
                          const DeviceMaker& make_device)
-    : file_(options.shortcuts.int8_dense ? with_int8_dense(file) : std::move(file)) {
+    : file_(as_asked(std::move(file), options)) {
   const ModelSizes sizes = measure_model(file_);
   draft_file_ = find_draft_file(file_, sizes.config, options.draft);
   const cpu::InstructionSet instructions = instruction_set_for(options.simulate);
@@ -165,15 +172,17 @@ LoadedModel::LoadedModel(ModelFile file, const LoadOptions& options, const Progr
   } else {
     residence_ = std::make_unique<HostResidence>(*device_, *pool_, plan_.device_bytes);
   }
+  if (plan_.int8_kv) residence_->choose_kv_type(KvType::kInt8);
   const StagePlace place{.layers = sizes.all_layers(), .residence = residence_.get(), .parking = parking_.get()};
   model_ =
       std::make_unique<Model>(file_, std::span(&place, 1), *pool_, progress, draft_file_ ? &*draft_file_ : nullptr);
   if (options.draft.kind != DraftChoice::Kind::kNone) drafting_ = draft_file_ ? Drafting::kLayer : Drafting::kLookup;
   if (!options.conversations_folder.empty()) {
-    const ModelNeeds needs = needs_of(measure_model(file_, draft_file_ ? &*draft_file_ : nullptr), device_->kv_type());
+    const ModelNeeds needs =
+        needs_of(measure_model(file_, draft_file_ ? &*draft_file_ : nullptr), residence_->kv_type());
     disk_place_ = {.folder = options.conversations_folder,
                    .budget_bytes = static_cast<std::uint64_t>(std::ldexp(options.disk_cache_gib, 30)),
-                   .model = model_identity(file_, draft_file_, *device_, options.shortcuts),
+                   .model = model_identity(file_, draft_file_, *residence_, options.shortcuts),
                    .state_bytes = needs.state_bytes,
                    .page_bytes = needs.kv_page_bytes};
   }
@@ -194,7 +203,7 @@ std::unique_ptr<LoadedModel> load_model(const std::filesystem::path& path, const
 Machine measure_machine(const DeviceChoice& device) { return survey(device, {}).machine; }
 
 Plan plan_model(const ModelFile& file, const Machine& machine, const LoadOptions& options) {
-  const ModelFile loaded = options.shortcuts.int8_dense ? with_int8_dense(file) : file;
+  const ModelFile loaded = as_asked(file, options);
   const ModelSizes sizes = measure_model(loaded);
   std::optional<ModelFile> draft_file = find_draft_file(loaded, sizes.config, options.draft);
   return plan_on(machine, sizes, draft_file, options);

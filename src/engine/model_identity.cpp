@@ -30,10 +30,10 @@ std::string describe(const ModelFile& file) {
 
 }  // namespace
 
-std::uint64_t model_identity(const ModelFile& file, const std::optional<ModelFile>& draft_file, const Device& device,
-                             const Shortcuts& shortcuts) {
+std::uint64_t model_identity(const ModelFile& file, const std::optional<ModelFile>& draft_file,
+                             const Residence& residence, const Shortcuts& shortcuts) {
   std::string text = message("{}draft\n{}{} {}\n", describe(file), draft_file ? describe(*draft_file) : "",
-                             device.name(), static_cast<int>(device.kv_type()));
+                             residence.device().name(), static_cast<int>(residence.kv_type()));
   for (const Shortcuts& shortcut : each_alone(shortcuts)) text += name_of(shortcut) + '\n';
   return fingerprint({reinterpret_cast<const std::uint8_t*>(text.data()), text.size()});
 }

@@ -4,14 +4,14 @@
 #include <optional>
 
 #include "format/model_file.h"
-#include "ops/device.h"
 #include "tiers/plan_options.h"
+#include "tiers/residence.h"
 
 namespace varve {
 
 /// A fingerprint of all that decides what a checkpoint holds. It reads no weights: a file that is moved or replaced
 /// counts as another.
-std::uint64_t model_identity(const ModelFile& file, const std::optional<ModelFile>& draft_file, const Device& device,
-                             const Shortcuts& shortcuts);
+std::uint64_t model_identity(const ModelFile& file, const std::optional<ModelFile>& draft_file,
+                             const Residence& residence, const Shortcuts& shortcuts);
 
 }  // namespace varve

@@ -32,20 +32,24 @@ void read(const ModelFile& file, const LoadOptions& options, const DeviceMaker& 
 std::vector<ShortcutCost> measure_shortcuts(const ModelFile& file, LoadOptions options, std::span<const TokenId> tokens,
                                             const DeviceMaker& make_device) {
   const std::vector<Shortcuts> shortcuts = each_alone(std::exchange(options.shortcuts, {}));
-  if (shortcuts.empty()) return {};
+  const bool int8_kv = std::exchange(options.kv, KvType::kF16) == KvType::kInt8;
+  if (shortcuts.empty() && !int8_kv) return {};
   std::vector<std::vector<float>> exact(tokens.size());
   read(file, options, make_device, tokens,
        [&](int position, std::span<const float> logits) { exact[position].assign(logits.begin(), logits.end()); });
 
   std::vector<ShortcutCost> costs;
-  for (const Shortcuts& shortcut : shortcuts) {
+  const auto measure = [&](std::string option, const Shortcuts& shortcut, KvType kv) {
     options.shortcuts = shortcut;
+    options.kv = kv;
     AgreementSums sums;
     read(file, options, make_device, tokens, [&](int position, std::span<const float> logits) {
       sums.add(logits, exact[position], tokens.subspan(position + 1));
     });
-    costs.push_back({shortcut, sums.means()});
-  }
+    costs.push_back({std::move(option), sums.means()});
+  };
+  for (const Shortcuts& shortcut : shortcuts) measure(name_of(shortcut), shortcut, KvType::kF16);
+  if (int8_kv) measure("kv int8", {}, KvType::kInt8);
   return costs;
 }
 

@@ -63,7 +63,7 @@ std::vector<float> block_scores(const SelectBlocks& op, int row) {
   for (int head = 0; head < op.heads; ++head) {
     const cpu::reference::IndexHead query = cpu::reference::index_query(op, row, head);
     for (int block = 0; block < token.whole_blocks(); ++block) {
-      const Values key(reinterpret_cast<const float*>(token.block_key(block)), kIndexHeadSize);
+      const Values key(reinterpret_cast<const float*>(token.block_key(block).values), kIndexHeadSize);
       scores[block] += std::max(0.0F, cpu::reference::dot(query, key));
     }
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "base/error.h"
 #include "format/model_file.h"
@@ -135,14 +136,24 @@ RotaryConfig read_rotary(const Keys& keys) {
   return rotary;
 }
 
-void refuse_rotary_scaling(const Keys& keys) {
-  if (const std::string scaling = keys.text_or("rope.scaling.type", "none"); scaling != "none") {
-    keys.refuse("rope.scaling.type", message("is {}, but only none is supported", scaling));
+Stretch read_stretch(const Keys& keys, int context_length) {
+  const Stretch none{.trained_context = context_length};
+  if (!keys.has("rope.scaling.type")) {
+    for (const char* factor : {"rope.scaling.factor", "rope.scale_linear"}) {  // without a type, these scale linearly
+      if (keys.has(factor) && keys.positive(factor) != 1)
+        keys.refuse(factor, "scales positions, which is not supported");
+    }
   }
-  if (keys.has("rope.scaling.type")) return;
-  for (const char* factor : {"rope.scaling.factor", "rope.scale_linear"}) {  // without a type, these scale linearly
-    if (keys.has(factor) && keys.positive(factor) != 1) keys.refuse(factor, "scales positions, which is not supported");
+  const std::string type = keys.text_or("rope.scaling.type", "none");
+  if (type == "none") return none;
+  if (type != "yarn") keys.refuse("rope.scaling.type", message("is {}, but only none and yarn are supported", type));
+  for (const std::string variant : {"attn_factor", "yarn_attn_factor", "yarn_beta_fast", "yarn_beta_slow",
+                                    "yarn_ext_factor", "yarn_log_multiplier"}) {
+    if (keys.has("rope.scaling." + variant)) keys.refuse("rope.scaling." + variant, "asks for another kind of YaRN");
   }
+  const double factor = keys.positive("rope.scaling.factor");
+  if (factor < 1) keys.refuse("rope.scaling.factor", message("is {}, but must be at least 1", factor));
+  return {factor, keys.count("rope.scaling.original_context_length", 1, kMaxContext)};
 }
 
 AttentionConfig read_heads(const Keys& keys) {
@@ -254,6 +265,21 @@ void read_qwen(const Keys& keys, int layers, ModelConfig& config) {
 
 }  // namespace
 
+double RotaryConfig::frequency(int pair) const {
+  // Pairs that turn 32 times in the trained context are left alone, and those that turn less than once slowed in full.
+  const auto pair_turning = [&](double turns) {
+    return dims * std::log(stretch.trained_context / (2 * std::numbers::pi * turns)) / (2 * std::log(base));
+  };
+  const double plain = std::pow(base, -2.0 * pair / dims);
+  if (stretch.factor == 1) return plain;
+  const double first = std::max(std::floor(pair_turning(32)), 0.0);
+  const double last = std::min(std::ceil(pair_turning(1)), dims - 1.0);
+  const double share = std::clamp((pair - first) / std::max(last - first, 1.0), 0.0, 1.0);
+  return std::lerp(plain, plain / stretch.factor, share);
+}
+
+double RotaryConfig::amplitude() const { return 1 + 0.1 * std::log(stretch.factor); }
+
 ModelConfig read_config(const ModelFile& file) {
   ModelConfig config{.architecture = read_architecture(file), .vocabulary = read_vocabulary(file)};
   const Keys keys(file.metadata(), config.architecture);
@@ -264,7 +290,6 @@ ModelConfig read_config(const ModelFile& file) {
   config.width = keys.width("embedding_length");
   config.epsilon = static_cast<float>(keys.positive("attention.layer_norm_rms_epsilon"));
   config.attention = read_heads(keys);
-  refuse_rotary_scaling(keys);
 
   const int layers = blocks - config.draft_layers;
   if (config.architecture == "llama") {
@@ -272,7 +297,22 @@ ModelConfig read_config(const ModelFile& file) {
   } else {
     read_qwen(keys, layers, config);
   }
+  config.rotary.stretch = read_stretch(keys, config.context_length);
   return config;
+}
+
+ModelFile with_yarn(const ModelFile& file, double factor) {
+  const ModelConfig config = read_config(file);
+  const int trained = config.rotary.stretch.trained_context;
+  Metadata metadata = file.metadata();
+  const auto set = [&](const char* key, Metadata::Value value) {
+    metadata.set(config.architecture + "." + key, std::move(value));
+  };
+  set("rope.scaling.type", "yarn");
+  set("rope.scaling.factor", factor);
+  set("rope.scaling.original_context_length", std::int64_t{trained});
+  set("context_length", static_cast<std::int64_t>(std::min<double>(factor * trained, kMaxContext)));
+  return {file.path(), std::move(metadata), file.tensors()};
 }
 
 DraftConfig read_draft_config(const ModelFile& file, const ModelConfig& trunk) {

@@ -17,10 +17,22 @@ class ModelFile;
 /// How a layer lets tokens see one another.
 enum class Mixer { kDeltaNet, kAttention };
 
+/// YaRN: pairs that turn slowly are slowed further, so that a longer text spans the angles that the model knows.
+struct Stretch {
+  double factor = 1;
+  int trained_context = 0;
+};
+
 struct RotaryConfig {
   int dims = 0;  // of a head that are rotated
   double base = 0;
   std::array<int, 3> sections{};  // pairs that follow time, row and column
+  Stretch stretch;
+
+  /// In radians for each position.
+  double frequency(int pair) const;
+  /// Of the cosines and sines.
+  double amplitude() const;
 };
 
 struct AttentionConfig {
@@ -70,7 +82,7 @@ struct NgramConfig {
 struct ModelConfig {
   std::string architecture;
   int vocabulary = 0;
-  int context_length = 0;  // as trained
+  int context_length = 0;  // as trained, or as stretched
   int width = 0;           // of one residual stream
   int streams = 1;
   int hyper_rank = 0;  // 0 without hyper-connections: one stream, read through a plain norm
@@ -91,6 +103,9 @@ struct ModelConfig {
 
 /// Fails, naming the key, if a size is missing or is one that the ops cannot take, or if the file is not a trunk.
 ModelConfig read_config(const ModelFile& file);
+
+/// `file`, as if it asked for YaRN over `factor` times the context that it was trained on.
+ModelFile with_yarn(const ModelFile& file, double factor);
 
 /// A draft (MTP) layer: one more attention layer, which guesses the token after the next.
 struct DraftConfig {

@@ -17,7 +17,7 @@ HostRows::HostRows(const ModelFile& file, const ModelConfig& config, cpu::Worker
   const RotaryConfig& rotary = config.rotary;
   for (int pair = 0; pair < rotary.dims / 2; ++pair) {
     const int axis = pair % 3;  // the axes take turns while their sections last; time has the rest
-    pairs_.push_back({pair < 3 * rotary.sections[axis] ? axis : 0, std::pow(rotary.base, -2.0 * pair / rotary.dims)});
+    pairs_.push_back({pair < 3 * rotary.sections[axis] ? axis : 0, rotary.frequency(pair)});
   }
 }
 
@@ -68,13 +68,14 @@ void HostRows::for_each_row(int rows, const Body& body) const {
 }
 
 void HostRows::write_rotary(int first, int rows, float* out) const {
+  const double amplitude = config_.rotary.amplitude();
   for_each_row(rows, [&](int row) {
     float* cosine = out + static_cast<std::size_t>(row) * config_.rotary.dims;
     float* sine = cosine + pairs_.size();
     for (const RotaryPair& pair : pairs_) {
       const double angle = positions_[first + row][pair.axis] * pair.frequency;
-      *cosine++ = static_cast<float>(std::cos(angle));
-      *sine++ = static_cast<float>(std::sin(angle));
+      *cosine++ = static_cast<float>(amplitude * std::cos(angle));
+      *sine++ = static_cast<float>(amplitude * std::sin(angle));
     }
   });
 }

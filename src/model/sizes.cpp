@@ -16,20 +16,21 @@ std::size_t sum_over(const std::vector<LayerSizes>& layers, LayerRange range, Pa
   return sum;
 }
 
-constexpr std::size_t element_bytes(KvType type) { return KvLayout{.type = type}.element_bytes(); }
+/// One attention layer's part of a page.
+std::size_t page_part_bytes(const AttentionConfig& attention, KvType type) {
+  return KvLayout{0, type, attention.kv_heads, attention.head_size}.end(attention.index_heads > 0);
+}
 
-/// Of one layer, placed for f16 pages.
 LayerSizes sizes_of(const StageWeights& weights, const Arena& memory) {
   const auto* mixture = std::get_if<MixtureWeights>(&weights.layers.front().feed_forward);
   return {.dense_bytes = memory.peak(),
           .expert = mixture != nullptr ? mixture->bank.shape : FeedForward{},
-          .state_bytes = weights.state_bytes,
-          .kv_page_values = weights.page_bytes / element_bytes(KvType::kF16)};
+          .state_bytes = weights.state_bytes};
 }
 
 }  // namespace
 
-std::size_t DraftSizes::kv_page_bytes(KvType type) const { return element_bytes(type) * layer.kv_page_values; }
+std::size_t DraftSizes::kv_page_bytes(KvType type) const { return page_part_bytes(config.model.attention, type); }
 
 std::size_t DraftSizes::activation_bytes(int rows) const {
   const PassShape shape{.rows = std::min(rows, kCellSliceRows),
@@ -55,7 +56,9 @@ std::size_t ModelSizes::state_bytes(LayerRange range) const {
 }
 
 std::size_t ModelSizes::kv_page_bytes(LayerRange range, KvType type) const {
-  return element_bytes(type) * sum_over(layers, range, &LayerSizes::kv_page_values);
+  const auto mixers = config.mixers.begin();
+  return page_part_bytes(config.attention, type) *
+         std::count(mixers + range.first, mixers + range.end, Mixer::kAttention);
 }
 
 std::size_t ModelSizes::activation_bytes(int rows) const {

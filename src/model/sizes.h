@@ -21,9 +21,8 @@ struct LayerRange {
 struct LayerSizes {
   /// On its device for good: everything but routed experts. The last layer's includes the head.
   std::size_t dense_bytes;
-  FeedForward expert;          // the shape of a routed expert; all zeros in a dense model
-  std::size_t state_bytes;     // its part of one recurrent state; a running sequence holds two states
-  std::size_t kv_page_values;  // its part of a page of kPageTokens tokens, in elements of the KvType
+  FeedForward expert;       // the shape of a routed expert; all zeros in a dense model
+  std::size_t state_bytes;  // its part of one recurrent state; a running sequence holds two states
 };
 
 struct DraftSizes {

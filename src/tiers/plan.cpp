@@ -33,6 +33,8 @@ constexpr int kMostCpuCheckpoints = 32;
 constexpr int kMostCheckpoints = 256;
 constexpr int kShortestContext = 4096;
 constexpr int kSmallestChunk = 256;
+/// Below this, a card reads prompts so slowly that a coarser or shorter context is the lesser loss.
+constexpr int kFairChunk = 4096;
 constexpr int kCpuChunk = 512;
 constexpr int kResidentChunk = 4096;
 constexpr int kStreamingChunk = 16384;
@@ -52,7 +54,9 @@ bool has_other_users(const Card& card) { return card.total_bytes > card.free_byt
 class Planner {
  public:
   Planner(const Machine& machine, const ModelNeeds& model, const PlanOptions& options)
-      : machine_(machine), model_(model), options_(options) {}
+      : machine_(machine), model_(model), options_(options) {
+    plan_.int8_kv = options.kv != KvType::kF16;  // until choose_kv(), the least that may do
+  }
 
   Plan make() && {
     choose_device();
@@ -62,6 +66,7 @@ class Planner {
     check_ram();
     spare_ = (plan_.card ? vram_budget(card()) : ram_budget() - model_.expert_bytes) - model_.dense_bytes;
     choose_parallel();
+    choose_kv();
     choose_chunk();
     choose_context();
     choose_memory();
@@ -84,7 +89,9 @@ class Planner {
     return less_margin(capped(machine_.available_ram_bytes, options_.ram_gib), kProcessBytes);
   }
 
-  Bytes kv_bytes(int tokens) const { return ceil_div<Bytes>(tokens, kPageTokens) * model_.kv_page_bytes; }
+  static Bytes pages_for(int tokens) { return ceil_div<Bytes>(tokens, kPageTokens); }
+  Bytes page_bytes() const { return plan_.int8_kv ? model_.int8_kv_page_bytes : model_.kv_page_bytes; }
+  Bytes kv_bytes(int tokens) const { return pages_for(tokens) * page_bytes(); }
   Bytes states_bytes(int parallel, int checkpoints) const {
     return (Bytes{2} * parallel + checkpoints) * model_.state_bytes;
   }
@@ -95,6 +102,7 @@ class Planner {
   }
   Bytes workspace_bytes(int rows) const { return workspace_bytes(rows, plan_.card.has_value()); }
 
+  int wanted_context() const { return options_.context.value_or(model_.context_length); }
   int least_context() const { return options_.context.value_or(std::min(model_.context_length, kShortestContext)); }
   /// The least that will do on a device beside the weights, given the options.
   Bytes least_spare_bytes(bool on_card) const {
@@ -102,7 +110,9 @@ class Planner {
            workspace_bytes(options_.chunk_rows.value_or(kSmallestChunk), on_card);
   }
   std::string lesser_options() const {
-    return message("{}{}", options_.context ? "lower --context, " : "", options_.parallel ? "lower --parallel, " : "");
+    return message("{}{}{}", options_.context ? "lower --context, " : "",
+                   options_.kv == KvType::kF16 ? "allow --kv int8, " : "",
+                   options_.parallel ? "lower --parallel, " : "");
   }
 
   /// Empty if the card will do.
@@ -227,12 +237,28 @@ class Planner {
                                              byte_count(2 * model_.state_bytes)));
   }
 
-  void choose_chunk() {
-    const bool streams = plan_.card && model_.expert_bytes > spare_ / 2;
-    const int ideal = streams ? kStreamingChunk : plan_.card ? kResidentChunk : kCpuChunk;
-    const Bytes allowance = std::min(spare_ - kv_bytes(least_context()), spare_ / 2);
-    int rows = ideal;
+  bool streams_experts() const { return plan_.card && model_.expert_bytes > spare_ / 2; }
+  int ideal_chunk() const { return streams_experts() ? kStreamingChunk : plan_.card ? kResidentChunk : kCpuChunk; }
+  /// The largest whose workspace leaves `bytes`, and half of what there is.
+  int chunk_leaving(Bytes bytes) const {
+    const Bytes allowance = std::min(spare_ - std::min(spare_, bytes), spare_ / 2);
+    int rows = ideal_chunk();
     while (rows > kSmallestChunk && workspace_bytes(rows) > allowance) rows /= 2;
+    return rows;
+  }
+  int fair_chunk() const { return std::min(kFairChunk, chunk_leaving(0)); }
+
+  void choose_kv() {
+    const Bytes as_f16 = pages_for(wanted_context()) * model_.kv_page_bytes;
+    const bool f16_fits = as_f16 + workspace_bytes(options_.chunk_rows.value_or(fair_chunk())) <= spare_;
+    plan_.int8_kv = options_.kv ? options_.kv == KvType::kInt8 : !f16_fits;
+  }
+
+  void choose_chunk() {
+    const bool streams = streams_experts();
+    const int ideal = ideal_chunk();
+    const int rows = std::min(chunk_leaving(kv_bytes(least_context())),
+                              std::max(chunk_leaving(kv_bytes(wanted_context())), fair_chunk()));
     plan_.chunk_rows = options_.chunk_rows.value_or(rows);
     plan_.workspace_bytes = workspace_bytes(plan_.chunk_rows);
     spare_ -= plan_.workspace_bytes;
@@ -245,19 +271,24 @@ class Planner {
   }
 
   void choose_context() {
-    const Bytes pages = spare_ / std::max<Bytes>(model_.kv_page_bytes, 1);
+    const Bytes pages = spare_ / std::max<Bytes>(page_bytes(), 1);
     const auto fitting = static_cast<int>(std::min<Bytes>(pages * kPageTokens, model_.context_length));
     const bool own = fitting == model_.context_length;
     plan_.context = options_.context.value_or(own ? fitting : fitting / kShortestContext * kShortestContext);
     note("context", message("{} tokens", plan_.context),
          options_.context ? "as asked"
-         : own            ? "the model's own"
+         : own            ? (options_.yarn ? "the model's own, stretched by --yarn" : "the model's own")
                           : message("memory does not hold the model's own {}", model_.context_length));
-    note("kv cache", "f16",
-         message("taken as it is used: {} for a whole context", byte_count(kv_bytes(plan_.context))));
+    std::string reason = message("taken as it is used: {} for a whole context", byte_count(kv_bytes(plan_.context)));
+    if (plan_.int8_kv && !options_.kv) {
+      reason += message("; as f16, {} tokens would need {}, which does not fit. --kv f16 shortens the context instead",
+                        wanted_context(), byte_count(pages_for(wanted_context()) * model_.kv_page_bytes));
+    }
+    note("kv cache", plan_.int8_kv ? "int8" : "f16", reason);
     if (plan_.context > model_.context_length) {
       plan_.warnings.push_back(
-          message("the model was trained on {} tokens, and may make little sense past them", model_.context_length));
+          message("the model may make little sense past {} tokens; --yarn stretches its positions further",
+                  model_.context_length));
     }
   }
 
@@ -299,7 +330,7 @@ class Planner {
     // Two are the least that serve a chat: before its last reply, and after.
     cache.checkpoints = static_cast<int>(std::clamp<Bytes>(plan_.checkpoints + parked_states, 2, kMostCheckpoints));
     cache.state_tokens = static_cast<int>(
-        std::min<Bytes>(model_.state_bytes * kPageTokens / std::max<Bytes>(model_.kv_page_bytes, 1), plan_.context));
+        std::min<Bytes>(model_.state_bytes * kPageTokens / std::max<Bytes>(page_bytes(), 1), plan_.context));
     if (!plan_.card) {
       cache.idle_bytes = plan_.device_bytes;
       return note("prompt cache", message("{} checkpoints", cache.checkpoints), "they give way to running requests");

@@ -44,7 +44,8 @@ DeviceChoice parse_device_choice(std::string_view text) {
 std::optional<KvType> parse_kv_choice(std::string_view text) {
   if (text == "auto") return std::nullopt;
   if (text == "f16") return KvType::kF16;
-  fail("--kv must be auto or f16, not \"{}\"", text);
+  if (text == "int8") return KvType::kInt8;
+  fail("--kv must be auto, f16 or int8, not \"{}\"", text);
 }
 
 DraftChoice parse_draft_choice(std::string_view text) {

@@ -41,6 +41,18 @@ TEST_P(FastAttention, EveryKindOfHead) {
   for (const AttentionShape& shape : every_kind_of_head()) check({shape, {{0, 3}, {126, 4}}});
 }
 
+TEST_P(FastAttention, Int8Pages) {
+  check({.shape = {2, 1, 2, 8}, .segments = every_residue(61), .type = KvType::kInt8});
+  check({.shape = kLlamaAttention, .segments = {{0, 9}, {300, 1}}, .type = KvType::kInt8});
+  FastRig rig(pool_, GetParam());
+  check_int8_rounding(rig);
+}
+
+TEST(ReferenceAttention, Int8PagesRoundEachGroupByItself) {
+  AttentionRig rig;
+  check_int8_rounding(rig);
+}
+
 TEST_P(FastAttention, TiesGoToTheLowerBlock) {
   check({{2, 1, 4, 8}, {{300, 3}}, Ties::kAllZero});
   check({{2, 1, 4, 100}, {{1000, 3}}, Ties::kRepeatedKeys});

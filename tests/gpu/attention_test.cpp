@@ -60,6 +60,27 @@ TEST_P(Attention, TiesGoToTheLowerBlock) {
 
 TEST_P(Attention, PicksFromALongContext) { check({{1, 1, 4, 64}, {{on_real_card() ? 262'142 : 33'003, 2}}}); }
 
+TEST_P(Attention, PicksPagesFirstInAVeryLongContext) {
+  check({{1, 1, 1, 600, 64, 64}, {{on_real_card() ? 1'048'571 : 65'725, 4}}});
+}
+
+TEST_P(Attention, TiesBetweenPagesGoToTheLowerOne) {
+  check({{1, 1, 1, 40, 64, 64}, {{65'700, 1}}, Ties::kRepeatedKeys});
+}
+
+TEST_P(Attention, Int8PagesRoundEachGroupByItself) {
+  CardRig rig(card());
+  check_int8_rounding(rig);
+}
+
+TEST_P(Attention, Int8Pages) {
+  check({.shape = {2, 1, 2, 8}, .segments = every_residue(61), .type = KvType::kInt8});
+  check({.shape = kLlamaAttention, .segments = {{0, 9}, {130, 1}}, .type = KvType::kInt8});
+  check({.shape = {4, 2, 0, 0, 64, 128}, .segments = {{62, 5}}, .type = KvType::kInt8});
+  check_on_large_card({.shape = kRealAttention, .segments = {{2054, on_real_card() ? 4 : 1}}, .type = KvType::kInt8});
+  if (on_real_card()) check({.shape = kRealAttention, .segments = {{4094, 600}}, .type = KvType::kInt8});
+}
+
 TEST_P(Attention, ScoresInSlicesWhenTheContextMayBeLong) {
   check({.shape = {2, 1, 4, 8}, .segments = {{100, 21}, {50, 14}}, .context_bound = 1 << 22});
 }
@@ -90,6 +111,7 @@ TEST_P(Attention, EveryKindOfHead) {
 
 TEST_P(Attention, RefusesShapesThatNoTileHolds) {
   EXPECT_THROW(check({{17, 1, 0, 0}, {{0, 1}}}), Error);
+  EXPECT_THROW(check({{2, 1, 4, 2049}, {{0, 1}}}), Error);
   EXPECT_THROW(check({{2, 1, 5, 8}, {{0, 1}}}), Error);
   EXPECT_THROW(check({{2, 1, 4, 8, 12}, {{0, 1}}}), Error);
 }

@@ -137,7 +137,7 @@ TEST_F(EditedFile, IsRefusedWithASizeThatTheOpsCannotTake) {
                                  {"ple.layers", List{4}},
                                  {"ple.head_vocab_sizes", List(8, 0)},
                                  {"rope.dimension_count", 512},
-                                 {"rope.scaling.type", "yarn"},
+                                 {"rope.scaling.type", "linear"},
                                  {"ssm.inner_size", 512},
                                  {"ssm.state_size", "large"}};
   const Metadata::Entries good = file_.keys;
@@ -175,7 +175,9 @@ class EditedLlama : public EditedFile {
 
 TEST_F(EditedLlama, CachesHeadsAtTheirOwnSize) {
   constexpr std::size_t kKeysAndValues = 2 * 2 * 64;  // two heads of each
-  EXPECT_EQ(measure_model(ModelFile::open(write())).layers.front().kv_page_values, kPageTokens * kKeysAndValues);
+  const ModelSizes sizes = measure_model(ModelFile::open(write()));
+  EXPECT_EQ(sizes.kv_page_bytes({0, 1}, KvType::kF16), kPageTokens * kKeysAndValues * 2);
+  EXPECT_EQ(sizes.kv_page_bytes({0, 1}, KvType::kInt8), kPageTokens * kKeysAndValues / 32 * 34);
 }
 
 TEST_F(EditedLlama, IsRefusedWithASettingThatIsNotComputed) {
@@ -185,13 +187,25 @@ TEST_F(EditedLlama, IsRefusedWithASettingThatIsNotComputed) {
                                  {"rope.dimension_count", 32},
                                  {"rope.scale_linear", 4.0},
                                  {"rope.scaling.factor", 4.0},
-                                 {"rope.scaling.type", std::string("yarn")}};
+                                 {"rope.scaling.type", std::string("longrope")}};
   const Metadata::Entries good = file_.keys;
   for (const auto& [key, value] : bad) {
     file_.keys = good;
     file_.keys["llama." + key] = value;
     expect_refused("llama." + key);
   }
+}
+
+TEST_F(EditedLlama, MayAskForTheUsualKindOfYarn) {
+  file_.keys["llama.rope.scaling.type"] = std::string("yarn");
+  file_.keys["llama.rope.scaling.factor"] = 4.0;
+  expect_refused("llama.rope.scaling.original_context_length");
+  file_.keys["llama.rope.scaling.original_context_length"] = 100;
+  const ModelFile file = ModelFile::open(write());
+  EXPECT_EQ(read_config(file).rotary.stretch.factor, 4);
+  EXPECT_EQ(read_config(with_yarn(file, 2.5)).context_length, 250) << "the option takes the file's place";
+  file_.keys["llama.rope.scaling.yarn_beta_fast"] = 16.0;
+  expect_refused("llama.rope.scaling.yarn_beta_fast");
 }
 
 TEST_F(EditedLlama, IsRefusedIfItsWidthImpliesOtherHeads) {

@@ -26,6 +26,7 @@ TestModel::TestModel(const std::filesystem::path& path, const Backend& backend, 
   int first = 0;
   for (const int end : splits) {
     add_stage(backend, static_cast<std::size_t>(end - first + (draft ? 1 : 0)) * config.experts.count, memory_bytes);
+    if (backend.int8_kv) residences_.back()->choose_kv_type(KvType::kInt8);
     places.push_back({.layers = {first, end}, .residence = residences_.back().get()});
     if (!parking_.empty()) places.back().parking = parking_.back().get();
     first = end;
@@ -95,9 +96,9 @@ void Golden::expect_within_limits(const Backend& backend) const {
   std::ranges::sort(sorted, {}, &RowError::error);
   EXPECT_TRUE(std::isfinite(sorted.back().error)) << "at position " << sorted.back().position;
 
-  if (backend.kind == Backend::Kind::kReference) {
+  if (backend.kind == Backend::Kind::kReference && !backend.int8_kv) {
     EXPECT_LT(sorted.back().error, 1e-4) << "at position " << sorted.back().position;
-  } else if (quantised_) {
+  } else if (quantised_ || backend.int8_kv) {
     EXPECT_LT(sorted[sorted.size() / 2].error, 0.06);
   } else {
     // After the prompt, choices are closer than FP16 can tell apart.

@@ -27,6 +27,7 @@ struct Backend {
   Kind kind = Kind::kReference;
   CardKind card = CardKind::kReal;
   Cached cached = Cached::kAll;  // of the experts, on a card
+  bool int8_kv = false;
 };
 
 /// A tiny model, and the folder with its reference outputs.

@@ -48,7 +48,7 @@ TEST(CommandLine, ReadsEveryOption) {
 
 TEST(CommandLine, NamesTheOptionThatIsWrong) {
   const std::vector<std::vector<std::string>> lines = {
-      {"--draft", ""},     {"--context", "0"},    {"--context", "lots"}, {"--kv", "int8"},      {"--parallel", "-1"},
+      {"--draft", ""},     {"--context", "0"},    {"--context", "lots"}, {"--kv", "int4"},      {"--parallel", "-1"},
       {"--port", "70000"}, {"--api-key", ""},     {"--device", "tpu"},   {"--vram-gib", "nan"}, {"--ram-gib", "1,5"},
       {"--port", ""},      {"--context", "0x10"}, {"--threads", "true"}, {"--threads"},         {"--turbo"}};
   for (const std::vector<std::string>& line : lines) {

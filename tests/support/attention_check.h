@@ -1,6 +1,6 @@
 #pragma once
 
-// Checks an indexer and an attention with f16 pages against the reference. Link with cpu.
+// Checks an indexer and an attention with f16 or int8 pages against the reference. Link with cpu.
 
 #include <gtest/gtest.h>
 
@@ -11,6 +11,7 @@
 #include <limits>
 #include <random>
 #include <span>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -95,6 +96,7 @@ struct AttentionCase {
   std::vector<TokenRange> segments;
   Ties ties = Ties::kByChance;
   int context_bound = 0;  // if more than the segments need
+  KvType type = KvType::kF16;
 };
 
 /// A case's random inputs on a rig, the same every time. Outputs, and pages past the tokens seen so far, start as NaN.
@@ -102,7 +104,7 @@ class AttentionInputs {
  public:
   AttentionInputs(const AttentionCase& c, AttentionRig& rig) : case_(c), rig_(rig) {
     const AttentionShape& shape = c.shape;
-    const KvLayout kv{kOffset, KvType::kF16, shape.kv_heads, shape.head_size};
+    const KvLayout kv{kOffset, c.type, shape.kv_heads, shape.head_size};
     page_halves_ = kv.end(true) / sizeof(Half);
     state_floats_ = kOffset / sizeof(float) + (kBlockTokens - 1) * (kIndexHeadSize + shape.rotary_dims);
     const Batch batch = make_batch(kv);
@@ -158,7 +160,17 @@ class AttentionInputs {
     const auto fill = [&](std::size_t offset, int count) {
       std::generate_n(&page[offset / sizeof(Half)], count, [&] { return to_half(uniform(-1.7F, 1.7F)); });
     };
-    for (int head = 0; head < 2 * kv.kv_heads; ++head) fill(kv.keys(head), tokens * kv.head_size);
+    for (int head = 0; head < 2 * kv.kv_heads; ++head) {
+      if (kv.type == KvType::kF16) {
+        fill(kv.keys(head), tokens * kv.head_size);
+        continue;
+      }
+      std::generate_n(reinterpret_cast<std::int8_t*>(page.data()) + kv.keys(head), tokens * kv.head_size,
+                      [&] { return static_cast<std::int8_t>(uniform(-127.9F, 127.9F)); });
+      for (int i = 0; i < tokens * kv.head_size / kKvGroup; ++i) {
+        page[(kv.keys(head) + kv.scale(i % tokens, i / tokens)) / sizeof(Half)] = to_half(uniform(0.5F, 2) / 127);
+      }
+    }
     fill(kv.block_keys(), tokens / kBlockTokens * kIndexHeadSize);
     for (int block = 0; case_.ties == Ties::kRepeatedKeys && block < tokens / kBlockTokens; ++block) {
       Half* key = &page[kv.block_keys() / sizeof(Half) + block * kIndexHeadSize];
@@ -224,7 +236,7 @@ inline void expect_best_blocks(const SelectBlocks& op, int row, std::span<const 
   for (int head = 0; head < op.heads; ++head) {
     const cpu::reference::IndexHead query = cpu::reference::index_query(op, row, head);
     for (int block = 0; block < token.whole_blocks(); ++block) {
-      const auto* key = reinterpret_cast<const Half*>(token.block_key(block));
+      const auto* key = reinterpret_cast<const Half*>(token.block_key(block).values);
       double product = 0;
       for (int i = 0; i < kIndexHeadSize; ++i) product += query[i] * to_float(key[i]);
       scores[block] += std::max(product, 0.0);
@@ -253,12 +265,25 @@ inline void expect_same_selection(const AttentionCase& c, const AttentionInputs&
   for (std::size_t i = 0; i < c.segments.size(); ++i) EXPECT_EQ(actual.state(i), expected.state(i)) << "segment " << i;
 }
 
+inline bool holds_codes(const KvLayout& kv, std::size_t byte) {
+  return kv.type == KvType::kInt8 && byte >= kv.offset && byte < kv.block_keys() &&
+         (byte - kv.offset) % kv.head_bytes() < kv.entry(kPageTokens);
+}
+
 inline void expect_same_pages(const AttentionInputs& actual, const AttentionInputs& expected) {
   for (std::size_t index = 0; index < expected.page_count(); ++index) {
     const std::vector<Half> got = actual.page(index);
     const std::vector<Half> want = expected.page(index);
     for (std::size_t i = 0; i < want.size(); ++i) {
       if (got[i].bits == want[i].bits) continue;
+      if (holds_codes(expected.attend.kv, i * sizeof(Half))) {
+        for (const int shift : {0, 8}) {  // a key that is near a tie may round the other way
+          ASSERT_NEAR(static_cast<std::int8_t>(got[i].bits >> shift), static_cast<std::int8_t>(want[i].bits >> shift),
+                      1)
+              << "half " << i << " of page " << index;
+        }
+        continue;
+      }
       ASSERT_NEAR(to_float(got[i]), to_float(want[i]), 2 * kHalfRounding * std::abs(to_float(want[i])) + 1e-6)
           << "half " << i << " of page " << index;
     }
@@ -298,6 +323,30 @@ inline void check_attention(AttentionRig& rig, const AttentionCase& c) {
   rig.attend(actual.attend);
   expect_same_pages(actual, expected);
   expect_same_output(actual, expected);
+}
+
+/// The values that one token reads back from an int8 page, having stored `values` as its only head.
+inline std::vector<float> through_int8_page(AttentionRig& rig, std::vector<float> values) {
+  AttentionInputs inputs({.shape = {1, 1, 0, 0, 64, 128, false, false}, .segments = {{0, 1}}, .type = KvType::kInt8},
+                         rig);
+  values.resize(inputs.attend.kv.head_size);
+  inputs.attend.values = rig.put(values);
+  rig.attend(inputs.attend);
+  return inputs.out();
+}
+
+inline void check_int8_rounding(AttentionRig& rig) {
+  std::vector<float> given(128), read(128);
+  const auto group = [&](int index, std::initializer_list<std::pair<float, float>> pairs) {
+    for (int i = index * kKvGroup; const auto& pair : pairs) {
+      std::tie(given[i], read[i]) = pair;
+      i += 7;
+    }
+  };
+  group(0, {{0.7F, 0}, {-254, -254}, {3, 4}, {5, 4}, {100.9F, 100}});  // steps of 2, and ties go to even
+  group(1, {{0.1F, 0.125F}, {15.875F, 15.875F}});                      // its neighbour's outlier does not reach it
+  group(2, {{1e30F, 64992}, {-1e5F, -64992}, {500, 511.75F}});         // the last group is all zeros
+  EXPECT_EQ(through_int8_page(rig, given), read);
 }
 
 /// Segments that start at every residue of four and end at every residue of four, from `base` on.

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 
 namespace varve {
@@ -18,6 +20,7 @@ ModelNeeds flash_next() {
           .largest_bank_bytes = 1'363'148'800,
           .state_bytes = 118'056'960,
           .kv_page_bytes = 25344 * 64,
+          .int8_kv_page_bytes = 13824 * 64,
           .activation_bytes = [](int rows) { return std::uint64_t{160'000} * rows; }};
 }
 
@@ -59,11 +62,29 @@ TEST(Plan, WhateverItPromisesFitsTheCard) {
     const Machine machine = desktop(gib);
     const Plan plan = make_plan(machine, model, {.device = kFirstCard});
     const std::uint64_t peak = model.dense_bytes + (2 * plan.parallel + plan.checkpoints) * model.state_bytes +
-                               plan.context / 64 * model.kv_page_bytes + 300'000ULL * plan.chunk_rows + kGiB;
+                               plan.context / 64 * (plan.int8_kv ? model.int8_kv_page_bytes : model.kv_page_bytes) +
+                               300'000ULL * plan.chunk_rows + kGiB;
     EXPECT_LE(peak, plan.device_bytes) << gib;
     EXPECT_LT(plan.device_bytes, machine.cards[0].free_bytes) << gib;
-    EXPECT_GE(plan.context, gib < 12 ? 4096 : 131072) << gib;
+    EXPECT_GE(plan.context, gib < 12 ? 4096 : 262144) << gib;
   }
+}
+
+TEST(Plan, TakesInt8PagesOnlyWhenAskedOrWhenF16DoesNotFit) {
+  const Plan small = make_plan(desktop(12), flash_next(), {});
+  EXPECT_TRUE(small.int8_kv);
+  EXPECT_GE(small.chunk_rows, 4096);
+  const Choice& said = *std::ranges::find(small.choices, "kv cache", &Choice::subject);
+  EXPECT_EQ(said.value, "int8");
+  EXPECT_NE(said.reason.find("would need 6.2 GiB"), std::string::npos) << said.reason;
+
+  EXPECT_FALSE(make_plan(desktop(12), flash_next(), {.context = 100'000}).int8_kv);
+  EXPECT_FALSE(make_plan(desktop(16), flash_next(), {}).int8_kv);
+  EXPECT_TRUE(make_plan(desktop(24), flash_next(), {.kv = KvType::kInt8}).int8_kv);
+  const Plan exact = make_plan(desktop(12), flash_next(), {.kv = KvType::kF16});
+  EXPECT_FALSE(exact.int8_kv);
+  EXPECT_GE(exact.context, 131072);
+  EXPECT_TRUE(refuses(desktop(12), {.device = kFirstCard, .context = 262144, .kv = KvType::kF16}, "allow --kv int8"));
 }
 
 TEST(Plan, ParksConversationsInSpareRamAndElseOnTheCard) {
@@ -81,7 +102,7 @@ TEST(Plan, ParksConversationsInSpareRamAndElseOnTheCard) {
 }
 
 TEST(Plan, ALongContextIsPaidForWithSmallerChunks) {
-  const Plan usual = make_plan(desktop(16), flash_next(), {});
+  const Plan usual = make_plan(desktop(16), flash_next(), {.context = 200'000});
   const Plan longest = make_plan(desktop(16), flash_next(), {.context = 300'000});
   EXPECT_EQ(longest.context, 300'000);
   EXPECT_LT(longest.chunk_rows, usual.chunk_rows);
@@ -128,7 +149,7 @@ TEST(Plan, RefusesWithTheNumbersAndARemedy) {
   EXPECT_TRUE(refuses(desktop(4, 56), {}, "not using gpu:0"));
   EXPECT_TRUE(refuses(desktop(24), {.ram_gib = 40}, "raise --ram-gib"));
   EXPECT_TRUE(refuses(desktop(4), {.device = kFirstCard}, "3.9 GiB of dense weights"));
-  EXPECT_TRUE(refuses(desktop(12), {.device = kFirstCard, .context = 262144}, "lower --context"));
+  EXPECT_TRUE(refuses(desktop(12), {.device = kFirstCard, .context = 524288}, "lower --context"));
   EXPECT_TRUE(refuses(desktop(24), {.context = INT32_MAX, .parallel = INT32_MAX}, "lower --parallel"));
   EXPECT_TRUE(refuses(desktop(0), {.device = kFirstCard}, "no driver"));
   EXPECT_TRUE(refuses(desktop(24), {.threads = 0}, "--threads"));

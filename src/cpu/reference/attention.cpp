@@ -1,4 +1,3 @@
-#include "base/half.h"
 #include "cpu/reference/attention_steps.h"
 #include "cpu/reference/maths.h"
 #include "cpu/reference/reference_device.h"
@@ -8,14 +7,6 @@ namespace varve::cpu {
 using namespace reference;
 
 namespace {
-
-/// The values of an entry of a page, converted in `buffer` if they have to be.
-ConstValues load(KvType type, const std::uint8_t* entry, Values buffer) {
-  if (type == KvType::kF32) return {reinterpret_cast<const float*>(entry), buffer.size()};
-  std::ranges::transform(std::span(reinterpret_cast<const Half*>(entry), buffer.size()), buffer.begin(),
-                         [](Half value) { return to_float(value); });
-  return buffer;
-}
 
 void select_for_row(const SelectBlocks& op, int row) {
   const Token token(op.batch, op.kv, row);
@@ -28,7 +19,7 @@ void select_for_row(const SelectBlocks& op, int row) {
   for (int head = 0; head < op.heads; ++head) {
     const IndexHead query = index_query(op, row, head);
     for (int block = 0; block < token.whole_blocks(); ++block) {
-      scores[block] += std::max(0.0F, dot(query, load(op.kv.type, token.block_key(block), buffer)));
+      scores[block] += std::max(0.0F, dot(query, token.block_key(block).load(buffer)));
     }
   }
   select_best_blocks(op, row, scores);
@@ -46,14 +37,14 @@ void attend_group(const Attend& op, int row, int kv_head) {
 
   std::vector<std::vector<float>> weights(group, std::vector<float>(positions.size()));
   for (std::size_t j = 0; j < positions.size(); ++j) {
-    const ConstValues key = load(op.kv.type, token.key(kv_head, positions[j]), buffer);
+    const ConstValues key = token.key(kv_head, positions[j]).load(buffer);
     for (int i = 0; i < group; ++i) weights[i][j] = dot(queries[i], key);
   }
   for (std::vector<float>& scores : weights) softmax(scores);
 
   std::vector<AttentionHead> mixed(group, AttentionHead(op.kv.head_size));
   for (std::size_t j = 0; j < positions.size(); ++j) {
-    const ConstValues value = load(op.kv.type, token.value(kv_head, positions[j]), buffer);
+    const ConstValues value = token.value(kv_head, positions[j]).load(buffer);
     for (int i = 0; i < group; ++i) add_scaled(mixed[i], weights[i][j], value);
   }
   for (int i = 0; i < group; ++i) store_output(op, row, kv_head * group + i, mixed[i]);

@@ -11,13 +11,15 @@ namespace {
 
 constexpr float kLargestHalf = 65504;
 
-void store(KvType type, ConstValues values, std::uint8_t* entry) {
-  if (type == KvType::kF32) {
-    std::memcpy(entry, values.data(), values.size_bytes());
-  } else {
-    std::ranges::transform(values, reinterpret_cast<Half*>(entry),
-                           [](float value) { return to_half(std::clamp(value, -kLargestHalf, kLargestHalf)); });
-  }
+/// Returns their scale.
+Half store_codes(ConstValues values, std::int8_t* codes) {
+  float largest = 0;
+  for (const float value : values) largest = std::max(largest, std::abs(value));
+  const Half scale = to_half(std::min(largest, kLargestInt8Kv) / 127);
+  std::ranges::transform(values, codes, [step = to_float(scale)](float value) {
+    return static_cast<std::int8_t>(step > 0 ? std::lrint(std::clamp(value / step, -127.0F, 127.0F)) : 0);
+  });
+  return scale;
 }
 
 ConstValues rotary_of(const Batch& batch, int row) { return row_of(batch.rotary, row, batch.rotary_dims); }
@@ -37,6 +39,30 @@ ConstValues query_and_gate(const Attend& op, int row, int head) {
 }
 
 }  // namespace
+
+void Entry::store(ConstValues from) const {
+  if (type == KvType::kF32) {
+    std::memcpy(values, from.data(), from.size_bytes());
+  } else if (type == KvType::kF16) {
+    std::ranges::transform(from, reinterpret_cast<Half*>(values),
+                           [](float value) { return to_half(std::clamp(value, -kLargestHalf, kLargestHalf)); });
+  } else {
+    for (std::size_t first = 0; first < from.size(); first += kKvGroup) {
+      scale(first / kKvGroup) =
+          store_codes(from.subspan(first, kKvGroup), reinterpret_cast<std::int8_t*>(values) + first);
+    }
+  }
+}
+
+ConstValues Entry::load(Values buffer) const {
+  if (type == KvType::kF32) return {reinterpret_cast<const float*>(values), buffer.size()};
+  const auto* codes = reinterpret_cast<const std::int8_t*>(values);
+  for (std::size_t i = 0; i < buffer.size(); ++i) {
+    buffer[i] = to_float(type == KvType::kF16 ? reinterpret_cast<const Half*>(values)[i]
+                                              : to_half(static_cast<float>(codes[i]) * to_float(scale(i / kKvGroup))));
+  }
+  return buffer;
+}
 
 Token::Token(const Batch& batch, const KvLayout& kv, int row) : kv_(kv) {
   const Segment& segment = batch.segments[batch.segment_of_row[row]];
@@ -62,7 +88,7 @@ void store_block_keys(const SelectBlocks& op) {
       IndexHead mean{};
       for (int i = 0; i < kBlockTokens; ++i) add_scaled(mean, 1.0F / kBlockTokens, tokens[first + i]);
       norm_and_rope(mean, op.key_norm, op.epsilon, tokens[first].subspan(kIndexHeadSize), mean);
-      store(op.kv.type, mean, sequence.block_key(block));
+      sequence.block_key(block).store(mean);
     }
   }
 }
@@ -91,8 +117,8 @@ void store_key_and_value(const Attend& op, int row) {
   for (int head = 0; head < op.kv.kv_heads; ++head) {
     const int index = row * op.kv.kv_heads + head;
     norm_and_rope(row_of(op.keys, index, op.kv.head_size), op.key_norm, op.epsilon, rotary_of(op.batch, row), key);
-    store(op.kv.type, key, token.key(head, token.position()));
-    store(op.kv.type, row_of(op.values, index, op.kv.head_size), token.value(head, token.position()));
+    token.key(head, token.position()).store(key);
+    token.value(head, token.position()).store(row_of(op.values, index, op.kv.head_size));
   }
 }
 

@@ -14,6 +14,18 @@ namespace varve::cpu::reference {
 using IndexHead = std::array<float, kIndexHeadSize>;
 using AttentionHead = std::vector<float>;
 
+/// One head's key or value in a page, or a block's key.
+struct Entry {
+  KvType type;
+  std::uint8_t* values;
+  Half* scales = nullptr;  // of int8 codes
+
+  Half& scale(std::size_t group) const { return scales[group * kBlockTokens]; }
+  void store(std::span<const float> from) const;
+  /// Its values, converted in `buffer` if they have to be.
+  std::span<const float> load(std::span<float> buffer) const;
+};
+
 /// A row of a batch as a token of its sequence, and where the sequence keeps one layer's keys and values.
 class Token {
  public:
@@ -22,16 +34,20 @@ class Token {
   int position() const { return position_; }
   int whole_blocks() const { return (position_ + 1) / kBlockTokens; }
 
-  std::uint8_t* key(int kv_head, int position) const { return entry(kv_.keys(kv_head), position); }
-  std::uint8_t* value(int kv_head, int position) const { return entry(kv_.values(kv_head), position); }
-  std::uint8_t* block_key(int block) const {
-    return pages_[block / kPageBlocks] + kv_.block_keys() +
-           kv_.element_bytes() * kIndexHeadSize * (block % kPageBlocks);
+  Entry key(int kv_head, int position) const { return entry(kv_.keys(kv_head), position); }
+  Entry value(int kv_head, int position) const { return entry(kv_.values(kv_head), position); }
+  Entry block_key(int block) const {
+    return {
+        kv_.type == KvType::kF32 ? KvType::kF32 : KvType::kF16,
+        pages_[block / kPageBlocks] + kv_.block_keys() + kv_.float_bytes() * kIndexHeadSize * (block % kPageBlocks)};
   }
 
  private:
-  std::uint8_t* entry(std::size_t offset, int position) const {
-    return pages_[position / kPageTokens] + offset + kv_.element_bytes() * kv_.head_size * (position % kPageTokens);
+  Entry entry(std::size_t offset, int position) const {
+    std::uint8_t* head = pages_[position / kPageTokens] + offset;
+    const int token = position % kPageTokens;
+    return {kv_.type, head + kv_.entry(token),
+            kv_.type == KvType::kInt8 ? reinterpret_cast<Half*>(head + kv_.scale(token, 0)) : nullptr};
   }
 
   KvLayout kv_;

@@ -29,6 +29,8 @@ struct AttentionKernels {
   PartSoftmax (*exponentiate)(PartScores& scores, int count);
   /// sums[i] += sum over j of weights[i][j] * values[j].
   void (*mix)(const PartScores* weights, int queries, int size, const Half* const* values, int count, float* sums);
+  /// out[i] = codes[i] * scale, for a multiple of 32.
+  void (*decode)(const int8_t* codes, int count, float scale, Half* out);
 };
 
 extern const AttentionKernels kPortableAttention;

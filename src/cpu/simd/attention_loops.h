@@ -5,8 +5,8 @@
 
 namespace varve::cpu {
 
-/// L has a vector type `Floats`, `widen` to load one from halves, and `total` to add up its lanes.
-/// Both products keep kQueryBundle x 2 sums in registers.
+/// L has a vector type `Floats`, `widen` to load one from halves or codes, `narrow` to store one as halves, and
+/// `total` to add up its lanes. Both products keep kQueryBundle x 2 sums in registers.
 template <class L>
 struct AttentionLoops {
   using Floats = typename L::Floats;
@@ -100,7 +100,11 @@ struct AttentionLoops {
     }
   }
 
-  static consteval AttentionKernels build() { return {score, exponentiate, mix}; }
+  [[gnu::flatten]] static void decode(const int8_t* codes, int count, float scale, Half* out) {
+    for (int i = 0; i < count; i += kWidth) L::narrow(L::widen(codes + i) * scale, out + i);
+  }
+
+  static consteval AttentionKernels build() { return {score, exponentiate, mix, decode}; }
 };
 
 }  // namespace varve::cpu

@@ -3,7 +3,7 @@
 // values are in use, and values while keys are.
 
 #include "gpu/kernels/attention.h"
-#include "gpu/kernels/attention_parts.h"
+#include "gpu/kernels/attention_fetch.h"
 #include "gpu/kernels/quantise.h"
 
 namespace varve::gpu {
@@ -55,8 +55,7 @@ class QueryTile {
 /// tail. Each token after the first reads one item more.
 class PositionList {
  public:
-  VARVE_DEVICE PositionList(const Attend& op, const TokenRun& run, int kv_head)
-      : pages_(run.pages), keys_offset_(op.kv.keys(kv_head)) {
+  VARVE_DEVICE PositionList(const Attend& op, const TokenRun& run) : pages_(run.pages) {
     if (op.blocks != nullptr) {
       blocks_ = op.blocks + run.first_row * op.budget;
       selected_ = minimum(op.budget, whole_blocks(run.first_position));
@@ -69,45 +68,23 @@ class PositionList {
   VARVE_DEVICE int length() const { return length_; }
   VARVE_DEVICE int length_for(int token) const { return first_length_ + token; }
 
-  /// The keys of the block that starts at `item`. Past the end of the list, those of any block.
-  template <int kSize>
-  VARVE_DEVICE const Half* keys_at(int item) const {
+  /// The keys of the block that starts at `item`, as far as `end`. Past the end of the list, those of any block.
+  VARVE_DEVICE BlockPlace keys_at(const KvLayout& kv, int kv_head, int item, int end) const {
     const int entry = item / kBlockTokens;
-    const int block = entry < selected_ ? blocks_[entry] : item < length_ ? entry + skipped_ : 0;
-    return page_entry<kSize>(pages_, keys_offset_, block * kBlockTokens);
+    const unsigned block = entry < selected_ ? blocks_[entry] : item < length_ ? entry + skipped_ : 0;
+    const uint8_t* head = pages_[block / kPageBlocks] + kv.keys(kv_head);
+    const int token = static_cast<int>(block % kPageBlocks * kBlockTokens);
+    return {head + kv.entry(token), head + kv.scale(token, 0), end - item};
   }
 
  private:
   uint8_t* const* pages_;
-  size_t keys_offset_;
   const int32_t* blocks_ = nullptr;
   int selected_ = 0;
   int skipped_ = 0;  // blocks
   int first_length_;
   int length_;
 };
-
-constexpr int kFetchThreads = kAttendThreads / (kStepPositions / kBlockTokens);  // to a block of four tokens
-
-/// The item of a step at which this thread's block of four starts.
-VARVE_DEVICE int fetched_item() { return thread_index() / kFetchThreads * kBlockTokens; }
-
-/// Starts this thread's part of copying a block, of which `remaining` tokens are in the list. The others become zeros:
-/// a weight of zero would not silence a stale NaN.
-template <int kSize>
-VARVE_DEVICE void fetch_block(Half (*tile)[AttendShared<kSize>::kHeadStride], const Half* block, int remaining) {
-  constexpr int kPieceHalves = 8;
-  const int first_column = thread_index() % kFetchThreads * kPieceHalves;
-  if (kSize < kFetchThreads * kPieceHalves && first_column >= kSize) return;
-  VARVE_UNROLL
-  for (int token = 0; token < kBlockTokens; ++token) {
-    VARVE_UNROLL
-    for (int offset = 0; offset < kSize; offset += kFetchThreads * kPieceHalves) {
-      copy_async_16(&tile[fetched_item() + token][first_column + offset], block + token * kSize + first_column + offset,
-                    token < remaining);
-    }
-  }
-}
 
 template <int kSize, bool kNormalised>
 VARVE_DEVICE void prepare_queries(AttendShared<kSize>& shared, const Attend& op, const QueryTile& tile, int first_row) {
@@ -249,7 +226,7 @@ VARVE_DEVICE void store_sums(const QueryTile& tile, const Accumulator (&sums)[kW
   }
 }
 
-template <int kSize>
+template <int kSize, template <int> class Fetch>
 VARVE_DEVICE void attend_tile(const AttendArgs& args) {
   release_next();
   const Attend& op = args.op;
@@ -260,17 +237,18 @@ VARVE_DEVICE void attend_tile(const AttendArgs& args) {
 
   AttendShared<kSize>& shared = *shared_memory<AttendShared<kSize>>();
   const QueryTile tile(op, run, block_y());
-  const PositionList list(op, run, block_y());
-  const size_t keys_to_values = (op.kv.values(0) - op.kv.keys(0)) / sizeof(Half);
+  const PositionList list(op, run);
+  const KvLayout kv = known_layout<kSize>(op.kv, Fetch<kSize>::kType);
   const int share = round_up(ceil_div(list.length(), args.splits), kStepPositions);
   const int begin = block_z() * share;
   const int end = minimum(begin + share, list.length());
 
-  const Half* keys = list.keys_at<kSize>(begin + fetched_item());
-  if (begin < end) fetch_block<kSize>(shared.keys, keys, end - begin - fetched_item());
-  commit_copies();
-  if (begin < end) fetch_block<kSize>(shared.values, keys + keys_to_values, end - begin - fetched_item());
-  commit_copies();
+  const size_t keys_to_values = kv.values(0) - kv.keys(0);
+  Fetch<kSize> keys;
+  Fetch<kSize> values;
+  BlockPlace block = list.keys_at(kv, block_y(), begin + fetched_item(), end);
+  keys.start(shared.keys, block, begin < end);
+  values.start(shared.values, block + keys_to_values, begin < end);
 
   if (op.query_norm != nullptr) {
     prepare_queries<kSize, true>(shared, op, tile, run.first_row);
@@ -289,24 +267,22 @@ VARVE_DEVICE void attend_tile(const AttendArgs& args) {
   const int visible = list.length_for(tile.token(RunningSoftmax::query()));
   for (int item = begin; item < end; item += kStepPositions) {
     const int next = item + kStepPositions;
-    keys = list.keys_at<kSize>(next + fetched_item());
+    block = list.keys_at(kv, block_y(), next + fetched_item(), end);
 
-    wait_copies<1>();
+    keys.finish(shared.keys);
     block_barrier();
     score_keys(shared, queries);
     block_barrier();
-    if (next < end) fetch_block<kSize>(shared.keys, keys, end - next - fetched_item());
-    commit_copies();
+    keys.start(shared.keys, block, next < end);
 
     softmax.step(shared, visible - item);
 
-    wait_copies<1>();
+    values.finish(shared.values);
     block_barrier();
     apply_factors(shared, sums);
     add_values(shared, sums);
     block_barrier();
-    if (next < end) fetch_block<kSize>(shared.values, keys + keys_to_values, end - next - fetched_item());
-    commit_copies();
+    values.start(shared.values, block + keys_to_values, next < end);
   }
 
   const float weight = softmax.finish(shared);
@@ -358,9 +334,13 @@ VARVE_DEVICE void merge_splits(const AttendArgs& args) {
 
 }  // namespace
 
-VARVE_KERNEL(attend_tile_64, kAttend64.tile) { attend_tile<64>(args); }
-VARVE_KERNEL(attend_tile_128, kAttend128.tile) { attend_tile<128>(args); }
-VARVE_KERNEL(attend_tile_256, kAttend256.tile) { attend_tile<256>(args); }
+VARVE_KERNEL(attend_tile_64, kAttend64.tile) { attend_tile<64, HalvesFetch>(args); }
+VARVE_KERNEL(attend_tile_128, kAttend128.tile) { attend_tile<128, HalvesFetch>(args); }
+VARVE_KERNEL(attend_tile_256, kAttend256.tile) { attend_tile<256, HalvesFetch>(args); }
+
+VARVE_KERNEL(attend_codes_64, kAttend64.int8_tile) { attend_tile<64, CodesFetch>(args); }
+VARVE_KERNEL(attend_codes_128, kAttend128.int8_tile) { attend_tile<128, CodesFetch>(args); }
+VARVE_KERNEL(attend_codes_256, kAttend256.int8_tile) { attend_tile<256, CodesFetch>(args); }
 
 VARVE_KERNEL(merge_splits_64, kAttend64.merge) { merge_splits<64>(args); }
 VARVE_KERNEL(merge_splits_128, kAttend128.merge) { merge_splits<128>(args); }

@@ -47,16 +47,23 @@ template <int kSize>
 struct AttendKernels {
   static_assert(sizeof(AttendShared<kSize>) <= kPortableSharedBytes);
 
-  constexpr AttendKernels(const char* store_name, const char* tile_name, const char* merge_name)
-      : store{store_name, kStoreKvWarps * kWarpLanes}, tile{tile_name, kAttendThreads, 4}, merge{merge_name, kSize} {}
+  constexpr AttendKernels(const char* store_name, const char* tile_name, const char* int8_tile_name,
+                          const char* merge_name)
+      : store{store_name, kStoreKvWarps * kWarpLanes},
+        tile{tile_name, kAttendThreads, 4},
+        int8_tile{int8_tile_name, kAttendThreads, 3},
+        merge{merge_name, kSize} {}
 
-  Kernel<Attend> store;      // a warp for each row and KV head
-  Kernel<AttendArgs> tile;   // block (x, y, z) takes split z of a tile of KV head y
-  Kernel<AttendArgs> merge;  // a block for each row and head
+  Kernel<Attend> store;          // a warp for each row and KV head
+  Kernel<AttendArgs> tile;       // block (x, y, z) takes split z of a tile of KV head y
+  Kernel<AttendArgs> int8_tile;  // the same for int8 pages
+  Kernel<AttendArgs> merge;      // a block for each row and head
 };
 
-inline constexpr AttendKernels<64> kAttend64{"store_kv_64", "attend_tile_64", "merge_splits_64"};
-inline constexpr AttendKernels<128> kAttend128{"store_kv_128", "attend_tile_128", "merge_splits_128"};
-inline constexpr AttendKernels<256> kAttend256{"store_kv_256", "attend_tile_256", "merge_splits_256"};
+inline constexpr AttendKernels<64> kAttend64{"store_kv_64", "attend_tile_64", "attend_codes_64", "merge_splits_64"};
+inline constexpr AttendKernels<128> kAttend128{"store_kv_128", "attend_tile_128", "attend_codes_128",
+                                               "merge_splits_128"};
+inline constexpr AttendKernels<256> kAttend256{"store_kv_256", "attend_tile_256", "attend_codes_256",
+                                               "merge_splits_256"};
 
 }  // namespace varve::gpu

@@ -40,10 +40,10 @@ VARVE_DEVICE TokenRun find_run(const Batch& batch, int begin, int end, int limit
 
 VARVE_DEVICE int whole_blocks(int position) { return (position + 1) / kBlockTokens; }
 
-/// Where a position's key or value is, given the offset of its head in a page.
+/// `kv`, with what a kernel knows of it made constant.
 template <int kSize>
-VARVE_DEVICE Half* page_entry(uint8_t* const* pages, size_t head_offset, int position) {
-  return reinterpret_cast<Half*>(pages[position / kPageTokens] + head_offset) + position % kPageTokens * kSize;
+VARVE_DEVICE KvLayout known_layout(const KvLayout& kv, KvType type) {
+  return {kv.offset, type, kv.kv_heads, kSize};
 }
 
 /// A warp holds a head as quads, four neighbouring values: lane l has those at 4 l, 4 l + kWarpValues and so on.
@@ -67,9 +67,8 @@ struct alignas(16) Quad {
 
 VARVE_DEVICE Quad load_quad(const float* values) { return *reinterpret_cast<const Quad*>(values); }
 
-VARVE_DEVICE void store_as_halves(Half* to, const Quad& quad, float scale = 1.0f) {
-  *reinterpret_cast<Words2*>(to) = {pack_halves(quad.v[0] * scale, quad.v[1] * scale),
-                                    pack_halves(quad.v[2] * scale, quad.v[3] * scale)};
+VARVE_DEVICE void store_as_halves(Half* to, const Quad& quad) {
+  *reinterpret_cast<Words2*>(to) = {pack_halves(quad.v[0], quad.v[1]), pack_halves(quad.v[2], quad.v[3])};
 }
 
 /// Reads a head that lies in memory as it is.
@@ -117,13 +116,22 @@ class RotatedHead {
     }
   }
 
-  VARVE_DEVICE void store(Half* to, float epsilon, float scale = 1.0f) const {
+  /// Calls `write(part, quad)` for each of this lane's quads.
+  template <class Write>
+  VARVE_DEVICE void finish(float epsilon, float scale, const Write& write) const {
     const float mean_square = warp_sum(squares_) * (1.0f / (kParts * kWarpValues));
     const float factor = kNormalised ? scale * inverse_square_root(mean_square + epsilon) : scale;
     VARVE_UNROLL
     for (int part = 0; part < kParts; ++part) {
-      if (Quads::stores()) store_as_halves(to + Quads::index(part), quads_[part], factor);
+      const float* v = quads_[part].v;
+      write(part, Quad{v[0] * factor, v[1] * factor, v[2] * factor, v[3] * factor});
     }
+  }
+
+  VARVE_DEVICE void store(Half* to, float epsilon, float scale = 1.0f) const {
+    finish(epsilon, scale, [&](int part, const Quad& quad) {
+      if (Quads::stores()) store_as_halves(to + Quads::index(part), quad);
+    });
   }
 
  private:

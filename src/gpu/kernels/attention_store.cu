@@ -4,6 +4,33 @@
 namespace varve::gpu {
 namespace {
 
+/// A warp stores a part of a token's key or value, in a page's `head`.
+template <int kSize>
+VARVE_DEVICE void store_part(const KvLayout& kv, uint8_t* head, int token, int part, const Quad& quad) {
+  using Quads = HeadQuads<kSize>;
+  uint8_t* entry = head + kv.entry(token);
+  const int index = Quads::index(part);
+  if (kv.type == KvType::kF16) {
+    if (Quads::stores()) store_as_halves(reinterpret_cast<Half*>(entry) + index, quad);
+    return;
+  }
+
+  float largest = 0.0f;
+  VARVE_UNROLL
+  for (int i = 0; i < 4; ++i) largest = maximum(largest, absolute(quad.v[i]));
+  const Half scale{float_to_half(minimum(lanes_max<kKvGroup / 4>(largest), kLargestInt8Kv) / 127.0f)};
+  const float step = half_to_float(scale.bits);
+  uint32_t codes = 0;
+  VARVE_UNROLL
+  for (int i = 0; i < 4; ++i) {
+    const int code = step > 0.0f ? round_to_int(maximum(-127.0f, minimum(quad.v[i] / step, 127.0f))) : 0;
+    codes |= (static_cast<uint32_t>(code) & 0xff) << 8 * i;
+  }
+  if (!Quads::stores()) return;
+  *reinterpret_cast<uint32_t*>(entry + index) = codes;
+  if (index % kKvGroup == 0) *reinterpret_cast<Half*>(head + kv.scale(token, index / kKvGroup)) = scale;
+}
+
 template <int kSize, bool kNormalised>
 VARVE_DEVICE void store_heads(const Attend& op) {
   using Quads = HeadQuads<kSize>;
@@ -15,8 +42,9 @@ VARVE_DEVICE void store_heads(const Attend& op) {
   await_previous();
   if (row >= op.batch.rows) return;
 
-  Half* key_entry = page_entry<kSize>(token.pages, op.kv.keys(head), token.first_position);
-  Half* value_entry = page_entry<kSize>(token.pages, op.kv.values(head), token.first_position);
+  const KvLayout kv = known_layout<kSize>(op.kv, op.kv.type);
+  uint8_t* page = token.pages[token.first_position / kPageTokens];
+  const int place = token.first_position % kPageTokens;
   Quad value[Quads::kParts];
   VARVE_UNROLL
   for (int part = 0; part < Quads::kParts; ++part)
@@ -25,11 +53,11 @@ VARVE_DEVICE void store_heads(const Attend& op) {
   key.load(PlainHead{op.keys + index * kSize}, op.key_norm, op.batch.rotary + row * op.batch.rotary_dims,
            op.batch.rotary_dims);
 
-  key.store(key_entry, op.epsilon);
+  key.finish(op.epsilon, 1.0f,
+             [&](int part, const Quad& quad) { store_part<kSize>(kv, page + kv.keys(head), place, part, quad); });
   VARVE_UNROLL
-  for (int part = 0; part < Quads::kParts; ++part) {
-    if (Quads::stores()) store_as_halves(value_entry + Quads::index(part), value[part]);
-  }
+  for (int part = 0; part < Quads::kParts; ++part)
+    store_part<kSize>(kv, page + kv.values(head), place, part, value[part]);
 }
 
 template <int kSize>

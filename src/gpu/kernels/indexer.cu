@@ -34,7 +34,7 @@ class IndexHistory {
 };
 
 VARVE_DEVICE Half* block_keys_of_page(const SelectBlocks& op, uint8_t* const* pages, int page) {
-  return reinterpret_cast<Half*>(pages[page] + op.kv.block_keys());
+  return reinterpret_cast<Half*>(load_constant(pages + page) + op.kv.block_keys());
 }
 
 VARVE_DEVICE void store_block_key(const SelectBlocks& op, const Segment& segment, int block) {
@@ -79,7 +79,7 @@ VARVE_DEVICE void store_index_state(const SelectBlocks& op, const Segment& segme
 constexpr int kPieceHalves = 8;  // in one copy
 constexpr int kIndexPieces = kIndexHeadSize / kPieceHalves;
 
-/// Entries past the sequence's end come too. Each reaches only its own column of scores, which nobody reads.
+/// Entries past the sequence's end come too. Each reaches only its own column of scores, which becomes zeros.
 VARVE_DEVICE void fetch_block_keys(ScoreShared& shared, const Half* keys) {
   VARVE_UNROLL
   for (int i = 0; i < kPageBlocks * kIndexPieces / kWarpLanes; ++i) {
@@ -98,6 +98,34 @@ VARVE_DEVICE void fetch_index_queries(ScoreShared& shared, const ScoreArgs& args
   for (int head = 0; head < args.op.heads; ++head) {
     copy_async_16(&shared.queries[head][token][column], queries + head * kIndexHeadSize, scored);
   }
+}
+
+/// Two lanes take each token's scores of a page, whichever lanes the card's layout gave them to.
+VARVE_DEVICE void store_scores(ScoreShared& shared, const ScoreArgs& args, const TokenRun& run, int page,
+                               const Accumulator& scores) {
+  auto& tile = shared.scores[warp_index()];
+  VARVE_UNROLL
+  for (int j = 0; j < 8; ++j) tile[accumulator_row(j)][accumulator_column(j)] = scores.v[j];
+  warp_barrier();
+
+  const int token = lane_index() / 2;
+  const int count = whole_blocks(run.first_position + token) - page * kPageBlocks;
+  const size_t row_page =
+      static_cast<size_t>(run.first_row - args.first_row + token) * (args.stride / kPageBlocks) + page;
+  float best = 0.0f;
+  VARVE_UNROLL
+  for (int half = 0; half < 2; ++half) {
+    const int column = 8 * half + lane_index() % 2 * 4;
+    Quad quad = load_quad(&tile[token][column]);
+    VARVE_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      quad.v[i] = column + i < count ? quad.v[i] : 0.0f;
+      best = maximum(best, quad.v[i]);
+    }
+    if (token < run.rows) *reinterpret_cast<Quad*>(args.scores + row_page * kPageBlocks + column) = quad;
+  }
+  best = lanes_max<2>(best);
+  if (token < run.rows && lane_index() % 2 == 0) args.page_bests[row_page] = best;
 }
 
 }  // namespace
@@ -136,31 +164,36 @@ VARVE_KERNEL(score_blocks, kScoreBlocks) {
   release_next();
   const SelectBlocks& op = args.op;
   const TokenRun run = find_run(op.batch, args.first_row, args.end_row, kScoreTokens, block_y());
-  await_previous();
-
   const int blocks = whole_blocks(run.first_position + run.rows - 1);
   const int pages = ceil_div(blocks, kPageBlocks);
-  if (blocks <= op.budget || block_x() * kScoreWarps >= pages) return;
+  if (blocks <= op.budget || block_x() * kScoreWarps >= pages) {
+    return block_x() == 0 ? await_previous() : leave_without_waiting();
+  }
 
   ScoreShared& shared = *shared_memory<ScoreShared>();
   const int page_step = grid_x() * kScoreWarps;
+  const auto keys_of = [&](int page) { return block_keys_of_page(op, run.pages, minimum(page, pages - 1)); };
   int page = block_x() * kScoreWarps + warp_index();
+  const Half* first_keys = keys_of(page);
+  const Half* next_keys = keys_of(page + page_step);
+  await_previous();
+
   fetch_index_queries(shared, args, run);
-  if (page < pages) fetch_block_keys(shared, block_keys_of_page(op, run.pages, page));
+  if (page < pages) fetch_block_keys(shared, first_keys);
   commit_copies();
   wait_copies<0>();
   block_barrier();
 
   constexpr int kSlices = kIndexHeadSize / 16;
-  float* scores = args.scores + static_cast<size_t>(run.first_row - args.first_row) * args.stride;
   for (; page < pages; page += page_step) {
     // Once the keys are in registers, the next page can take their place.
     FragmentB keys[kSlices];
     VARVE_UNROLL
     for (int k = 0; k < kSlices; ++k) keys[k] = load_b(&shared.keys[warp_index()][0][16 * k], ScoreShared::kStride);
     warp_barrier();
-    if (page + page_step < pages) fetch_block_keys(shared, block_keys_of_page(op, run.pages, page + page_step));
+    if (page + page_step < pages) fetch_block_keys(shared, next_keys);
     commit_copies();
+    next_keys = keys_of(page + 2 * page_step);
 
     Accumulator total = {};
     for (int head = 0; head < op.heads; ++head) {
@@ -172,11 +205,7 @@ VARVE_KERNEL(score_blocks, kScoreBlocks) {
       VARVE_UNROLL
       for (int j = 0; j < 8; ++j) total.v[j] += maximum(product.v[j], 0.0f);
     }
-    VARVE_UNROLL
-    for (int j = 0; j < 8; ++j) {
-      const int token = accumulator_row(j);
-      if (token < run.rows) scores[token * args.stride + page * kPageBlocks + accumulator_column(j)] = total.v[j];
-    }
+    store_scores(shared, args, run, page, total);
     wait_copies<0>();
     warp_barrier();
   }

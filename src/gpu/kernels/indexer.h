@@ -6,6 +6,7 @@
 namespace varve::gpu {
 
 inline constexpr int kMaxIndexHeads = 4;
+inline constexpr int kMaxBlockBudget = 2048;
 
 struct PrepareIndexArgs {
   SelectBlocks op;
@@ -21,9 +22,10 @@ struct ScoreArgs {
   SelectBlocks op;
   int32_t first_row;
   int32_t end_row;
-  int32_t stride;  // a multiple of kPageBlocks
+  int32_t stride;  // a multiple of kPickRun pages
   const Half* queries;
-  float* scores;  // [end_row - first_row, stride]
+  float* scores;      // [end_row - first_row, stride], and zeros to the end of a row's last page
+  float* page_bests;  // [end_row - first_row, stride / kPageBlocks]: the highest score in each page
 };
 
 inline constexpr int kScoreTokens = 16;
@@ -34,6 +36,7 @@ struct alignas(16) ScoreShared {
 
   Half queries[kMaxIndexHeads][kScoreTokens][kStride];
   Half keys[kScoreWarps][kPageBlocks][kStride];
+  float scores[kScoreWarps][kScoreTokens][kPageBlocks + 4];
 };
 static_assert(sizeof(ScoreShared) <= kPortableSharedBytes);
 
@@ -41,15 +44,17 @@ static_assert(sizeof(ScoreShared) <= kPortableSharedBytes);
 inline constexpr Kernel<ScoreArgs> kScoreBlocks{"score_blocks", kScoreWarps* kWarpLanes, 3};
 
 inline constexpr int kPickWarps = 16;
+/// A thread holds this many consecutive scores.
+inline constexpr int kPickRun = kPageBlocks;
 
 struct alignas(16) PickShared {
-  static constexpr int kRounds = 3;
   static constexpr int kBins = 4 * kPickWarps * kWarpLanes;
 
-  int32_t histograms[kRounds][kBins];
-  int32_t warp_totals[kRounds + 2][kPickWarps];  // one set for each sum over the block
+  int32_t histogram[kBins];
+  int32_t warp_totals[kPickWarps];
   int32_t chosen_bin;
-  int32_t wanted_from_bin;
+  int32_t wanted_from_bin;  // 0 for all
+  int32_t best_pages[kMaxBlockBudget];
 };
 
 /// A block for each row turns its scores into its selection.

@@ -1,5 +1,8 @@
 // The indexer's choice of the best blocks, without a sort. Scores are never negative, so they order as their bits do:
-// three histograms find the bits of the lowest score to be taken, and one more sweep writes the winners in order.
+// histograms find the bits of the lowest score to be taken, and one more sweep writes the winners in order.
+//
+// The best n blocks lie in the n pages whose own best are highest. So a long row's pages are chosen first, in the same
+// way, and the scores of the others are never read.
 
 #include "gpu/kernels/attention_parts.h"
 #include "gpu/kernels/indexer.h"
@@ -7,66 +10,75 @@
 namespace varve::gpu {
 namespace {
 
+constexpr int kPickThreads = kPickBlocks.threads;
+
 struct alignas(16) FourWords {
   uint32_t v[4];
 };
 
-/// The scores of a row. Each warp owns a consecutive share, which it reads in order.
-class RowScores {
- public:
-  VARVE_DEVICE RowScores(const float* scores, int count) : scores_(scores), count_(count) {
-    const int share = round_up(ceil_div(count, kPickWarps), kSweep);
-    begin_ = warp_index() * share;
-    end_ = minimum(count, begin_ + share);
-  }
+/// Consecutive scores, padded with zeros. Those come last in their row, and so lose every tie.
+struct Run {
+  int first;  // the number of its first score; negative if there is no such run
+  uint32_t scores[kPickRun];
+};
 
-  /// The whole warp calls `visit(block, the scores from there)`. The row is padded with zeros, which lose every tie.
+/// Some of the runs of a row of `count` scores, which the threads take in turn. A thread keeps its first in registers.
+class Runs {
+ public:
+  /// `chosen` lists them, ascending; null for the row's first.
+  VARVE_DEVICE Runs(const float* row, int count, const int32_t* chosen, int runs)
+      : row_(row), count_(count), chosen_(chosen), runs_(runs), first_(load(thread_index())) {}
+
+  /// The whole block calls `visit(run)` equally often.
   template <class Visit>
   VARVE_DEVICE void for_each(const Visit& visit) const {
-    for (int base = begin_; base < end_; base += kSweep) {
-      const int first = base + 4 * lane_index();
-      FourWords scores[kLoads];
-      VARVE_UNROLL
-      for (int load = 0; load < kLoads; ++load) {
-        const int block = first + load * kWarpValues;
-        scores[load] = *reinterpret_cast<const FourWords*>(scores_ + (block < count_ ? block : 0));
-      }
-      VARVE_UNROLL
-      for (int load = 0; load < kLoads; ++load) {
-        const int block = first + load * kWarpValues;
-        VARVE_UNROLL
-        for (int i = 0; i < 4; ++i) scores[load].v[i] = block + i < count_ ? scores[load].v[i] : 0;
-        visit(block, scores[load]);
-      }
-    }
+    visit(first_);
+    for (int base = kPickThreads; base < runs_; base += kPickThreads) visit(load(base + thread_index()));
   }
 
  private:
-  static constexpr int kLoads = 4;  // in flight together
-  static constexpr int kSweep = kLoads * kWarpValues;
+  VARVE_DEVICE Run load(int index) const {
+    if (index >= runs_) return {-1, {}};
+    Run run{kPickRun * (chosen_ != nullptr ? chosen_[index] : index), {}};
+    VARVE_UNROLL
+    for (int at = 0; at < kPickRun; at += 4) {
+      const FourWords four = *reinterpret_cast<const FourWords*>(row_ + run.first + at);
+      VARVE_UNROLL
+      for (int i = 0; i < 4; ++i) run.scores[at + i] = run.first + at + i < count_ ? four.v[i] : 0;
+    }
+    return run;
+  }
 
-  const float* scores_;
+  const float* row_;
   int count_;
-  int begin_;
-  int end_;
+  const int32_t* chosen_;
+  int runs_;
+  Run first_;
 };
 
-VARVE_DEVICE int sum_of_earlier_lanes(int value) {
+struct Sums {
+  int earlier;  // over the threads before this one
+  int all;
+};
+
+/// The whole block calls it, and passes a barrier before it does so again.
+VARVE_DEVICE Sums block_sums(PickShared& shared, int value) {
   int sum = value;
   VARVE_UNROLL
   for (int step = 1; step < kWarpLanes; step *= 2) {
     const int earlier = shuffle(sum, (lane_index() - step) & (kWarpLanes - 1));
     if (lane_index() >= step) sum += earlier;
   }
-  return sum - value;
+  if (lane_index() == kWarpLanes - 1) shared.warp_totals[warp_index()] = sum;
+  block_barrier();
+  const int total = lane_index() < kPickWarps ? shared.warp_totals[lane_index()] : 0;
+  return {warp_sum(lane_index() < warp_index() ? total : 0) + sum - value, warp_sum(total)};
 }
 
-/// The sum of `value` over the threads of earlier warps. The whole block calls it, with `totals` not used before.
-VARVE_DEVICE int sum_of_earlier_warps(int value, int32_t* totals) {
-  const int total = warp_sum(value);
-  if (lane_index() == 0) totals[warp_index()] = total;
-  block_barrier();
-  return warp_sum(lane_index() < warp_index() ? totals[lane_index()] : 0);
+/// Threads take four bins each, from the top down.
+VARVE_DEVICE int first_own_bin() { return PickShared::kBins - 4 * (thread_index() + 1); }
+VARVE_DEVICE FourWords& own_bins(PickShared& shared) {
+  return *reinterpret_cast<FourWords*>(shared.histogram + first_own_bin());
 }
 
 /// Every score above `bits` is taken, and the first `ties` of those equal to it.
@@ -75,35 +87,32 @@ struct Threshold {
   int ties;
 };
 
-VARVE_DEVICE Threshold find_threshold(PickShared& shared, const RowScores& row, int budget) {
+/// The histogram is empty before and after.
+VARVE_DEVICE Threshold find_threshold(PickShared& shared, const Runs& runs, int budget) {
   // The range in question is [low, low + width), and `wanted` of its scores are to be taken.
   uint32_t low = 0;
   uint32_t width = 1U << 31;
   int wanted = budget;
-  VARVE_UNROLL
-  for (int round = 0; round < PickShared::kRounds; ++round) {
-    const int shift = 10 * (PickShared::kRounds - 1 - round);
-    int32_t* histogram = shared.histograms[round];
-    row.for_each([&](int, const FourWords& scores) {
+  VARVE_NO_UNROLL
+  for (int shift = 20; shift >= 0; shift -= 10) {
+    runs.for_each([&](const Run& run) {
+      if (run.first < 0) return;
       VARVE_UNROLL
-      for (int i = 0; i < 4; ++i) {
-        if (scores.v[i] - low < width) atomic_add(histogram + ((scores.v[i] - low) >> shift), 1);
+      for (int i = 0; i < kPickRun; ++i) {
+        if (run.scores[i] - low < width) atomic_add(shared.histogram + ((run.scores[i] - low) >> shift), 1);
       }
     });
     block_barrier();
 
-    // Threads take four bins each, from the top down.
-    const int first_bin = PickShared::kBins - 4 * (thread_index() + 1);
-    const FourWords bins = *reinterpret_cast<const FourWords*>(histogram + first_bin);
-    const int mine = static_cast<int>(bins.v[0] + bins.v[1] + bins.v[2] + bins.v[3]);
-    int above = sum_of_earlier_lanes(mine);
-    above += sum_of_earlier_warps(mine, shared.warp_totals[round]);
+    const FourWords bins = own_bins(shared);
+    own_bins(shared) = {};
+    int above = block_sums(shared, static_cast<int>(bins.v[0] + bins.v[1] + bins.v[2] + bins.v[3])).earlier;
     VARVE_UNROLL
     for (int i = 3; i >= 0; --i) {
       const int count = static_cast<int>(bins.v[i]);
       if (above < wanted && wanted <= above + count) {
-        shared.chosen_bin = first_bin + i;
-        shared.wanted_from_bin = wanted - above;
+        shared.chosen_bin = first_own_bin() + i;
+        shared.wanted_from_bin = wanted == above + count ? 0 : wanted - above;
       }
       above += count;
     }
@@ -112,46 +121,37 @@ VARVE_DEVICE Threshold find_threshold(PickShared& shared, const RowScores& row, 
     low += static_cast<uint32_t>(shared.chosen_bin) << shift;
     width = 1U << shift;
     wanted = shared.wanted_from_bin;
+    if (wanted == 0) return {low, budget};
   }
   return {low, wanted};
 }
 
-struct Tally {
-  int above = 0;
-  int equal = 0;
-
-  VARVE_DEVICE void count(uint32_t score, uint32_t threshold) {
-    above += score > threshold ? 1 : 0;
-    equal += score == threshold ? 1 : 0;
-  }
-  VARVE_DEVICE void count(const FourWords& scores, uint32_t threshold) {
+/// Writes the numbers of the best `budget` scores, ascending. The whole block sees them on return.
+VARVE_DEVICE void pick(PickShared& shared, const Runs& runs, int budget, int32_t* winners) {
+  static_assert(kPickThreads * kPickRun < 1 << 15, "two tallies cross the block as one word");
+  const Threshold threshold = find_threshold(shared, runs, budget);
+  int all_above = 0;
+  int all_equal = 0;
+  runs.for_each([&](const Run& run) {
+    uint32_t above = 0;  // a bit for each score
+    uint32_t equal = 0;
     VARVE_UNROLL
-    for (int i = 0; i < 4; ++i) count(scores.v[i], threshold);
-  }
-
-  // Small tallies cross lanes as one word.
-  VARVE_DEVICE int packed() const { return above << 16 | equal; }
-  VARVE_DEVICE Tally plus_packed(int other) const { return {above + (other >> 16), equal + (other & 0xffff)}; }
-};
-
-VARVE_DEVICE void write_winners(PickShared& shared, const RowScores& row, Threshold threshold, int32_t* blocks) {
-  Tally mine;
-  row.for_each([&](int, const FourWords& scores) { mine.count(scores, threshold.bits); });
-  Tally before_warp{sum_of_earlier_warps(mine.above, shared.warp_totals[PickShared::kRounds]),
-                    sum_of_earlier_warps(mine.equal, shared.warp_totals[PickShared::kRounds + 1])};
-
-  row.for_each([&](int block, const FourWords& scores) {
-    Tally here;
-    here.count(scores, threshold.bits);
-    Tally before = before_warp.plus_packed(sum_of_earlier_lanes(here.packed()));
-    before_warp = before_warp.plus_packed(warp_sum(here.packed()));
-    VARVE_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      if (scores.v[i] > threshold.bits || (scores.v[i] == threshold.bits && before.equal < threshold.ties)) {
-        blocks[before.above + minimum(before.equal, threshold.ties)] = block + i;
-      }
-      before.count(scores.v[i], threshold.bits);
+    for (int i = 0; i < kPickRun; ++i) {
+      above |= run.scores[i] > threshold.bits ? 1U << i : 0;
+      equal |= run.scores[i] == threshold.bits ? 1U << i : 0;
     }
+    if (run.first < 0) equal = 0;
+    const Sums sums = block_sums(shared, popcount(above) << 16 | popcount(equal));
+
+    int ties = all_equal + (sums.earlier & 0xffff);
+    int32_t* next = winners + all_above + (sums.earlier >> 16) + minimum(ties, threshold.ties);
+    for (uint32_t left = above | equal; left != 0; left &= left - 1) {
+      const int i = first_set_bit(left);
+      if ((above >> i & 1) != 0 || ties++ < threshold.ties) *next++ = run.first + i;
+    }
+    all_above += sums.all >> 16;
+    all_equal += sums.all & 0xffff;
+    block_barrier();
   });
 }
 
@@ -168,15 +168,19 @@ VARVE_KERNEL(pick_blocks, kPickBlocks) {
   }
 
   PickShared& shared = *shared_memory<PickShared>();
-  VARVE_UNROLL
-  for (int round = 0; round < PickShared::kRounds; ++round) {
-    *reinterpret_cast<FourWords*>(shared.histograms[round] + 4 * thread_index()) = {};
-  }
+  own_bins(shared) = {};
   block_barrier();
   await_previous();
 
-  const RowScores scores(args.scores + static_cast<size_t>(block_x()) * args.stride, blocks);
-  write_winners(shared, scores, find_threshold(shared, scores, op.budget), op.blocks + row * op.budget);
+  const size_t first = static_cast<size_t>(block_x()) * args.stride;
+  const int pages = ceil_div(blocks, kPageBlocks);
+  const bool is_long = pages > maximum(op.budget, 2 * kPickThreads);
+  if (is_long) {
+    const Runs bests(args.page_bests + first / kPageBlocks, pages, nullptr, ceil_div(pages, kPickRun));
+    pick(shared, bests, op.budget, shared.best_pages);
+  }
+  const Runs scores(args.scores + first, blocks, is_long ? shared.best_pages : nullptr, is_long ? op.budget : pages);
+  pick(shared, scores, op.budget, op.blocks + row * op.budget);
 }
 
 }  // namespace varve::gpu

@@ -12,7 +12,7 @@ namespace {
 constexpr std::size_t kScoreScratchBytes = std::size_t{64} << 20;
 
 void check_layout(const Batch& batch, const KvLayout& kv) {
-  require(kv.type == KvType::kF16, "a card keeps keys and values as halves");
+  require(kv.type != KvType::kF32, "a card keeps keys and values as halves or codes");
   if (batch.rotary_dims % 8 != 0 || batch.rotary_dims < 8 || batch.rotary_dims > kIndexHeadSize) {
     fail(
         "This model rotates {} dimensions of a head; a graphics card needs a multiple of 8 up to {}. Use --device cpu.",
@@ -42,6 +42,7 @@ void attend_with(Queue& queue, const AttendKernels<kSize>& kernels, const Attend
   queue.launch(kernels.store, {ceil_div(rows * kv_heads, kStoreKvWarps)}, 0, op);
   if (op.out == nullptr) return;
 
+  const Kernel<AttendArgs>& tile = op.kv.type == KvType::kInt8 ? kernels.int8_tile : kernels.tile;
   const bool selects = op.blocks != nullptr;
   const int tile_tokens = selects ? 1 : kTileQueries / group;
   const int tiles = most_runs(op.batch, rows, tile_tokens);
@@ -49,7 +50,7 @@ void attend_with(Queue& queue, const AttendKernels<kSize>& kernels, const Attend
       selects ? std::min(op.batch.context_bound, (op.budget + 1) * kBlockTokens - 1) : op.batch.context_bound;
   // A split of less than two steps would save less than it costs to merge.
   const int most_splits = std::min(kMaxAttendSplits, ceil_div(most_positions, 2 * kStepPositions));
-  const int splits = parts_to_fill(queue.card(), kernels.tile.blocks_per_unit, tiles * kv_heads, most_splits);
+  const int splits = parts_to_fill(queue.card(), tile.blocks_per_unit, tiles * kv_heads, most_splits);
 
   const Arena::Scope scope(queue.scratch());
   AttendArgs args{op, tile_tokens, splits, nullptr, nullptr};
@@ -58,7 +59,7 @@ void attend_with(Queue& queue, const AttendKernels<kSize>& kernels, const Attend
     args.split_outputs = queue.scratch().take<float>(partials * kSize);
     args.split_weights = queue.scratch().take<float>(partials);
   }
-  queue.launch(kernels.tile, {tiles, kv_heads, splits}, sizeof(AttendShared<kSize>), args);
+  queue.launch(tile, {tiles, kv_heads, splits}, sizeof(AttendShared<kSize>), args);
   if (splits == 1) return;
   args.int8_out = queue.int8_copy().promise(op.out, rows, op.heads * kSize);
   queue.launch(kernels.merge, {rows * op.heads}, sizeof(float) * kMaxAttendSplits, args);
@@ -72,6 +73,10 @@ void select_blocks(Queue& queue, const SelectBlocks& op) {
     fail("This model's indexer has {} heads; a graphics card takes up to {}. Use --device cpu.", op.heads,
          kMaxIndexHeads);
   }
+  if (op.budget > kMaxBlockBudget) {
+    fail("This model's indexer picks {} blocks; a graphics card takes up to {}. Use --device cpu.", op.budget,
+         kMaxBlockBudget);
+  }
   const int rows = op.batch.rows;
   const int most_blocks = op.batch.context_bound / kBlockTokens;
   if (most_blocks <= op.budget || op.blocks == nullptr) {
@@ -81,18 +86,21 @@ void select_blocks(Queue& queue, const SelectBlocks& op) {
 
   const Arena::Scope scope(queue.scratch());
   const int pages = ceil_div(most_blocks, kPageBlocks);
-  const int stride = pages * kPageBlocks;
+  const int stride = round_up(pages, kPickRun) * kPageBlocks;
   const int slice_runs = std::max(1, static_cast<int>(kScoreScratchBytes / (sizeof(float) * stride * kScoreTokens)));
   const int slice_rows = std::min(rows, slice_runs * kScoreTokens);
   Half* queries = queue.scratch().take<Half>(std::size_t{kIndexHeadSize} * op.heads * rows);
   float* scores = queue.scratch().take<float>(static_cast<std::size_t>(slice_rows) * stride);
+  float* page_bests = queue.scratch().take<float>(static_cast<std::size_t>(slice_rows) * stride / kPageBlocks);
 
   queue.launch(kPrepareIndex, {rows}, 0, {op, queries});
   for (int first = 0; first < rows; first += slice_rows) {
     const int count = std::min(slice_rows, rows - first);
-    const ScoreArgs args{op, first, first + count, stride, queries, scores};
+    const ScoreArgs args{op, first, first + count, stride, queries, scores, page_bests};
     const int runs = most_runs(op.batch, count, kScoreTokens);
-    const int parts = parts_to_fill(queue.card(), 4 * kScoreBlocks.blocks_per_unit, runs, ceil_div(pages, kScoreWarps));
+    // A recorded pass has this grid however short its context, so it must be small.
+    const int most_parts = std::min(queue.card().compute_units, ceil_div(pages, kScoreWarps));
+    const int parts = parts_to_fill(queue.card(), 4 * kScoreBlocks.blocks_per_unit, runs, most_parts);
     queue.launch(kScoreBlocks, {parts, runs}, sizeof(ScoreShared), args);
     queue.launch(kPickBlocks, {count}, sizeof(PickShared), args);
   }
