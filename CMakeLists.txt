@@ -10,6 +10,10 @@ set(CMAKE_FIND_USE_CMAKE_SYSTEM_PATH OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 
 option(VARVE_TESTS "Build the tests" ON)
+option(VARVE_FUZZ "Build the fuzz targets for libFuzzer; needs clang" OFF)
+if(VARVE_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
 
 include(cmake/targets.cmake)
 

@@ -70,7 +70,7 @@ Message reply_to(const Conversation& conversation, ServedModel& model, const Cha
 
   std::optional<StopSignals> ctrl_c;
   if (console.interactive) ctrl_c.emplace(nullptr, StopSignals::Catch::kCtrlCOnly);
-  EventStream events = model.engine().submit(std::move(request));
+  EventStream events = model.keeper().current()->submit(std::move(request));
   ReplyDecoder decoder(model.tokenizer(), prompt.reply_start);
   ReplyPrinter printer(console);
   std::optional<Finished::Reason> ending;

@@ -1,12 +1,14 @@
 #include "app/command_line.h"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <charconv>
 #include <memory>
 #include <sstream>
 #include <vector>
 
 #include "base/error.h"
+#include "text/utf8.h"
 
 namespace varve {
 namespace {
@@ -28,13 +30,28 @@ CLI::Option* add_number(CLI::App& app, const std::string& name, Target& target, 
       fail("{} must be a {} from {} to {}, not \"{}\"", name, std::is_integral_v<T> ? "whole number" : "number", least,
            most, text);
     }
-    target = value;
+    target = static_cast<Target>(value);
   };
   return app.add_option_function<std::string>(name, take, help)->type_name(std::is_integral_v<T> ? "N" : "G");
 }
 
 /// An empty argument is usually a shell variable that was never set.
 std::string require_text(const std::string& text) { return text.empty() ? "it must not be empty" : ""; }
+
+/// Adds an option that takes items between commas, and may be given again for more.
+CLI::Option* add_list(CLI::App& app, const std::string& name, std::vector<std::string>& items,
+                      const std::string& help) {
+  const auto take = [name, &items](const std::string& text) {
+    for (std::size_t first = 0; first <= text.size();) {
+      const std::size_t end = std::min(text.find(',', first), text.size());
+      const std::string_view item = trim(std::string_view(text).substr(first, end - first));
+      if (item.empty()) fail("{} must not be empty, nor have nothing beside a comma", name);
+      items.emplace_back(item);
+      first = end + 1;
+    }
+  };
+  return app.add_option_function<std::string>(name, take, help)->trigger_on_parse()->type_name("LIST");
+}
 
 void describe(CLI::App& app, LoadOptions& load) {
   add_number(app, "--context", load.context, 2, 1 << 24, "Most tokens in a prompt and its reply");
@@ -84,8 +101,18 @@ void describe(CLI::App& app, ServeOptions& serve) {
   add_number(app, "--port", serve.server.port, 0, 65535, "The port; 0 takes any that is free")
       ->type_name("P")
       ->default_str(std::to_string(serve.server.port));
-  app.add_option("--api-key", serve.server.api_key, "The key that clients must send")
-      ->type_name("K")
+  ServerOptions& server = serve.server;
+  add_list(app, "--api-key", server.api_keys, "The keys that clients may send; none opens any --host without one")
+      ->envname("VARVE_API_KEY");
+  add_list(app, "--allowed-hosts", server.allowed_hosts, "More names that a server without a key answers to");
+  add_list(app, "--cors-origins", server.cors_origins, "Web pages that may use the model");
+  add_list(app, "--trusted-origins", server.trusted_origins, "Web pages that may also load, unload and save");
+  add_list(app, "--alias", server.aliases, "More names for the model in /v1/models");
+  add_number(app, "--idle-unload", server.idle_unload, 0, 1 << 24,
+             "Free the model after so many idle seconds, until the next request")
+      ->type_name("S");
+  app.add_option("--slot-save-path", server.slot_folder, "Where /slots/0?action=save keeps conversations")
+      ->type_name("DIR")
       ->check(require_text);
 }
 

@@ -1,6 +1,7 @@
 #include "app/serve_command.h"
 
 #include <chrono>
+#include <cstdlib>
 #include <future>
 #include <memory>
 
@@ -14,54 +15,97 @@
 namespace varve {
 namespace {
 
+/// Leaves the system two of the promised twenty seconds to take back the memory.
+constexpr std::chrono::seconds kTimeToStop(18);
+
 std::string served_name(const ModelFile& file) {
   const std::filesystem::path path = std::filesystem::weakly_canonical(file.path());
   const std::filesystem::path name = path.extension() == ".gguf" ? path.stem() : path.filename();
   return file.metadata().text_or("general.name", name.string());
 }
 
-bool is_loopback(const std::string& host) { return host == "localhost" || host == "::1" || host.starts_with("127."); }
+/// Ctrl-C or SIGTERM asks for a stop. If this still exists kTimeToStop later, the process ends as it is: a pass or a
+/// disk may be slow, and all that is saved is written so that it can be cut off.
+class Shutdown {
+ public:
+  ~Shutdown() { done_.set_value(); }
+
+  bool asked() const { return signals_.received(); }
+  void wait_until_asked() const { asking_.wait(); }
+
+ private:
+  void enforce() {
+    ask_.set_value();
+    if (finishing_.wait_for(kTimeToStop) == std::future_status::ready) return;
+    log_warning("still busy {} s after the signal; ending now", kTimeToStop.count());
+    std::_Exit(1);
+  }
+
+  std::promise<void> ask_, done_;
+  std::future<void> asking_ = ask_.get_future(), finishing_ = done_.get_future();
+  StopSignals signals_{[this] { enforce(); }};
+};
+
+/// Loads the model, at the start and after each unload.
+struct Loader {
+  std::unique_ptr<Executor> operator()() const {
+    LoadProgress bar;
+    auto loaded = std::make_unique<LoadedModel>(file, options, [&](std::uint64_t done_bytes, std::uint64_t all_bytes) {
+      if (shutdown.asked()) fail("interrupted");
+      bar.show(done_bytes, all_bytes);
+    });
+    const Plan& plan = loaded->plan();
+    hardware = plan.card ? Hardware{loaded->device().name(), plan.device_bytes} : Hardware{};
+    hardware.threads = plan.threads;
+    return make_executor(std::move(loaded));
+  }
+
+  const ModelFile& file;
+  LoadOptions options;
+  const Shutdown& shutdown;
+  Hardware& hardware;
+};
 
 /// Null if a signal came first.
-std::unique_ptr<ServedModel> load(const ModelFile& file, const LoadOptions& options, const StopSignals& signals) {
-  LoadProgress bar;
-  const Progress progress = [&](std::uint64_t done_bytes, std::uint64_t total_bytes) {
-    if (signals.received()) fail("interrupted");
-    bar.show(done_bytes, total_bytes);
-  };
+std::unique_ptr<ServedModel> open_model(const Loader& load) {
   std::vector<std::string> shortcuts;
-  for (const Shortcuts& shortcut : each_alone(options.shortcuts)) shortcuts.push_back(name_of(shortcut));
+  for (const Shortcuts& shortcut : each_alone(load.options.shortcuts)) shortcuts.push_back(name_of(shortcut));
   try {
-    return std::make_unique<ServedModel>(
-        served_name(file), file.metadata(), [&] { return load_executor(file, options, progress); }, shortcuts);
+    return std::make_unique<ServedModel>(served_name(load.file), load.file.metadata(), load, shortcuts);
   } catch (const Error&) {
-    if (!signals.received()) throw;
+    if (!load.shutdown.asked()) throw;
     return nullptr;
   }
+}
+
+void serve_until_stopped(std::unique_ptr<Server> listening, const ModelOptions& options, const ModelFile& file) {
+  const Shutdown shutdown;
+  Hardware hardware;
+  const std::unique_ptr<Server> server = std::move(listening);  // so that it goes before those two
+
+  const Clock::time_point began = Clock::now();
+  log_info("opening {}", file.path().string());
+  if (std::unique_ptr<ServedModel> model = open_model({file, with_kept_state(options), shutdown, hardware})) {
+    remember_model(options.state_dir, file.path());
+    const std::string name = model->name();
+    server->serve(std::move(model), hardware);
+    log_info("serving {} at {}/v1, ready in {:.1f} s", name, server->url(),
+             std::chrono::duration<double>(Clock::now() - began).count());
+    shutdown.wait_until_asked();
+  }
+  log_info("stopping");
 }
 
 }  // namespace
 
 int run_serve(const ServeOptions& options) {
-  Server server(options.server);  // first, so that a busy port costs no download and no loading
-  if (options.server.api_key.empty() && !is_loopback(options.server.host)) {
-    log_warning("anyone who can reach {} may use the model; set --api-key", server.url());
+  auto server =
+      std::make_unique<Server>(options.server);  // first, so that a busy port costs no download and no loading
+  if (!options.server.needs_key() && !is_loopback(options.server.host)) {
+    log_warning("anyone who can reach {} may use the model; set --api-key", server->url());
   }
   const ModelFile file = ModelFile::open(locate_model(options.model));
-
-  std::promise<void> stop;
-  const StopSignals signals([&] { stop.set_value(); });
-  const Clock::time_point began = Clock::now();
-  log_info("opening {}", file.path().string());
-  if (std::unique_ptr<ServedModel> model = load(file, with_kept_state(options.model), signals)) {
-    remember_model(options.model.state_dir, file.path());
-    const std::string name = model->name();
-    server.serve(std::move(model));
-    log_info("serving {} at {}/v1, ready in {:.1f} s", name, server.url(),
-             std::chrono::duration<double>(Clock::now() - began).count());
-    stop.get_future().wait();
-  }
-  log_info("stopping");
+  serve_until_stopped(std::move(server), options.model, file);
   return 0;
 }
 

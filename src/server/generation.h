@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "chat/reply_decoder.h"
-#include "engine/event_stream.h"
 #include "server/served_model.h"
 
 // A reply as text, in no API's dialect.
@@ -43,8 +42,6 @@ struct Outcome {
   /// In tokens a second; 0 where there was nothing to time.
   double prompt_rate() const;
   double reply_rate() const;
-  /// After the first token; 0 if there were none.
-  double tokens_per_round() const;
 };
 
 /// A request that the engine has accepted. Destroying it cancels it.
@@ -59,22 +56,18 @@ class Generation {
   /// Throws RequestError if the engine refuses.
   Generation(ServedModel& model, GenerationRequest request);
 
-  /// Passes on the reply as it is written, and logs one line about it. Throws Error if the engine fails it or the
+  /// Passes on the reply as it is written. Throws Error if the engine fails it or the
   /// client leaves.
   Outcome deliver(const Client& client);
 
  private:
   /// Returns why the reply ended, if it has.
   std::optional<Outcome::Reason> absorb(Event event, ReplyPiece& piece);
-  [[noreturn]] void abandon(const std::string& cause);
-  void log(std::string_view ending) const;
 
-  const Engine& engine_;
-  ExpertStatistics experts_before_ = engine_.expert_statistics();
   Outcome outcome_;
   bool wants_logprobs_;
   ReplyDecoder decoder_;
-  std::optional<EventStream> events_;
+  Submission submission_;
   Clock::time_point started_, first_token_;
 };
 

@@ -2,49 +2,30 @@
 
 #include <httplib.h>
 
+#include <array>
+#include <atomic>
 #include <cerrno>
 #include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <set>
 #include <thread>
-#include <utility>
 
 #include "base/log.h"
 
 namespace varve {
 namespace {
 
-constexpr std::size_t kConnections = 128;  // served at once; more wait their turn
-constexpr std::chrono::seconds kStallLimit(15);
+using Clock = std::chrono::steady_clock;
+using std::chrono::microseconds;
+
+/// Connections over the limit that are told so. Any more are closed without a word.
+constexpr int kTurnedAway = 64;
+/// For what a refused client is still sending, and for the last answers of a server that stops.
+constexpr std::chrono::seconds kGrace(2);
 
 HttpError body_too_large() {
   return {httplib::PayloadTooLarge_413, message("the request body exceeds the limit of {}", byte_count(kMaxBodyBytes))};
-}
-
-std::string read_body(const httplib::Request& request, const httplib::ContentReader& reader) {
-  if (request.is_multipart_form_data()) throw HttpError(httplib::BadRequest_400, "the body must be JSON, not a form");
-  if (request.get_header_value_u64("Content-Length") > kMaxBodyBytes) throw body_too_large();
-  std::string body;
-  const bool whole = reader([&](const char* bytes, std::size_t size) {
-    body.append(bytes, size);
-    return body.size() <= kMaxBodyBytes;
-  });
-  if (body.size() > kMaxBodyBytes) throw body_too_large();
-  if (!whole) throw HttpError(httplib::BadRequest_400, "the request body did not arrive whole, or is compressed");
-  return body;
-}
-
-void send(HttpResponse response, httplib::Response& to) {
-  to.status = response.status;
-  if (!response.stream_events) return to.set_content(std::move(response.json), "application/json");
-
-  to.set_header("Cache-Control", "no-cache");
-  to.set_chunked_content_provider(
-      "text/event-stream", [stream_events = std::move(response.stream_events)](std::size_t, httplib::DataSink& sink) {
-        bool sent = true;
-        stream_events({.send = [&](std::string_view bytes) { sent = sink.write(bytes.data(), bytes.size()); },
-                       .connected = [&] { return sent && sink.is_writable(); }});
-        sink.done();
-        return sent;
-      });
 }
 
 [[noreturn]] void cannot_listen(const std::string& host, int port, int cause) {
@@ -55,87 +36,251 @@ void send(HttpResponse response, httplib::Response& to) {
   fail("cannot listen on {} port {}; --host must be an address of this machine", host, port);
 }
 
-}  // namespace
+/// One request's view of its connection. Reading throws HttpError once the sender has kept it waiting for too long in
+/// all; the library's own limit is only on each wait, so a byte now and then would hold a connection for ever.
+class PacedStream final : public httplib::Stream {
+ public:
+  PacedStream(Stream& socket, const HttpLimits& limits) : socket_(socket), limits_(limits), credit_(limits.patience) {}
 
-struct HttpServer::Parts {
-  void add(const HttpRoute& route);
-  HttpError refusal(const httplib::Request& request, int status) const;
+  ssize_t read(char* to, std::size_t size) override {
+    const microseconds wait = std::clamp<microseconds>(credit_, {}, limits_.patience);
+    socket_.set_read_timeout(wait.count() / std::micro::den, wait.count() % std::micro::den);
+    const Clock::time_point began = Clock::now();
+    const ssize_t count = socket_.read(to, size);
+    if (count < 0 && socket_.get_error() == httplib::Error::Timeout) {
+      credit_ = {};
+      throw HttpError(
+          httplib::RequestTimeout_408,
+          message("the request came too slowly: it may pause for {:g} s, and must average {} a second",
+                  std::chrono::duration<double>(limits_.patience).count(), byte_count(limits_.least_bytes_a_second)));
+    }
+    credit_ += microseconds(count * std::micro::den / limits_.least_bytes_a_second);
+    credit_ -= std::chrono::duration_cast<microseconds>(Clock::now() - began);
+    return count;
+  }
 
-  Explain explain;
-  std::string route_list;
-  httplib::Server server;
-  int port = 0;
-  std::jthread listener;
+  ssize_t write(const char* bytes, std::size_t size) override {
+    answered_ = true;
+    return socket_.write(bytes, size);
+  }
+
+  bool answered() const { return answered_; }
+
+  bool is_readable() const override { return socket_.is_readable(); }
+  bool wait_readable() const override { return socket_.wait_readable(); }
+  bool wait_writable() const override { return socket_.wait_writable(); }
+  bool is_peer_alive() const override { return socket_.is_peer_alive(); }
+  void get_remote_ip_and_port(std::string& ip, int& port) const override { socket_.get_remote_ip_and_port(ip, port); }
+  void get_local_ip_and_port(std::string& ip, int& port) const override { socket_.get_local_ip_and_port(ip, port); }
+  socket_t socket() const override { return socket_.socket(); }
+  time_t duration() const override { return socket_.duration(); }
+
+ private:
+  Stream& socket_;
+  const HttpLimits& limits_;
+  microseconds credit_;
+  bool answered_ = false;
 };
 
-HttpError HttpServer::Parts::refusal(const httplib::Request& request, int status) const {
-  if (status == httplib::NotFound_404) {
-    return {status, message("there is no route {} {}; there are {}", request.method, request.path, route_list)};
+/// Reads a body, which counts towards the limit on all bodies for as long as this lives.
+class BodyReader {
+ public:
+  BodyReader(std::atomic<std::size_t>& all_bytes, std::size_t limit) : all_bytes_(all_bytes), limit_(limit) {}
+  ~BodyReader() { all_bytes_ -= own_bytes_; }
+
+  std::string read(const httplib::Request& request, const httplib::ContentReader& reader) {
+    if (request.is_multipart_form_data()) throw HttpError(httplib::BadRequest_400, "the body must be JSON, not a form");
+    if (request.get_header_value_u64("Content-Length") > kMaxBodyBytes) throw body_too_large();
+    std::string body;
+    const bool whole = reader([&](const char* bytes, std::size_t size) {
+      count(size);
+      body.append(bytes, size);
+      return true;
+    });
+    if (!whole) throw HttpError(httplib::BadRequest_400, "the request body did not arrive whole, or is compressed");
+    return body;
   }
-  if (status == httplib::PayloadTooLarge_413) return body_too_large();
-  return {status, httplib::status_message(status)};
+
+ private:
+  void count(std::size_t bytes) {
+    own_bytes_ += bytes;
+    const std::size_t all = all_bytes_ += bytes;
+    if (own_bytes_ > kMaxBodyBytes) throw body_too_large();
+    if (all <= limit_) return;
+    throw HttpError(httplib::ServiceUnavailable_503,
+                    message("the server holds its limit of {} of requests; try again shortly", byte_count(limit_)));
+  }
+
+  std::atomic<std::size_t>& all_bytes_;
+  std::size_t limit_;
+  std::size_t own_bytes_ = 0;
+};
+
+void send(HttpResponse response, httplib::Response& to) {
+  to.status = response.status;
+  for (const auto& [name, value] : response.headers) to.set_header(name, value);
+  if (!response.json.empty()) to.set_content(std::move(response.json), "application/json");
+  if (!response.text.empty()) to.set_content(std::move(response.text), "text/plain; charset=utf-8");
+  if (!response.stream_events) return;
+
+  to.set_header("Cache-Control", "no-cache");
+  to.set_header("X-Accel-Buffering", "no");  // or nginx would hold the events back
+  to.set_chunked_content_provider(
+      "text/event-stream", [stream_events = std::move(response.stream_events)](std::size_t, httplib::DataSink& sink) {
+        bool sent = true;
+        stream_events({.send = [&](std::string_view bytes) { sent = sink.write(bytes.data(), bytes.size()); },
+                       .connected = [&] { return sent && sink.is_writable(); }});
+        sink.done();
+        return sent;
+      });
 }
 
-void HttpServer::Parts::add(const HttpRoute& route) {
-  const bool get = route.method == HttpRoute::Method::kGet;
-  route_list += message("{}{} {}", route_list.empty() ? "" : ", ", get ? "GET" : "POST", route.path);
-  const auto answer = [this, handle = route.handle](const httplib::Request& request, httplib::Response& response,
-                                                    std::function<std::string()> body) {
-    try {
-      send(handle({.header = [&](const std::string& name) { return request.get_header_value(name); },
-                   .read_body = std::move(body),
-                   .connected = [&] { return !request.is_connection_closed(); }}),
-           response);
-    } catch (const std::exception& error) {
-      send(explain(error), response);
+/// For a request that never reached the library's routing.
+void send_last(const HttpResponse& response, httplib::Stream& to) {
+  std::string head = message("HTTP/1.1 {} {}\r\n", response.status, httplib::status_message(response.status));
+  for (const auto& [name, value] : response.headers) head += message("{}: {}\r\n", name, value);
+  to.write(message("{}Content-Type: application/json\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{}", head,
+                   response.json.size(), response.json));
+}
+
+/// Closing a socket with bytes unread would reset it, and the client might lose the answer that it was sent.
+void hear_out(httplib::Stream& stream) {
+  std::array<char, 1 << 14> ignored{};
+  stream.set_read_timeout(0, 200'000);
+  for (const auto end = Clock::now() + kGrace; Clock::now() < end && stream.read(ignored.data(), ignored.size()) > 0;) {
+  }
+}
+
+}  // namespace
+
+class HttpServer::Listener final : public httplib::Server {
+ public:
+  Listener(const ServerOptions& options, HttpService& service) : service_(service), limits_(options.limits) {
+    route_all();
+    new_task_queue = [this] { return new httplib::ThreadPool(limits_.connections + kTurnedAway, 0, kTurnedAway); };
+    set_tcp_nodelay(true);
+    // This much of a refused body is skipped, so that its sender hears why.
+    set_payload_max_length(2 * kMaxBodyBytes);
+    set_read_timeout(limits_.patience);
+    set_write_timeout(limits_.patience);
+    // The library's default, SO_REUSEPORT, would let two servers share a port without a word.
+    set_socket_options([](socket_t socket) { httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEADDR, 1); });
+
+    errno = 0;
+    const std::string& host = options.host;
+    port_ = options.port == 0 ? bind_to_any_port(host) : (bind_to_port(host, options.port) ? options.port : -1);
+    if (port_ < 0) cannot_listen(host, options.port, errno);
+    thread_ = std::jthread([this] { listen_after_bind(); });
+    wait_until_ready();
+  }
+
+  /// Before the destructor, since the connections' threads make virtual calls.
+  void finish() {
+    stop();
+    {
+      std::unique_lock lock(mutex_);
+      closed_.wait_for(lock, kGrace, [&] { return sockets_.empty(); });
+      for (const socket_t socket : sockets_) httplib::detail::shutdown_socket(socket);
     }
-  };
+    thread_.join();
+  }
 
-  if (get) {
-    server.Get(route.path, [answer](const httplib::Request& request, httplib::Response& response) {
+  int port() const { return port_; }
+
+ private:
+  /// The library only reads and writes; the service does the routing.
+  void route_all() {
+    set_pre_routing_handler([this](const httplib::Request& request, httplib::Response& response) {
+      if (request.method == "POST") return HandlerResponse::Unhandled;
       answer(request, response, [] { return std::string(); });
+      return HandlerResponse::Handled;
     });
-  } else {
-    server.Post(route.path, [answer](const httplib::Request& request, httplib::Response& response,
-                                     const httplib::ContentReader& reader) {
-      answer(request, response, [&] { return read_body(request, reader); });
+    Post(".*", [this](const httplib::Request& request, httplib::Response& response, const httplib::ContentReader& in) {
+      BodyReader body(body_bytes_, limits_.all_bodies_bytes);
+      answer(request, response, [&] { return body.read(request, in); });
+    });
+    set_error_handler([this](const httplib::Request& request, httplib::Response& response) {
+      if (!response.body.empty()) return;
+      const int status = response.status;
+      const HttpError error = status == httplib::PayloadTooLarge_413
+                                  ? body_too_large()
+                                  : HttpError(status, httplib::status_message(status));
+      send(service_.refuse(request.path, error), response);
     });
   }
-}
 
-HttpServer::HttpServer(const std::string& host, int port, const std::vector<HttpRoute>& routes, Explain explain)
-    : parts_(std::make_unique<Parts>()) {
-  parts_->explain = std::move(explain);
-  for (const HttpRoute& route : routes) parts_->add(route);
+  void answer(const httplib::Request& request, httplib::Response& response, std::function<std::string()> read_body) {
+    send(service_.answer({.method = request.method == "HEAD" ? "GET" : request.method,
+                          .path = request.path,
+                          .header = [&](const std::string& name) { return request.get_header_value(name); },
+                          .parameter = [&](const std::string& name) { return request.get_param_value(name); },
+                          .read_body = std::move(read_body),
+                          .connected = [&] { return !request.is_connection_closed(); }}),
+         response);
+  }
 
-  httplib::Server& server = parts_->server;
-  // Left to itself, the library would first read plain curl's body as a form, and refuse one of 8 KiB as too large.
-  server.Post(".*", [](const httplib::Request&, httplib::Response& response, const httplib::ContentReader&) {
-    response.status = httplib::NotFound_404;
-  });
-  server.set_error_handler([this](const httplib::Request& request, httplib::Response& response) {
-    if (response.body.empty()) send(parts_->explain(parts_->refusal(request, response.status)), response);
-  });
-  server.new_task_queue = [] {
-    return new httplib::ThreadPool(kConnections);
-  };  // NOLINT(cppcoreguidelines-owning-memory)
-  server.set_tcp_nodelay(true);
-  // This much of a refused body is skipped, so that its sender hears why.
-  server.set_payload_max_length(2 * kMaxBodyBytes);
-  server.set_read_timeout(kStallLimit);
-  server.set_write_timeout(kStallLimit);
-  // The library's default, SO_REUSEPORT, would let two servers share a port without a word.
-  server.set_socket_options([](socket_t socket) { httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEADDR, 1); });
+  bool process_and_close_socket(socket_t socket) override {
+    std::unique_lock lock(mutex_);
+    sockets_.insert(socket);
+    const bool admitted = admitted_ < limits_.connections;
+    admitted_ += admitted ? 1 : 0;
+    lock.unlock();
 
-  errno = 0;
-  parts_->port = port == 0 ? server.bind_to_any_port(host) : (server.bind_to_port(host, port) ? port : -1);
-  if (parts_->port < 0) cannot_listen(host, port, errno);
-  parts_->listener = std::jthread([&server] { server.listen_after_bind(); });
-  server.wait_until_ready();
-}
+    httplib::detail::process_server_socket(
+        svr_sock_, socket, keep_alive_max_count_, keep_alive_timeout_sec_, read_timeout_sec_, read_timeout_usec_,
+        write_timeout_sec_, write_timeout_usec_,
+        [&](httplib::Stream& stream, bool last, bool& closed) { return exchange(stream, admitted, last, closed); });
 
-HttpServer::~HttpServer() { parts_->server.stop(); }
+    lock.lock();
+    admitted_ -= admitted ? 1 : 0;
+    sockets_.erase(socket);
+    httplib::detail::shutdown_socket(socket);
+    httplib::detail::close_socket(socket);
+    closed_.notify_all();
+    return true;
+  }
 
-int HttpServer::port() const { return parts_->port; }
+  /// One request and its answer. False if the connection cannot carry another.
+  bool exchange(httplib::Stream& stream, bool admitted, bool last, bool& closed) {
+    PacedStream paced(stream, limits_);
+    std::string path;
+    const auto on_headers = [&](httplib::Request& request) {
+      path = request.path;
+      if (!admitted) {
+        throw HttpError(httplib::ServiceUnavailable_503,
+                        message("the server has its limit of {} connections; try again shortly", limits_.connections));
+      }
+      request.ranges.clear();
+      // The library would take all that follows for the body.
+      if (!request.has_header("Content-Length") && !request.has_header("Transfer-Encoding")) {
+        request.set_header("Content-Length", "0");
+      }
+    };
+    try {
+      if (process_request(paced, "", 0, "", 0, last, closed, on_headers) && !path.empty()) return true;
+    } catch (const std::exception& error) {
+      if (!paced.answered()) send_last(service_.refuse(path, error), stream);
+    }
+    hear_out(stream);
+    return false;
+  }
+
+  HttpService& service_;
+  HttpLimits limits_;
+  int port_ = 0;
+  std::atomic<std::size_t> body_bytes_ = 0;
+  std::mutex mutex_;
+  std::condition_variable closed_;
+  std::set<socket_t> sockets_;
+  int admitted_ = 0;
+  std::jthread thread_;
+};
+
+HttpServer::HttpServer(const ServerOptions& options, HttpService& service)
+    : listener_(std::make_unique<Listener>(options, service)) {}
+
+HttpServer::~HttpServer() { listener_->finish(); }
+
+int HttpServer::port() const { return listener_->port(); }
 
 }  // namespace varve

@@ -1,16 +1,17 @@
 #pragma once
 
+#include <exception>
 #include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
+#include "server/server_options.h"
 
 namespace varve {
-
-inline constexpr std::size_t kMaxBodyBytes = std::size_t{32} << 20;
 
 /// A request that is answered with a status other than 400.
 class HttpError : public Error {
@@ -22,10 +23,16 @@ class HttpError : public Error {
   int status_;
 };
 
+/// The status that answers a request which ended in `error`.
+int status_of(const std::exception& error);
+
 /// A request, for as long as its handler runs.
 struct HttpRequest {
-  std::function<std::string(const std::string& name)> header;  // empty if absent
-  std::function<std::string()> read_body;                      // once; throws HttpError
+  std::string method;                                             // GET also for HEAD
+  std::string path;                                               // decoded, and without the query
+  std::function<std::string(const std::string& name)> header;     // empty if absent
+  std::function<std::string(const std::string& name)> parameter;  // of the query; empty if absent
+  std::function<std::string()> read_body;                         // once; throws HttpError
   std::function<bool()> connected;
 };
 
@@ -35,37 +42,42 @@ struct HttpStream {
   std::function<bool()> connected;  // false too once a send has failed
 };
 
-/// JSON, or else server-sent events.
+using HttpHeaders = std::vector<std::pair<std::string, std::string>>;
+
+/// JSON, server-sent events, plain text or nothing.
 struct HttpResponse {
   int status = 200;
   std::string json;
   std::function<void(const HttpStream&)> stream_events;  // called after the headers have gone out; must not throw
+  std::string text;
+  HttpHeaders headers;
 };
 
-struct HttpRoute {
-  enum class Method { kGet, kPost };
+/// Words a refusal in one API's dialect.
+using Dialect = HttpResponse (*)(const std::exception& error);
 
-  Method method;
-  std::string path;
-  std::function<HttpResponse(const HttpRequest&)> handle;
+class HttpService {
+ public:
+  virtual ~HttpService() = default;
+  /// Does not throw.
+  virtual HttpResponse answer(const HttpRequest& request) = 0;
+  /// Words what the server refuses by itself. `path` is empty if the request did not get that far.
+  virtual HttpResponse refuse(const std::string& path, const std::exception& error) const = 0;
 };
 
-/// Listens from construction to destruction. Each connection has a thread.
+/// Listens from construction to destruction, and holds clients to the limits. Each connection has a thread.
 class HttpServer {
  public:
-  /// Words whatever a handler throws, and what the server refuses by itself.
-  using Explain = std::function<HttpResponse(const std::exception&)>;
-
-  /// Throws Error if it cannot listen. Port 0 takes any that is free.
-  HttpServer(const std::string& host, int port, const std::vector<HttpRoute>& routes, Explain explain);
-  /// Waits for the handlers that are running.
+  /// Throws Error if it cannot listen.
+  HttpServer(const ServerOptions& options, HttpService& service);
+  /// Gives the connections a moment to finish, cuts the rest, and waits for their handlers.
   ~HttpServer();
 
   int port() const;
 
  private:
-  struct Parts;
-  std::unique_ptr<Parts> parts_;
+  class Listener;
+  std::unique_ptr<Listener> listener_;
 };
 
 }  // namespace varve

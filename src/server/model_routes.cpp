@@ -20,27 +20,6 @@ Json piece(std::string_view bytes) {
 
 }  // namespace
 
-HttpResponse list_models(const HttpRequest& /*request*/, ServedModel& model) {
-  const int context = model.engine().limits().context;
-  // Clients look for the context under different names.
-  const Json entry = {{"id", model.name()},  {"object", "model"},         {"created", model.loaded_at()},
-                      {"owned_by", "varve"}, {"context_length", context}, {"max_model_len", context},
-                      {"n_ctx", context}};
-  return {.json = to_text({{"object", "list"}, {"data", Json::array({entry})}})};
-}
-
-HttpResponse show_properties(const HttpRequest& /*request*/, ServedModel& model) {
-  const Limits& limits = model.engine().limits();
-  const Json defaults = {{"n_ctx", limits.context}, {"params", {{"n_predict", -1}}}};
-  return {.json = to_text({{"default_generation_settings", defaults},
-                           {"total_slots", limits.parallel},
-                           {"model_alias", model.name()},
-                           {"model_path", model.path()},
-                           {"chat_template", model.template_text()},
-                           {"is_sleeping", false},
-                           {"shortcuts", model.shortcuts()}})};
-}
-
 HttpResponse tokenize(const HttpRequest& request, ServedModel& model) {
   const JsonBody body(request.read_body());
   const Field root = body.root();

@@ -161,13 +161,11 @@ std::string OpenAiReply::usage_chunk(const Outcome& outcome) const {
 }
 
 HttpResponse openai_error(const std::exception& error) {
-  int status = 500;
+  const int status = status_of(error);
   std::string text = error.what();
   Json field;
   Json code;
-  if (const auto* http = dynamic_cast<const HttpError*>(&error)) status = http->status();
   if (const auto* request = dynamic_cast<const RequestError*>(&error)) {
-    status = 400;
     if (!request->field().empty()) field = request->field();
     if (text.find(request->field()) == std::string::npos) text = request->field() + ": " + text;
   }

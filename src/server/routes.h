@@ -10,8 +10,6 @@ namespace varve {
 HttpResponse complete_text(const HttpRequest& request, ServedModel& model);
 HttpResponse complete_chat(const HttpRequest& request, ServedModel& model);
 
-HttpResponse list_models(const HttpRequest& request, ServedModel& model);
-HttpResponse show_properties(const HttpRequest& request, ServedModel& model);
 HttpResponse tokenize(const HttpRequest& request, ServedModel& model);
 HttpResponse detokenize(const HttpRequest& request, ServedModel& model);
 HttpResponse apply_template(const HttpRequest& request, ServedModel& model);

@@ -32,12 +32,26 @@ ServedModel::ServedModel(std::string name, const Metadata& metadata, const Engin
       for_thinking_(default_sampling(metadata, ReplyKind::kThinkingChat)),
       tokenizer_(metadata),
       chat_template_(metadata, tokenizer_),
-      engine_(load),
+      keeper_(load),
       loaded_at_(std::time(nullptr)) {
-  if (tokenizer_.size() != engine_.limits().vocabulary) {
+  if (tokenizer_.size() != limits().vocabulary) {
     fail("{}: its tokenizer has {} tokens but its weights have {}; download it again", metadata.source(),
-         tokenizer_.size(), engine_.limits().vocabulary);
+         tokenizer_.size(), limits().vocabulary);
   }
+}
+
+Submission ServedModel::submit(Request request) {
+  return {keeper_, std::move(request), [this](RequestRecord record, Tokens conversation) {
+            const bool answered = record.work.reply_tokens > 0;
+            journal_.add(std::move(record));
+            const std::scoped_lock lock(mutex_);
+            if (answered) last_conversation_ = std::move(conversation);
+          }};
+}
+
+Tokens ServedModel::last_conversation() const {
+  const std::scoped_lock lock(mutex_);
+  return last_conversation_;
 }
 
 Request ServedModel::request(Tokens prompt, const Sampling& defaults) const {

@@ -1,11 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <mutex>
 #include <string>
 #include <vector>
 
 #include "chat/chat_template.h"
-#include "engine/engine.h"
+#include "server/engine_keeper.h"
+#include "server/journal.h"
+#include "server/submission.h"
 #include "text/tokenizer.h"
 
 namespace varve {
@@ -13,7 +16,7 @@ namespace varve {
 /// All that requests need of one model. Any number of threads may share it.
 class ServedModel {
  public:
-  /// Reads the tokenizer and the template, and then starts the engine.
+  /// Reads the tokenizer and the template, and then starts the engine. `load` is called again after an unload.
   ServedModel(std::string name, const Metadata& metadata, const Engine::Loader& load,
               std::vector<std::string> shortcuts = {});
 
@@ -26,7 +29,14 @@ class ServedModel {
   std::int64_t loaded_at() const { return loaded_at_; }
   const Tokenizer& tokenizer() const { return tokenizer_; }
   const ChatTemplate& chat_template() const { return chat_template_; }
-  Engine& engine() { return engine_; }
+  Limits limits() const { return keeper_.limits(); }
+  EngineKeeper& keeper() { return keeper_; }
+  const Journal& journal() const { return journal_; }
+
+  /// Queues a request, without waiting for an unloaded model. Throws RequestError or QueueFull.
+  Submission submit(Request request);
+  /// The prompt and the reply of the request that was last answered.
+  Tokens last_conversation() const;
 
   /// Requests with this model's end tokens and default sampling.
   Request completion_request(Tokens prompt) const;
@@ -42,7 +52,10 @@ class ServedModel {
   Sampling for_text_, for_chat_, for_thinking_;
   Tokenizer tokenizer_;
   ChatTemplate chat_template_;
-  Engine engine_;
+  Journal journal_;
+  mutable std::mutex mutex_;
+  Tokens last_conversation_;
+  EngineKeeper keeper_;
   std::int64_t loaded_at_;
 };
 

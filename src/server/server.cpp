@@ -6,33 +6,19 @@
 #include "server/routes.h"
 
 namespace varve {
-namespace {
-
-/// Takes a time that depends only on the length of `offered`, so that it tells nothing of the key.
-bool is_key(std::string_view offered, std::string_view key) {
-  std::size_t difference = offered.size() ^ key.size();
-  for (std::size_t i = 0; i < offered.size(); ++i)
-    difference |= static_cast<unsigned char>(offered[i] ^ key[i % key.size()]);
-  return difference == 0;
-}
-
-std::string_view bearer_token(std::string_view authorization) {
-  const bool bearer = authorization.starts_with("Bearer ") || authorization.starts_with("bearer ");
-  return bearer ? authorization.substr(authorization.find(' ') + 1) : "";
-}
-
-}  // namespace
 
 Server::Server(ServerOptions options)
-    : options_(std::move(options)), http_(options_.host, options_.port, routes(), openai_error) {}
+    : options_(std::move(options)), router_(Access(options_), routes(), openai_error), http_(options_, router_) {}
 
 Server::~Server() {
-  if (model_) model_->engine().stop();
+  if (model_) model_->keeper().stop();
 }
 
-void Server::serve(std::unique_ptr<ServedModel> model) {
+void Server::serve(std::unique_ptr<ServedModel> model, Hardware hardware) {
   require(!ready_, "a server is given one model");
   model_ = std::move(model);
+  model_->keeper().unload_when_idle(std::chrono::ceil<std::chrono::milliseconds>(options_.idle_unload));
+  hardware_ = std::move(hardware);
   ready_ = true;
 }
 
@@ -42,34 +28,42 @@ std::string Server::url() const {
 }
 
 std::vector<HttpRoute> Server::routes() {
-  const auto guarded = [this](HttpResponse (*route)(const HttpRequest&, ServedModel&)) {
-    return [this, route](const HttpRequest& request) {
-      check_key(request);
-      return route(request, ready_model());
-    };
+  const auto with_model = [this](HttpResponse (*route)(const HttpRequest&, ServedModel&)) {
+    return [this, route](const HttpRequest& request) { return route(request, ready_model()); };
   };
-  const auto health = [this](const HttpRequest& /*request*/) {
-    ready_model();
-    return HttpResponse{.json = R"({"status":"ok"})"};
+  const auto with_all = [this](HttpResponse (*route)(const HttpRequest&, const Deployment&)) {
+    return [this, route](const HttpRequest& request) { return route(request, {ready_model(), options_, hardware_}); };
   };
+  const auto greet = [](const HttpRequest& /*request*/) { return HttpResponse{.text = "Varve is running.\n"}; };
 
-  using enum HttpRoute::Method;
-  return {{kGet, "/health", health},
-          {kGet, "/v1/models", guarded(list_models)},
-          {kGet, "/props", guarded(show_properties)},
-          {kPost, "/v1/completions", guarded(complete_text)},
-          {kPost, "/v1/chat/completions", guarded(complete_chat)},
-          {kPost, "/tokenize", guarded(tokenize)},
-          {kPost, "/detokenize", guarded(detokenize)},
-          {kPost, "/apply-template", guarded(apply_template)}};
-}
+  using enum Audience;
+  return {
+      {"POST", "/v1/completions", with_model(complete_text)},
+      {"POST", "/v1/chat/completions", with_model(complete_chat)},
+      {"POST", "/tokenize", with_model(tokenize)},
+      {"POST", "/detokenize", with_model(detokenize)},
+      {"POST", "/apply-template", with_model(apply_template)},
 
-void Server::check_key(const HttpRequest& request) const {
-  const std::string& key = options_.api_key;
-  if (key.empty() || is_key(bearer_token(request.header("Authorization")), key) ||
-      is_key(request.header("x-api-key"), key))
-    return;
-  throw HttpError(401, "the API key is missing or wrong; send it in the header Authorization: Bearer KEY");
+      {"GET", "/", greet, nullptr, kAnyone},
+      {"GET", "/health", with_all(show_health), nullptr, kAnyone},
+      {"GET", "/api/health", with_all(show_health), nullptr, kAnyone},
+      {"GET", "/v1/models", with_all(list_models)},
+      {"GET", "/v1/models/*", with_all(show_model)},
+      {"GET", "/models", with_all(list_models)},
+      {"GET", "/models/*", with_all(show_model)},
+      {"GET", "/props", with_all(show_properties)},
+      {"GET", "/status", with_all(show_progress)},
+      {"GET", "/v1/status", with_all(show_status)},
+      {"GET", "/slots", with_all(list_slots)},
+      {"GET", "/metrics", with_all(show_metrics)},
+      {"GET", "/metrics/prometheus", with_all(show_llama_metrics)},
+
+      {"POST", "/slots/*", with_all(act_on_slot), nullptr, kOperator},
+      {"POST", "/load", with_all(load_engine), nullptr, kOperator},
+      {"POST", "/v1/load", with_all(load_engine), nullptr, kOperator},
+      {"POST", "/unload", with_all(unload_engine), nullptr, kOperator},
+      {"POST", "/v1/unload", with_all(unload_engine), nullptr, kOperator},
+  };
 }
 
 ServedModel& Server::ready_model() const {

@@ -30,7 +30,7 @@ TEST_F(Api, IsUnhealthyUntilItHasAModel) {
   EXPECT_EQ(client.get("/health").status, 503);
   EXPECT_EQ(client.post(kCompletions, {{"prompt", "a"}}).status, 503);
   loading.serve(model());
-  EXPECT_EQ(client.get("/health").json(), Json({{"status", "ok"}}));
+  EXPECT_EQ(client.get("/health").json()["status"], "ok");
 }
 
 TEST_F(Api, DryStopsARepeatUnlessItIsExcused) {
@@ -62,7 +62,7 @@ TEST_F(Api, ABusyPortIsNamed) {
 }
 
 TEST_F(Api, AKeyGuardsAllButHealth) {
-  Server guarded({.port = 0, .api_key = "sesame"});
+  Server guarded({.port = 0, .api_keys = {"sesame"}});
   guarded.serve(model());
   const auto status = [&](const char* header, const char* value) {
     return Client(guarded.port(), {{header, value}}).get("/v1/models").status;

@@ -43,7 +43,7 @@ TEST(CommandLine, ReadsEveryOption) {
   EXPECT_EQ(options.model.state_dir, "a b");
   EXPECT_EQ(options.server.host, "::1");
   EXPECT_EQ(options.server.port, 81);
-  EXPECT_EQ(options.server.api_key, "k");
+  EXPECT_EQ(options.server.api_keys, std::vector<std::string>{"k"});
 }
 
 TEST(CommandLine, NamesTheOptionThatIsWrong) {

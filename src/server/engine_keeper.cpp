@@ -1,0 +1,132 @@
+#include "server/engine_keeper.h"
+
+#include <utility>
+
+#include "base/log.h"
+#include "server/http.h"
+
+namespace varve {
+
+EngineKeeper::Lease::Lease(EngineKeeper& keeper) : keeper_(keeper) {
+  const Lock lock(keeper_.mutex_);
+  failed_before_ = keeper_.failed_loads_;
+  ++keeper_.leases_;
+  keeper_.wanted_ = !keeper_.engine_;
+  keeper_.changed_.notify_all();
+}
+
+EngineKeeper::Lease::~Lease() {
+  const Lock lock(keeper_.mutex_);
+  --keeper_.leases_;
+  keeper_.last_used_ = Clock::now();
+  keeper_.changed_.notify_all();
+}
+
+Engine* EngineKeeper::Lease::engine_within(std::chrono::milliseconds patience) const {
+  Lock lock(keeper_.mutex_);
+  // Those who wait for a load share its failure, rather than each trying in turn.
+  const auto settled = [&] { return keeper_.stopped_ || keeper_.engine_ || keeper_.failed_loads_ != failed_before_; };
+  if (!keeper_.changed_.wait_for(lock, patience, settled)) return nullptr;
+  if (keeper_.stopped_) throw HttpError(503, "the server is shutting down");
+  if (!keeper_.engine_) throw HttpError(503, "the model could not be loaded: " + keeper_.failure_);
+  return keeper_.engine_.get();
+}
+
+Engine& EngineKeeper::Lease::engine() const {
+  while (true) {
+    if (Engine* loaded = engine_within(std::chrono::minutes(1))) return *loaded;
+  }
+}
+
+EngineKeeper::EngineKeeper(Engine::Loader load)
+    : load_(std::move(load)),
+      engine_(std::make_shared<Engine>(load_)),
+      limits_(engine_->limits()),
+      tender_([this] { tend(); }) {}
+
+std::shared_ptr<Engine> EngineKeeper::current() const {
+  const Lock lock(mutex_);
+  return engine_;
+}
+
+Limits EngineKeeper::limits() const {
+  const Lock lock(mutex_);
+  return limits_;
+}
+
+bool EngineKeeper::unload(std::chrono::milliseconds patience) {
+  Lock lock(mutex_);
+  if (!changed_.wait_for(lock, patience, [&] { return stopped_ || (leases_ == 0 && !wanted_ && !changing_); }))
+    return false;
+  if (engine_ && !stopped_) free(lock);
+  return true;
+}
+
+void EngineKeeper::unload_when_idle(std::chrono::milliseconds idle) {
+  const Lock lock(mutex_);
+  idle_ = idle;
+  changed_.notify_all();
+}
+
+void EngineKeeper::stop() {
+  Lock lock(mutex_);
+  stopped_ = true;
+  changed_.notify_all();
+  changed_.wait(lock, [&] { return !changing_; });
+  const std::shared_ptr<Engine> engine = engine_;  // which stays, since leases may still use it
+  lock.unlock();
+  if (engine) engine->stop();
+}
+
+void EngineKeeper::tend() {
+  for (Lock lock(mutex_); !stopped_;) {
+    if (wanted_ && !changing_) {
+      load(lock);
+    } else if (!engine_ || leases_ > 0 || idle_.count() == 0) {
+      changed_.wait(lock);
+    } else if (const Clock::time_point due = last_used_ + idle_; Clock::now() < due) {
+      changed_.wait_until(lock, due);
+    } else {
+      free(lock);
+    }
+  }
+}
+
+void EngineKeeper::load(Lock& lock) {
+  changing_ = true;
+  lock.unlock();
+  log_info("loading the model again");
+  std::shared_ptr<Engine> engine;
+  std::string failure;
+  try {
+    engine = std::make_shared<Engine>(load_);
+  } catch (const std::exception& error) {
+    failure = error.what();
+    log_warning("the model could not be loaded: {}", failure);
+  }
+
+  lock.lock();
+  engine_ = std::move(engine);
+  if (engine_) {
+    limits_ = engine_->limits();
+  } else {
+    failure_ = std::move(failure);
+    ++failed_loads_;
+  }
+  last_used_ = Clock::now();
+  wanted_ = changing_ = false;
+  changed_.notify_all();
+}
+
+void EngineKeeper::free(Lock& lock) {
+  changing_ = true;
+  const std::shared_ptr<Engine> engine = std::exchange(engine_, nullptr);
+  lock.unlock();
+  engine->stop();
+  log_info("unloaded the model; the next request loads it again");
+  lock.lock();
+  changing_ = false;
+  changed_.notify_all();
+}
+
+}  // namespace varve

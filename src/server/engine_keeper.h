@@ -1,0 +1,74 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <thread>
+
+#include "engine/engine.h"
+
+namespace varve {
+
+/// Keeps an engine that can be unloaded, to give the card to something else, and loads it again when it is needed. Safe
+/// from any thread.
+class EngineKeeper {
+ public:
+  /// Asks for the engine, and keeps it from being unloaded.
+  class Lease {
+   public:
+    explicit Lease(EngineKeeper& keeper);
+    ~Lease();
+    Lease(const Lease&) = delete;
+    Lease& operator=(const Lease&) = delete;
+
+    /// Null if it is still loading after `patience`. Both throw HttpError if it cannot be loaded.
+    Engine* engine_within(std::chrono::milliseconds patience) const;
+    Engine& engine() const;
+
+   private:
+    EngineKeeper& keeper_;
+    int failed_before_ = 0;
+  };
+
+  /// Loads at once, and throws what `load` throws. It is kept for the loads to come.
+  explicit EngineKeeper(Engine::Loader load);
+  ~EngineKeeper() { stop(); }
+
+  /// For a look that does not count as use. Null unless it is loaded.
+  std::shared_ptr<Engine> current() const;
+  /// As of the last load.
+  Limits limits() const;
+
+  /// Saves long conversations and frees the model. False if it is still in use after `patience`.
+  bool unload(std::chrono::milliseconds patience);
+  /// From now on, unloads whenever it has not been used for so long. 0 is never.
+  void unload_when_idle(std::chrono::milliseconds idle);
+  /// Fails the requests under way and all later leases, and frees the model.
+  void stop();
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  void tend();
+  void load(Lock& lock);
+  void free(Lock& lock);
+
+  Engine::Loader load_;
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  std::shared_ptr<Engine> engine_;
+  Limits limits_;
+  bool wanted_ = false;    // a lease waits for a load
+  bool changing_ = false;  // a thread is loading or freeing it, without the lock
+  bool stopped_ = false;
+  int leases_ = 0;
+  int failed_loads_ = 0;
+  std::string failure_;  // of the last of those
+  std::chrono::milliseconds idle_{0};
+  Clock::time_point last_used_ = Clock::now();
+  std::jthread tender_;
+};
+
+}  // namespace varve
