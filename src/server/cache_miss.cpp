@@ -23,11 +23,13 @@ std::string place_of(int position, std::span<const Landmark> landmarks) {
 
 }  // namespace
 
-std::string cause_of_miss(const Started& started, std::span<const Landmark> landmarks) {
+std::string cause_of_miss(const Started& started, std::span<const Landmark> landmarks,
+                          const LikelyCause& likely_cause) {
   const int shared = started.shared_tokens;
   if (started.diverges && shared > 0) {
+    const std::string cause = likely_cause ? likely_cause(shared) : "";
     return message("at token {}, where the prompt leaves the closest cached text{}", shared,
-                   place_of(shared, landmarks));
+                   cause.empty() ? place_of(shared, landmarks) : ": " + cause);
   }
   if (shared - started.cached_tokens <= kAlwaysRead) return "";
   return message("at token {}, since no checkpoint is kept between there and token {}", started.cached_tokens, shared);

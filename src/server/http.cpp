@@ -91,24 +91,29 @@ class BodyReader {
   std::string read(const httplib::Request& request, const httplib::ContentReader& reader) {
     if (request.is_multipart_form_data()) throw HttpError(httplib::BadRequest_400, "the body must be JSON, not a form");
     if (request.get_header_value_u64("Content-Length") > kMaxBodyBytes) throw body_too_large();
+    // Past a limit the rest is read and dropped, or it would be taken for the connection's next request.
     std::string body;
+    std::size_t sent = 0;
+    bool kept = true;
     const bool whole = reader([&](const char* bytes, std::size_t size) {
-      count(size);
-      body.append(bytes, size);
+      sent += size;
+      kept = kept && sent <= kMaxBodyBytes && reserve(size);
+      if (kept) body.append(bytes, size);
       return true;
     });
+    if (sent > kMaxBodyBytes) throw body_too_large();
+    if (!kept) {
+      throw HttpError(httplib::ServiceUnavailable_503,
+                      message("the server holds its limit of {} of requests; try again shortly", byte_count(limit_)));
+    }
     if (!whole) throw HttpError(httplib::BadRequest_400, "the request body did not arrive whole, or is compressed");
     return body;
   }
 
  private:
-  void count(std::size_t bytes) {
+  bool reserve(std::size_t bytes) {
     own_bytes_ += bytes;
-    const std::size_t all = all_bytes_ += bytes;
-    if (own_bytes_ > kMaxBodyBytes) throw body_too_large();
-    if (all <= limit_) return;
-    throw HttpError(httplib::ServiceUnavailable_503,
-                    message("the server holds its limit of {} of requests; try again shortly", byte_count(limit_)));
+    return (all_bytes_ += bytes) <= limit_;
   }
 
   std::atomic<std::size_t>& all_bytes_;

@@ -40,13 +40,14 @@ ServedModel::ServedModel(std::string name, const Metadata& metadata, const Engin
   }
 }
 
-Submission ServedModel::submit(Request request) {
-  return {keeper_, std::move(request), [this](RequestRecord record, Tokens conversation) {
-            const bool answered = record.work.reply_tokens > 0;
-            journal_.add(std::move(record));
-            const std::scoped_lock lock(mutex_);
-            if (answered) last_conversation_ = std::move(conversation);
-          }};
+Submission ServedModel::submit(Request request, LikelyCause likely_cause) {
+  const auto recorder = [this](RequestRecord record, Tokens conversation) {
+    const bool answered = record.work.reply_tokens > 0;
+    journal_.add(std::move(record));
+    const std::scoped_lock lock(mutex_);
+    if (answered) last_conversation_ = std::move(conversation);
+  };
+  return {keeper_, std::move(request), std::move(likely_cause), recorder};
 }
 
 Tokens ServedModel::last_conversation() const {

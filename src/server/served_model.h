@@ -34,7 +34,7 @@ class ServedModel {
   const Journal& journal() const { return journal_; }
 
   /// Queues a request, without waiting for an unloaded model. Throws RequestError or QueueFull.
-  Submission submit(Request request);
+  Submission submit(Request request, LikelyCause likely_cause = {});
   /// The prompt and the reply of the request that was last answered.
   Tokens last_conversation() const;
 

@@ -3,8 +3,6 @@
 #include <utility>
 #include <variant>
 
-#include "server/cache_miss.h"
-
 namespace varve {
 namespace {
 
@@ -14,8 +12,9 @@ double seconds_between(Clock::time_point from, Clock::time_point to) {
 
 }  // namespace
 
-Submission::Submission(EngineKeeper& keeper, Request request, Recorder recorder)
-    : recorder_(std::move(recorder)),
+Submission::Submission(EngineKeeper& keeper, Request request, LikelyCause likely_cause, Recorder recorder)
+    : likely_cause_(std::move(likely_cause)),
+      recorder_(std::move(recorder)),
       conversation_(request.prompt),
       landmarks_(request.landmarks),
       request_(std::move(request)),
@@ -73,7 +72,7 @@ void Submission::note(const Started& started) {
   experts_before_ = engine_->expert_statistics();
   record_.work.reused_tokens = started.cached_tokens;
   record_.from_disk = started.from_disk;
-  record_.miss = cause_of_miss(started, landmarks_);
+  record_.miss = cause_of_miss(started, landmarks_, likely_cause_);
 }
 
 void Submission::note(const Sampled& sampled) {

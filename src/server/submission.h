@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "engine/event_stream.h"
+#include "server/cache_miss.h"
 #include "server/engine_keeper.h"
 #include "server/journal.h"
 
@@ -23,7 +24,7 @@ class Submission {
   using Recorder = std::function<void(RequestRecord record, Tokens conversation)>;
 
   /// Throws RequestError or QueueFull. An unloaded model is loaded in the background.
-  Submission(EngineKeeper& keeper, Request request, Recorder recorder);
+  Submission(EngineKeeper& keeper, Request request, LikelyCause likely_cause, Recorder recorder);
   Submission(Submission&&) = default;
   ~Submission();
 
@@ -43,6 +44,7 @@ class Submission {
   void close(std::string finish, std::string ending);
 
   std::unique_ptr<EngineKeeper::Lease> lease_;  // null after the end
+  LikelyCause likely_cause_;
   Recorder recorder_;
   Tokens conversation_;
   std::vector<Landmark> landmarks_;

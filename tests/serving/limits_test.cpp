@@ -29,9 +29,11 @@ TEST_F(Limited, AllBodiesTogetherHaveALimitThatIsFreedAgain) {
   passes_allowed_ = 0;
   const auto first = begin(large);
   ASSERT_TRUE(eventually([&] { return json_of(get("/status"))["busy"] == true; }));
-  const Response second = post(kCompletions, large);
-  EXPECT_EQ(second.status, 503);
-  EXPECT_NE(second.header("Retry-After"), "");
+  Connection second(port());
+  second.send(request_head("POST", kCompletions, large.dump().size(), {{"Connection", "keep-alive"}}) + large.dump());
+  EXPECT_TRUE(second.await("503 Service") && second.await("}}"));
+  second.send(request_head("GET", "/", 0));
+  EXPECT_TRUE(second.await("Varve is running"));
   passes_allowed_ = kUnlimited;
   EXPECT_EQ(first->response().status, 200);
   EXPECT_EQ(post(kCompletions, large).status, 200);

@@ -91,6 +91,8 @@ TEST(CacheMiss, IsPlacedBetweenLandmarks) {
   EXPECT_TRUE(differing_at(100).ends_with(", alike through the tools but not the system text"));
   EXPECT_TRUE(differing_at(950).ends_with(", alike through the reply"));
   EXPECT_TRUE(contains(cause_of_miss({.cached_tokens = 100, .shared_tokens = 500}, landmarks), "no checkpoint"));
+  const auto guess = [](int position) { return "a change at " + std::to_string(position); };
+  EXPECT_TRUE(cause_of_miss({.shared_tokens = 7, .diverges = true}, landmarks, guess).ends_with(": a change at 7"));
   EXPECT_EQ(cause_of_miss({.cached_tokens = 500, .shared_tokens = 500}, landmarks), "");
 }
 
