@@ -33,22 +33,22 @@ class ReplyPrinter {
  public:
   explicit ReplyPrinter(const Console& console) : console_(console) {}
 
-  void show(const ReplyDelta& delta) {
-    if (!delta.reasoning.empty()) {
-      const std::string text = printable(delta.reasoning);
+  void show(const Reply& delta) {
+    const std::string reasoning = delta.reasoning(), content = delta.content();
+    if (!reasoning.empty()) {
+      const std::string text = printable(reasoning);
       console_.asides << (console_.styled ? "\x1b[2m" + text + "\x1b[0m" : text) << std::flush;
       thinking_ = true;
     }
-    if (!delta.content.empty()) end_thinking();
-    console_.answers << printable(delta.content) << std::flush;
-    reply_.reasoning += delta.reasoning;
-    reply_.parts.front() += delta.content;
+    if (!content.empty()) end_thinking();
+    console_.answers << printable(content) << std::flush;
+    reply_.add(delta);
   }
 
   Message finish() {
     end_thinking();
     console_.answers << '\n' << std::flush;
-    return std::move(reply_);
+    return reply_.as_message();
   }
 
  private:
@@ -57,13 +57,13 @@ class ReplyPrinter {
   }
 
   const Console& console_;
-  Message reply_{.role = Role::kAssistant, .parts = {""}};
+  Reply reply_;
   bool thinking_ = false;
 };
 
 Message reply_to(const Conversation& conversation, ServedModel& model, const ChatOptions& options,
                  const Console& console) {
-  const Prompt prompt = model.chat_template().render(conversation);
+  const Prompt prompt = model.prompt(conversation);
   Request request = model.chat_request(prompt);
   request.sampling.temperature = options.temperature.value_or(request.sampling.temperature);
   request.max_tokens = options.max_tokens.value_or(request.max_tokens);
@@ -71,7 +71,7 @@ Message reply_to(const Conversation& conversation, ServedModel& model, const Cha
   std::optional<StopSignals> ctrl_c;
   if (console.interactive) ctrl_c.emplace(nullptr, StopSignals::Catch::kCtrlCOnly);
   EventStream events = model.keeper().current()->submit(std::move(request));
-  ReplyDecoder decoder(model.tokenizer(), prompt.reply_start);
+  ReplyDecoder decoder(model.tokenizer(), {prompt.reply_start});
   ReplyPrinter printer(console);
   std::optional<Finished::Reason> ending;
   while (!ending && !(ctrl_c && ctrl_c->received())) {
@@ -81,7 +81,7 @@ Message reply_to(const Conversation& conversation, ServedModel& model, const Cha
     if (const auto* sampled = std::get_if<Sampled>(&*event)) printer.show(decoder.push(sampled->token));
     if (const auto* finished = std::get_if<Finished>(&*event)) ending = finished->reason;
   }
-  printer.show(decoder.finish());
+  printer.show(decoder.finish(TextEnd::kCutShort));
   Message reply = printer.finish();
   if (!ending) console.asides << "[stopped]\n";
   if (ending == Finished::Reason::kLength) console.asides << "[cut short by --max-tokens or --context]\n";

@@ -71,7 +71,11 @@ std::unique_ptr<ServedModel> open_model(const Loader& load) {
   std::vector<std::string> shortcuts;
   for (const Shortcuts& shortcut : each_alone(load.options.shortcuts)) shortcuts.push_back(name_of(shortcut));
   try {
-    return std::make_unique<ServedModel>(served_name(load.file), load.file.metadata(), load, shortcuts);
+    auto model = std::make_unique<ServedModel>(served_name(load.file), load.file.metadata(), load, shortcuts);
+    if (!load.options.conversations_folder.empty() && load.options.disk_cache_gib > 0) {
+      model->prompter().replies().persist_in(load.options.conversations_folder, model->tokenizer().size());
+    }
+    return model;
   } catch (const Error&) {
     if (!load.shutdown.asked()) throw;
     return nullptr;

@@ -1,6 +1,7 @@
 #include "chat/chat_template.h"
 
 #include <optional>
+#include <utility>
 
 #include "base/log.h"
 #include "chat/template_variables.h"
@@ -68,11 +69,10 @@ ChatTemplate::ChatTemplate(const Metadata& metadata, const Tokenizer& tokenizer)
 
 ChatTemplate::~ChatTemplate() = default;
 
-Prompt ChatTemplate::render(const Conversation& conversation) const {
-  const std::string quoted = parts_->render(conversation);
-  return {.text = Tokenizer::unquote(quoted),
-          .tokens = parts_->tokenizer.encode_quoted(quoted),
-          .reply_start = reply_start(quoted, parts_->tokenizer)};
+Rendering ChatTemplate::render(const Conversation& conversation) const {
+  std::string quoted = parts_->render(conversation) + parts_->tokenizer.quote(conversation.prefill);
+  const ReplyStart start = reply_start(quoted, parts_->tokenizer);
+  return {std::move(quoted), start};
 }
 
 }  // namespace varve

@@ -3,20 +3,20 @@
 #include <memory>
 #include <string>
 
-#include "base/ids.h"
 #include "chat/conversation.h"
 #include "chat/reply_decoder.h"
 #include "text/tokenizer.h"
 
 namespace varve {
 
-struct Prompt {
-  std::string text;
-  Tokens tokens;  ///< Markers occur only where the template wrote them, never where a message quotes them.
+struct Rendering {
+  std::string quoted;  ///< For Tokenizer::encode_quoted(): markers are spelled out only where the template wrote them.
   ReplyStart reply_start = ReplyStart::kContent;  ///< kReasoning exactly when the model is asked to think.
+
+  std::string text() const { return Tokenizer::unquote(quoted); }
 };
 
-/// Turns conversations into prompts with the model's own template. Any number of threads may share one.
+/// Turns conversations into text with the model's own template. Any number of threads may share one.
 class ChatTemplate {
  public:
   /// Reads `tokenizer.chat_template`. `tokenizer` must outlive this. A model whose template is missing or cannot be
@@ -25,7 +25,7 @@ class ChatTemplate {
   ~ChatTemplate();
 
   /// Throws RequestError if the conversation is malformed or the template refuses it.
-  Prompt render(const Conversation& conversation) const;
+  Rendering render(const Conversation& conversation) const;
 
  private:
   struct Parts;

@@ -15,6 +15,9 @@ struct ToolCall {
   std::string id;
   std::string name;
   std::string arguments;  ///< A JSON object. Empty means none.
+
+  /// `arguments`, with an ending if they break off as those of a reply that was cut short do.
+  std::string whole_arguments() const;
 };
 
 struct Message {
@@ -23,11 +26,24 @@ struct Message {
   std::string reasoning;             ///< kAssistant. A `<think>` block that opens the text is understood too.
   std::vector<ToolCall> tool_calls;  ///< kAssistant.
   std::string tool_call_id;          ///< kTool: the call that this answers.
+
+  std::string text() const;
+};
+
+/// What an assistant thought, and what it then said.
+struct Utterance {
+  explicit Utterance(const Message& reply);
+
+  std::string reasoning;
+  std::string text;
 };
 
 struct Tool {
   std::string name;
   std::string definition;  ///< The JSON `{"type": "function", "function": {"name", "description", "parameters"}}`.
+  std::string schema;      ///< Those parameters; empty if there are none.
+  bool deferred = false;   ///< It can be called, but the prompt's list of tools leaves it out.
+  bool strict = false;     ///< Its calls must fit its schema.
 };
 
 /// What is left unset is up to the template.
@@ -42,6 +58,7 @@ struct Conversation {
   std::vector<Message> messages;
   std::vector<Tool> tools;
   TemplateOptions options;
+  std::string prefill;  ///< The first words of the reply, which the model continues.
 };
 
 }  // namespace varve

@@ -16,19 +16,12 @@ using jinja::List;
 using jinja::Mapping;
 using jinja::Value;
 
-constexpr std::array<std::string_view, 2> kThinkTags = {"<think>", "</think>"};
 constexpr std::array<std::string_view, 2> kCallTags = {"<tool_call>", "</tool_call>"};
 constexpr std::array<std::string_view, 2> kResponseTags = {"<tool_response>", "</tool_response>"};
 
 // Templates drop earlier thinking at each user turn that is not wrapped in response tags. A system note that travels
 // as a user turn wears these, which no valid text can hold, and loses them after rendering.
 constexpr std::array<std::string_view, 2> kDisguise = {"<tool_response>\xFE", "\xFE</tool_response>"};
-
-std::string text_of(const Message& message) {
-  std::string text;
-  for (const std::string& part : message.parts) text += part;
-  return text;
-}
 
 bool is_wrapped_response(std::string_view text) {
   return trim(text).starts_with(kResponseTags[0]) && trim(text).ends_with(kResponseTags[1]);
@@ -74,7 +67,7 @@ class Converter {
 
     bool asked = false;
     for (const std::size_t at : rendering_order(all)) {
-      const std::string text = text_of(all[at]);
+      const std::string text = all[at].text();
       switch (all[at].role) {
         case Role::kSystem:
           if (at >= leading && !trim(text).empty()) turns.emplace_back(note(text, asked));
@@ -85,7 +78,7 @@ class Converter {
               turn("user", is_wrapped_response(text) ? tokenizer_.quote(text, kResponseTags) : quote(text)));
           break;
         case Role::kAssistant:
-          turns.emplace_back(assistant(all[at], text, at));
+          turns.emplace_back(assistant(all[at], at));
           break;
         case Role::kTool:
           turns.emplace_back(
@@ -100,7 +93,7 @@ class Converter {
   Value tools() const {
     List definitions;
     for (const Tool& tool : conversation_.tools) {
-      definitions.push_back(object(tool.definition, message("tools[{}]", definitions.size())));
+      if (!tool.deferred) definitions.push_back(object(tool.definition, message("tools[{}]", definitions.size())));
     }
     return definitions.empty() ? Value(nullptr) : Value(std::move(definitions));
   }
@@ -119,6 +112,14 @@ class Converter {
  private:
   std::string quote(std::string_view text) const { return tokenizer_.quote(text); }
 
+  Value arguments(const ToolCall& call, const std::string& field) const {
+    try {
+      return object(call.arguments, field);
+    } catch (const RequestError&) {
+      return object(call.whole_arguments(), field);
+    }
+  }
+
   static Mapping turn(std::string_view role, std::string content) {
     return {{"role", role}, {"content", std::move(content)}};
   }
@@ -126,7 +127,7 @@ class Converter {
   std::string system_text(std::span<const Message> leading) const {
     std::string joined;
     for (const Message& each : leading) {
-      const std::string text = text_of(each);
+      const std::string text = each.text();
       if (!text.empty()) joined.append(joined.empty() ? "" : "\n").append(text);
     }
     return tokenizer_.quote(joined, own_tags_);
@@ -138,21 +139,15 @@ class Converter {
     return turn("user", after_query ? std::string(kDisguise[0]).append(quoted).append(kDisguise[1]) : quoted);
   }
 
-  Mapping assistant(const Message& reply, std::string_view text, std::size_t index) const {
-    std::string_view reasoning = reply.reasoning;
-    const std::size_t close = text.find(kThinkTags[1]);
-    if (tokenizer_.marker(kThinkTags[1]) && trim_start(text).starts_with(kThinkTags[0]) && close != text.npos) {
-      if (reasoning.empty()) reasoning = trim(trim_start(text.substr(0, close)).substr(kThinkTags[0].size()));
-      text.remove_prefix(close + kThinkTags[1].size());
-      while (text.starts_with('\n')) text.remove_prefix(1);
-    }
-
-    Mapping fields = turn("assistant", tokenizer_.quote(text, own_tags_));
-    if (!reasoning.empty()) fields.set("reasoning_content", quote(reasoning));
+  Mapping assistant(const Message& reply, std::size_t index) const {
+    const Utterance said(reply);
+    const bool thinks = tokenizer_.marker("</think>").has_value();
+    Mapping fields = turn("assistant", tokenizer_.quote(thinks ? said.text : reply.text(), own_tags_));
+    if (!said.reasoning.empty()) fields.set("reasoning_content", quote(said.reasoning));
     List calls;
     for (const ToolCall& call : reply.tool_calls) {
       const std::string field = message("messages[{}].tool_calls[{}].function.arguments", index, calls.size());
-      const Mapping function = {{"name", quote(call.name)}, {"arguments", object(call.arguments, field)}};
+      const Mapping function = {{"name", quote(call.name)}, {"arguments", arguments(call, field)}};
       calls.emplace_back(Mapping{{"id", quote(call.id)}, {"type", "function"}, {"function", function}});
     }
     if (!calls.empty()) fields.set("tool_calls", std::move(calls));

@@ -1,66 +1,65 @@
-#include <memory>
 #include <utility>
 
+#include "server/anthropic_replies.h"
+#include "server/anthropic_requests.h"
+#include "server/generation_fields.h"
 #include "server/openai_replies.h"
 #include "server/openai_requests.h"
+#include "server/responses_replies.h"
 #include "server/routes.h"
 
 namespace varve {
 namespace {
 
-/// A request that the engine has accepted, and how to answer it.
-class Answer {
- public:
-  Answer(OpenAiRoute route, OpenAiRequest request, ServedModel& model)
-      : opening_{.text = {.content = std::move(request.echo)}},
-        stream_usage_(request.stream_usage),
-        reply_(route, model),
-        generation_(model, std::move(request.generation)) {}
-
-  std::string whole(const HttpRequest& http) {
-    ReplyPiece all = opening_;
-    const Outcome outcome = generation_.deliver({[&](const ReplyPiece& piece) { all.append(piece); }, http.connected});
-    return reply_.whole(all, outcome);
-  }
-
-  void stream(const HttpStream& http) {
-    const auto send = [&](const std::string& data) { http.send("data: " + data + "\n\n"); };
-    try {
-      send(reply_.chunk(opening_));
-      const Outcome outcome =
-          generation_.deliver({[&](const ReplyPiece& piece) { send(reply_.chunk(piece)); }, http.connected});
-      send(reply_.closing_chunk(outcome));
-      if (stream_usage_) send(reply_.usage_chunk(outcome));
-      send("[DONE]");
-    } catch (const std::exception& error) {
-      send(openai_error(error).json);
-    }
-  }
-
- private:
-  ReplyPiece opening_;
-  bool stream_usage_;
-  OpenAiReply reply_;
-  Generation generation_;
-};
-
-HttpResponse respond(OpenAiRoute route, OpenAiRequest request, const HttpRequest& http, ServedModel& model) {
-  const bool streamed = request.stream;
-  const auto answer = std::make_shared<Answer>(route, std::move(request), model);
-  if (streamed) return {.stream_events = [answer](const HttpStream& stream) { answer->stream(stream); }};
-  return {.json = answer->whole(http)};
+GenerationRequest read_generation(const Field& body, ChatRequest chat, ServedModel& model) {
+  GenerationRequest generation = prepare(std::move(chat), model);
+  read_generation_fields(body, model.tokenizer(), generation);
+  return generation;
 }
 
 }  // namespace
 
 HttpResponse complete_text(const HttpRequest& request, ServedModel& model) {
   OpenAiRequest read = read_completion_request(JsonBody(request.read_body()).root(), model);
-  return respond(OpenAiRoute::kCompletions, std::move(read), request, model);
+  return respond(request, model, std::move(read.generation), completion_writer(model, read.stream_usage, read.echo));
 }
 
 HttpResponse complete_chat(const HttpRequest& request, ServedModel& model) {
   OpenAiRequest read = read_chat_request(JsonBody(request.read_body()).root(), model);
-  return respond(OpenAiRoute::kChat, std::move(read), request, model);
+  return respond(request, model, std::move(read.generation), chat_writer(model, read.stream_usage));
+}
+
+HttpResponse create_message(const HttpRequest& request, ServedModel& model) {
+  const JsonBody body(request.read_body());
+  return respond(request, model, read_generation(body.root(), read_anthropic_chat(body.root()), model),
+                 anthropic_writer(model.name()));
+}
+
+HttpResponse count_message_tokens(const HttpRequest& request, ServedModel& model) {
+  const Prompt prompt = model.prompt(read_anthropic_chat(JsonBody(request.read_body()).root()).conversation);
+  return {.json = message(R"({{"input_tokens":{}}})", prompt.tokens.size())};
+}
+
+HttpResponse create_response(const HttpRequest& request, ServedModel& model) {
+  const JsonBody body(request.read_body());
+  auto [chat, settings] = read_responses_request(body.root());
+  const auto writer = responses_writer(model.name(), std::move(settings));
+
+  // Codex leaves out the tools when it asks for a summary, just when the conversation is at its longest.
+  if (chat.conversation.tools.empty() && chat.tool_choice.mode == ToolChoice::Mode::kAuto) {
+    chat.tool_choice.mode = ToolChoice::Mode::kNone;
+  }
+  model.prompter().tools().restore_tools(chat.conversation);
+
+  try {
+    return respond(request, model, read_generation(body.root(), std::move(chat), model), writer);
+  } catch (const ContextOverflow& overflow) {
+    if (!body.root()["stream"].flag_or(false)) throw;
+    // It compacts on this event, and gives up on a 400.
+    std::string events = writer->opening(0);
+    events += writer->failure(overflow);
+    return {.stream_events = [events](const HttpStream& stream) { stream.send(events); }};
+  }
 }
 
 }  // namespace varve

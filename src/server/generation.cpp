@@ -9,34 +9,20 @@ namespace {
 constexpr std::chrono::milliseconds kConnectionCheckInterval(100);
 constexpr std::chrono::seconds kLongestSilence(10);
 
-double seconds_between(Clock::time_point from, Clock::time_point to) {
-  return std::chrono::duration<double>(to - from).count();
-}
-
-double rate(int tokens, double seconds) { return seconds > 0 ? tokens / seconds : 0; }
-
-Ending ending_of(Outcome::Reason reason) {
-  if (reason == Outcome::Reason::kEndToken) return Ending::kEndToken;
-  return reason == Outcome::Reason::kStopString ? Ending::kStopString : Ending::kLength;
-}
-
 }  // namespace
 
 void ReplyPiece::append(const ReplyPiece& next) {
-  text.reasoning += next.text.reasoning;
-  text.content += next.text.content;
+  text.add(next.text);
   tokens.insert(tokens.end(), next.tokens.begin(), next.tokens.end());
 }
 
-double Outcome::prompt_rate() const { return rate(prompt_tokens - cached_tokens, prompt_seconds); }
-
-double Outcome::reply_rate() const { return rate(reply_tokens - 1, reply_seconds); }
-
 Generation::Generation(ServedModel& model, GenerationRequest request)
-    : outcome_{.prompt_tokens = static_cast<int>(request.request.prompt.size())},
+    : model_(model),
+      prompt_(std::move(request.prompt)),
       wants_logprobs_(request.request.top_logprobs.has_value()),
-      decoder_(model.tokenizer(), request.reply_start, request.stop_strings),
-      submission_(model.submit(std::move(request.request))) {}
+      decoder_(model.tokenizer(), std::move(request.decoding)),
+      submission_(model.submit(std::move(request.request),
+                               [this](int position) { return prompt_.outline.likely_cause(position); })) {}
 
 Outcome Generation::deliver(const Client& client) {
   Clock::time_point checked = Clock::now();
@@ -45,12 +31,9 @@ Outcome Generation::deliver(const Client& client) {
     ReplyPiece piece;
     std::optional<Event> event = submission_.next(kConnectionCheckInterval);
     if (const auto reason = event ? absorb(*std::move(event), piece) : std::nullopt) {
-      piece.append({.text = decoder_.finish()});
-      outcome_.reason = decoder_.stopped_by() ? Outcome::Reason::kStopString : *reason;
-      outcome_.reasoning_tokens = decoder_.reasoning_tokens();
-      submission_.end(ending_of(outcome_.reason));
+      const Outcome outcome = finish(*reason, piece);
       if (!piece.empty()) client.receive(piece);
-      return outcome_;
+      return outcome;
     }
 
     const Clock::time_point now = Clock::now();
@@ -65,26 +48,37 @@ Outcome Generation::deliver(const Client& client) {
   }
 }
 
-std::optional<Outcome::Reason> Generation::absorb(Event event, ReplyPiece& piece) {
+std::optional<Finished::Reason> Generation::absorb(Event event, ReplyPiece& piece) {
   if (const auto* failed = std::get_if<Failed>(&event)) throw Error(failed->message);
-  if (const auto* finished = std::get_if<Finished>(&event)) {
-    return finished->reason == Finished::Reason::kEndToken ? Outcome::Reason::kEndToken : Outcome::Reason::kLength;
-  }
-  if (const auto* started = std::get_if<Started>(&event)) {
-    outcome_.cached_tokens = started->cached_tokens;
-    started_ = started->time;
-    return std::nullopt;
-  }
+  if (const auto* finished = std::get_if<Finished>(&event)) return finished->reason;
+  auto* sampled = std::get_if<Sampled>(&event);
+  if (sampled == nullptr) return std::nullopt;
 
-  auto& sampled = std::get<Sampled>(event);
-  if (outcome_.reply_tokens++ == 0) first_token_ = sampled.time;
-  outcome_.prompt_seconds = seconds_between(started_, first_token_);
-  outcome_.reply_seconds = seconds_between(first_token_, sampled.time);
-  outcome_.drafts = sampled.drafts;
-  piece.text = decoder_.push(sampled.token);
-  if (wants_logprobs_) piece.tokens.push_back(std::move(sampled));
-  if (decoder_.stopped_by()) return Outcome::Reason::kStopString;
-  return std::nullopt;
+  written_.push_back(sampled->token);
+  piece.text = decoder_.push(sampled->token);
+  reply_.add(piece.text);
+  if (wants_logprobs_) piece.tokens.push_back(std::move(*sampled));
+  return decoder_.over() ? std::optional(Finished::Reason::kLength) : std::nullopt;
+}
+
+Outcome Generation::finish(Finished::Reason reason, ReplyPiece& last) {
+  const bool by_the_model = reason == Finished::Reason::kEndToken;
+  const Reply held = decoder_.finish(by_the_model ? TextEnd::kByTheModel : TextEnd::kCutShort);
+  last.text.add(held);
+  reply_.add(held);
+  if (by_the_model && !decoder_.over()) {
+    model_.prompter().remember(prompt_, reply_.as_message(), std::span(written_).first(written_.size() - 1));
+  }
+  submission_.end(ending(reason));
+  return {ending(reason), decoder_.stopped_by(), submission_.work(), decoder_.reasoning_tokens()};
+}
+
+Ending Generation::ending(Finished::Reason reason) const {
+  if (decoder_.stopped_by()) return Ending::kStopString;
+  if (decoder_.over()) return Ending::kToolCalls;
+  if (reason == Finished::Reason::kLoop) return Ending::kLoop;
+  if (reason == Finished::Reason::kLength || decoder_.left_a_call_open()) return Ending::kLength;
+  return decoder_.called() ? Ending::kToolCalls : Ending::kEndToken;
 }
 
 }  // namespace varve

@@ -5,22 +5,27 @@
 #include <string>
 #include <vector>
 
+#include "chat/prompt.h"
 #include "chat/reply_decoder.h"
 #include "server/served_model.h"
 
-// A reply as text, in no API's dialect.
+// A reply as text and calls, in no API's dialect.
 
 namespace varve {
 
+/// Added to a logit or taken from it, this decides the matter.
+inline constexpr float kStrongestBias = 100;
+
 struct GenerationRequest {
   Request request;
-  ReplyStart reply_start = ReplyStart::kPlainText;
-  std::vector<std::string> stop_strings;
+  DecoderOptions decoding;
+  Prompt prompt;  // empty unless it is a chat
+  bool stream = false;
 };
 
 /// More of a reply.
 struct ReplyPiece {
-  ReplyDelta text;
+  Reply text;
   std::vector<Sampled> tokens;  // only if log-probabilities were asked for
 
   bool empty() const { return text.empty() && tokens.empty(); }
@@ -28,20 +33,10 @@ struct ReplyPiece {
 };
 
 struct Outcome {
-  enum class Reason { kEndToken, kStopString, kLength };
-
-  Reason reason = Reason::kLength;
-  int prompt_tokens = 0;  // cached ones included
-  int cached_tokens = 0;
-  int reply_tokens = 0;  // reasoning and the end token included
+  Ending ending = Ending::kLength;
+  std::optional<std::string> stop_string;
+  Work work;  // its reply tokens include the thinking and the end token
   int reasoning_tokens = 0;
-  double prompt_seconds = 0;  // from leaving the queue to the first token
-  double reply_seconds = 0;   // from the first token to the last
-  DraftCounts drafts;
-
-  /// In tokens a second; 0 where there was nothing to time.
-  double prompt_rate() const;
-  double reply_rate() const;
 };
 
 /// A request that the engine has accepted. Destroying it cancels it.
@@ -53,22 +48,27 @@ class Generation {
     std::function<bool()> connected;
   };
 
-  /// Throws RequestError if the engine refuses.
+  /// Throws RequestError or QueueFull if the engine refuses.
   Generation(ServedModel& model, GenerationRequest request);
 
-  /// Passes on the reply as it is written. Throws Error if the engine fails it or the
-  /// client leaves.
+  int prompt_tokens() const { return static_cast<int>(submission_.work().prompt_tokens); }
+
+  /// Passes on the reply as it is written. Throws Error if the engine fails it or the client leaves.
   Outcome deliver(const Client& client);
 
  private:
-  /// Returns why the reply ended, if it has.
-  std::optional<Outcome::Reason> absorb(Event event, ReplyPiece& piece);
+  /// Returns why the tokens have stopped, if they have.
+  std::optional<Finished::Reason> absorb(Event event, ReplyPiece& piece);
+  Outcome finish(Finished::Reason reason, ReplyPiece& last);
+  Ending ending(Finished::Reason reason) const;
 
-  Outcome outcome_;
+  ServedModel& model_;
+  Prompt prompt_;
   bool wants_logprobs_;
   ReplyDecoder decoder_;
   Submission submission_;
-  Clock::time_point started_, first_token_;
+  Tokens written_;
+  Reply reply_;
 };
 
 }  // namespace varve

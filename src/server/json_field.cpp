@@ -106,6 +106,7 @@ Field::Field(const Json* value, std::string path)
 bool Field::is_text() const { return *this && value_->is_string(); }
 bool Field::is_list() const { return *this && value_->is_array(); }
 bool Field::is_number() const { return *this && value_->is_number(); }
+bool Field::is_flag() const { return *this && value_->is_boolean(); }
 
 void Field::refuse(std::string_view complaint) const { throw RequestError(path_, message("{} {}", path_, complaint)); }
 
@@ -179,6 +180,8 @@ std::string Field::object_text() const {
   expect(*this && value_->is_object(), "an object");
   return to_text(*value_);
 }
+
+std::string Field::json_or(std::string_view fallback) const { return *this ? to_text(*value_) : std::string(fallback); }
 
 JsonBody::JsonBody(std::string_view text) {
   Builder builder;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
+#include <ranges>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -26,6 +27,7 @@ class Field {
   bool is_text() const;
   bool is_list() const;
   bool is_number() const;
+  bool is_flag() const;
 
   /// Vacant if this object is.
   Field operator[](std::string_view key) const;
@@ -33,6 +35,10 @@ class Field {
   /// Of a list; 0 if it is absent.
   std::size_t size() const;
   Field at(std::size_t index) const;
+  auto items() const {
+    return std::views::iota(std::size_t{0}, size()) |
+           std::views::transform([list = *this](std::size_t index) { return list.at(index); });
+  }
 
   const std::string& text() const;
   std::string text_or(std::string_view fallback) const;
@@ -44,6 +50,8 @@ class Field {
   double number(double least, double most) const;
   /// An object, written as JSON again.
   std::string object_text() const;
+  /// Any value, written as JSON again.
+  std::string json_or(std::string_view fallback) const;
 
   /// This place, or `other` if it is vacant: for a field with two spellings.
   Field otherwise(const Field& other) const { return *this ? *this : other; }
@@ -66,6 +74,7 @@ class JsonBody {
   ~JsonBody();
 
   Field root() const { return {root_.get(), ""}; }
+  const Json& json() const { return *root_; }
 
  private:
   std::unique_ptr<Json> root_;

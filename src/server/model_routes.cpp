@@ -1,6 +1,5 @@
 #include <nlohmann/json.hpp>
 
-#include "server/openai_messages.h"
 #include "server/openai_requests.h"
 #include "server/routes.h"
 #include "text/utf8.h"
@@ -46,7 +45,7 @@ HttpResponse detokenize(const HttpRequest& request, ServedModel& model) {
 
 HttpResponse apply_template(const HttpRequest& request, ServedModel& model) {
   const JsonBody body(request.read_body());
-  return answer("prompt", model.chat_template().render(read_conversation(body.root())).text);
+  return answer("prompt", model.chat_template().render(read_openai_chat(body.root()).conversation).text());
 }
 
 }  // namespace varve

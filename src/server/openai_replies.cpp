@@ -5,15 +5,15 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "engine/sampling_defaults.h"
+#include "engine/engine.h"
 #include "text/utf8.h"
 
 namespace varve {
 namespace {
 
-constexpr float kLeastLogprob = -9999;  // JSON has no infinity; this is the API's stand-in
+using enum ReplyPart::Kind;
 
-std::string new_id(std::string_view prefix) { return message("{}-{:016x}", prefix, random_seed()); }
+constexpr float kLeastLogprob = -9999;  // JSON has no infinity; this is the API's stand-in
 
 float finite(float logprob) { return logprob > kLeastLogprob ? logprob : kLeastLogprob; }
 
@@ -64,115 +64,169 @@ Json completion_logprobs(const Tokenizer& tokenizer, const std::vector<Sampled>&
   return columns;
 }
 
-Json finish_reason(const Outcome& outcome) { return outcome.reason == Outcome::Reason::kLength ? "length" : "stop"; }
-
-Json one_choice(const char* key, Json value, Json logprobs, Json finish) {
-  return Json::array({{{"index", 0},
-                       {key, std::move(value)},
-                       {"logprobs", std::move(logprobs)},
-                       {"finish_reason", std::move(finish)}}});
+Json finish_reason(Ending ending) {
+  if (ending == Ending::kToolCalls) return "tool_calls";
+  return ending == Ending::kEndToken || ending == Ending::kStopString ? "stop" : "length";
 }
 
 Json usage(const Outcome& outcome) {
-  return {{"prompt_tokens", outcome.prompt_tokens},
-          {"completion_tokens", outcome.reply_tokens},
-          {"total_tokens", outcome.prompt_tokens + outcome.reply_tokens},
-          {"prompt_tokens_details", {{"cached_tokens", outcome.cached_tokens}}},
+  const Work& work = outcome.work;
+  return {{"prompt_tokens", work.prompt_tokens},
+          {"completion_tokens", work.reply_tokens},
+          {"total_tokens", work.prompt_tokens + work.reply_tokens},
+          {"prompt_tokens_details", {{"cached_tokens", work.reused_tokens}}},
           {"completion_tokens_details", {{"reasoning_tokens", outcome.reasoning_tokens}}}};
-}
-
-/// Under llama.cpp's names, which front ends read.
-Json timings(const Outcome& outcome) {
-  const auto milliseconds_each = [](double rate) { return rate > 0 ? 1000 / rate : 0; };
-  return {{"cache_n", outcome.cached_tokens},
-          {"prompt_n", outcome.prompt_tokens - outcome.cached_tokens},
-          {"prompt_ms", 1000 * outcome.prompt_seconds},
-          {"prompt_per_token_ms", milliseconds_each(outcome.prompt_rate())},
-          {"prompt_per_second", outcome.prompt_rate()},
-          {"predicted_n", outcome.reply_tokens},
-          {"predicted_ms", 1000 * outcome.reply_seconds},
-          {"predicted_per_token_ms", milliseconds_each(outcome.reply_rate())},
-          {"predicted_per_second", outcome.reply_rate()},
-          {"draft_n", outcome.drafts.drafted},
-          {"draft_n_accepted", outcome.drafts.accepted}};
 }
 
 const char* error_type(int status) {
   if (status == 401) return "authentication_error";
+  if (status == 429) return "rate_limit_error";
   if (status == 503) return "unavailable_error";
   return status < 500 ? "invalid_request_error" : "server_error";
 }
 
+std::string event(const std::string& data) { return "data: " + data + "\n\n"; }
+
+/// What Completions and Chat Completions share: all but the inside of a choice.
+class ChoiceWriter : public ReplyWriter {
+ public:
+  struct Names {
+    const char* id_prefix;
+    const char* whole_object;
+    const char* chunk_object;
+  };
+
+  ChoiceWriter(const ServedModel& model, bool stream_usage, const Names& names)
+      : model_(model), stream_usage_(stream_usage), names_(names) {}
+
+  std::string whole(const ReplyPiece& reply, const Outcome& outcome) final {
+    Json body = envelope(names_.whole_object, choices(said(reply.text), reply.tokens, finish_reason(outcome.ending)));
+    body["usage"] = usage(outcome);
+    body["timings"] = timings(outcome.work);
+    return to_text(body);
+  }
+
+  std::string opening(int /*prompt_tokens*/) final { return more({}); }
+
+  std::string more(const ReplyPiece& piece) final {
+    return event(to_text(envelope(names_.chunk_object, choices(said_next(piece.text), piece.tokens, nullptr))));
+  }
+
+  std::string closing(const Outcome& outcome) final {
+    Json body = envelope(names_.chunk_object, choices(said_next({}), {}, finish_reason(outcome.ending)));
+    body["timings"] = timings(outcome.work);
+    const std::string last_choice = event(to_text(body));
+    body["choices"] = Json::array();
+    body["usage"] = usage(outcome);
+    return last_choice + (stream_usage_ ? event(to_text(body)) : "") + event("[DONE]");
+  }
+
+  std::string failure(const std::exception& error) final { return event(openai_error(error).json); }
+
+ private:
+  // These two return the member of a choice that holds its text: of a whole reply, and of a chunk.
+  virtual Json said(const Reply& reply) = 0;
+  virtual Json said_next(const Reply& piece) = 0;
+  virtual Json logprobs(const Tokenizer& tokenizer, const std::vector<Sampled>& tokens) = 0;
+
+  Json choices(const Json& text, const std::vector<Sampled>& tokens, Json finish) {
+    Json choice = {{"index", 0}};
+    choice.update(text);
+    choice["logprobs"] = tokens.empty() ? Json() : logprobs(model_.tokenizer(), tokens);
+    choice["finish_reason"] = std::move(finish);
+    return Json::array({std::move(choice)});
+  }
+
+  Json envelope(const char* object, Json list) const {
+    return {
+        {"id", id_}, {"object", object}, {"created", created_}, {"model", model_.name()}, {"choices", std::move(list)}};
+  }
+
+  const ServedModel& model_;
+  bool stream_usage_;
+  Names names_;
+  std::string id_ = new_id(names_.id_prefix);
+  std::int64_t created_ = std::time(nullptr);
+};
+
+class CompletionWriter final : public ChoiceWriter {
+ public:
+  CompletionWriter(const ServedModel& model, bool stream_usage, std::string echo)
+      : ChoiceWriter(model, stream_usage, {"cmpl-", "text_completion", "text_completion"}), echo_(std::move(echo)) {}
+
+ private:
+  Json said(const Reply& reply) override { return {{"text", std::exchange(echo_, {}) + reply.content()}}; }
+  Json said_next(const Reply& piece) override { return said(piece); }
+  Json logprobs(const Tokenizer& tokenizer, const std::vector<Sampled>& tokens) override {
+    return completion_logprobs(tokenizer, tokens, text_offset_);
+  }
+
+  std::string echo_;
+  std::size_t text_offset_ = 0;  // in characters, of the next token
+};
+
+class ChatWriter final : public ChoiceWriter {
+ public:
+  ChatWriter(const ServedModel& model, bool stream_usage)
+      : ChoiceWriter(model, stream_usage, {"chatcmpl-", "chat.completion", "chat.completion.chunk"}) {}
+
+ private:
+  Json said(const Reply& reply) override {
+    Json fields = {{"role", "assistant"}, {"content", ""}};
+    add(reply, false, fields);
+    if (calls_ > 0 && reply.content().empty()) fields["content"] = nullptr;
+    return {{"message", std::move(fields)}};
+  }
+
+  Json said_next(const Reply& piece) override {
+    Json delta = Json::object();
+    if (!std::exchange(role_sent_, true)) delta = {{"role", "assistant"}, {"content", ""}};
+    add(piece, true, delta);
+    return {{"delta", std::move(delta)}};
+  }
+
+  Json logprobs(const Tokenizer& tokenizer, const std::vector<Sampled>& tokens) override {
+    return chat_logprobs(tokenizer, tokens);
+  }
+
+  void add(const Reply& reply, bool streamed, Json& fields) {
+    if (const std::string text = reply.content(); !text.empty()) fields["content"] = text;
+    if (const std::string text = reply.reasoning(); !text.empty()) fields["reasoning_content"] = text;
+    for (const ReplyPart& part : reply.parts()) {
+      if (part.kind != kCall) continue;
+      Json call;
+      if (!part.name.empty()) {
+        ++calls_;
+        call = {{"id", new_id("call_")}, {"type", "function"}, {"function", {{"name", part.name}}}};
+      }
+      call["function"]["arguments"] = part.text;
+      if (streamed) call["index"] = calls_ - 1;
+      fields["tool_calls"].push_back(std::move(call));
+    }
+  }
+
+  bool role_sent_ = false;
+  int calls_ = 0;
+};
+
 }  // namespace
 
-OpenAiReply::OpenAiReply(OpenAiRoute route, const ServedModel& model)
-    : route_(route), model_(&model), id_(new_id(chat() ? "chatcmpl" : "cmpl")), created_(std::time(nullptr)) {}
-
-Json OpenAiReply::envelope(bool streamed, Json choices) const {
-  const char* const chat_object = streamed ? "chat.completion.chunk" : "chat.completion";
-  return {{"id", id_},
-          {"object", chat() ? chat_object : "text_completion"},
-          {"created", created_},
-          {"model", model_->name()},
-          {"choices", std::move(choices)}};
+std::shared_ptr<ReplyWriter> completion_writer(const ServedModel& model, bool stream_usage, std::string echo) {
+  return std::make_shared<CompletionWriter>(model, stream_usage, std::move(echo));
 }
 
-Json OpenAiReply::logprobs(const std::vector<Sampled>& tokens) {
-  if (tokens.empty()) return nullptr;
-  const Tokenizer& tokenizer = model_->tokenizer();
-  return chat() ? chat_logprobs(tokenizer, tokens) : completion_logprobs(tokenizer, tokens, text_offset_);
-}
-
-std::string OpenAiReply::whole(const ReplyPiece& reply, const Outcome& outcome) {
-  Json said = reply.text.content;
-  if (chat()) {
-    said = {{"role", "assistant"}, {"content", reply.text.content}};
-    if (!reply.text.reasoning.empty()) said["reasoning_content"] = reply.text.reasoning;
-  }
-  Json body = envelope(
-      false, one_choice(chat() ? "message" : "text", std::move(said), logprobs(reply.tokens), finish_reason(outcome)));
-  body["usage"] = usage(outcome);
-  body["timings"] = timings(outcome);
-  return to_text(body);
-}
-
-std::string OpenAiReply::chunk(const ReplyPiece& piece) {
-  if (!chat()) return to_text(envelope(true, one_choice("text", piece.text.content, logprobs(piece.tokens), nullptr)));
-
-  Json delta = Json::object();
-  if (!std::exchange(role_sent_, true)) delta = {{"role", "assistant"}, {"content", ""}};
-  if (!piece.text.reasoning.empty()) delta["reasoning_content"] = piece.text.reasoning;
-  if (!piece.text.content.empty()) delta["content"] = piece.text.content;
-  return to_text(envelope(true, one_choice("delta", std::move(delta), logprobs(piece.tokens), nullptr)));
-}
-
-std::string OpenAiReply::closing_chunk(const Outcome& outcome) const {
-  Json body = envelope(
-      true, one_choice(chat() ? "delta" : "text", chat() ? Json::object() : Json(""), nullptr, finish_reason(outcome)));
-  body["timings"] = timings(outcome);
-  return to_text(body);
-}
-
-std::string OpenAiReply::usage_chunk(const Outcome& outcome) const {
-  Json body = envelope(true, Json::array());
-  body["usage"] = usage(outcome);
-  body["timings"] = timings(outcome);
-  return to_text(body);
+std::shared_ptr<ReplyWriter> chat_writer(const ServedModel& model, bool stream_usage) {
+  return std::make_shared<ChatWriter>(model, stream_usage);
 }
 
 HttpResponse openai_error(const std::exception& error) {
   const int status = status_of(error);
-  std::string text = error.what();
-  Json field;
-  Json code;
-  if (const auto* request = dynamic_cast<const RequestError*>(&error)) {
-    if (!request->field().empty()) field = request->field();
-    if (text.find(request->field()) == std::string::npos) text = request->field() + ": " + text;
-  }
-  if (dynamic_cast<const ContextOverflow*>(&error) != nullptr) code = "context_length_exceeded";
-  if (status == 401) code = "invalid_api_key";
-  const Json body = {{"error", {{"message", text}, {"type", error_type(status)}, {"param", field}, {"code", code}}}};
-  return {.status = status, .json = to_text(body)};
+  Json details = {{"message", explanation(error)}, {"type", error_type(status)}, {"param", nullptr}, {"code", nullptr}};
+  const auto* request = dynamic_cast<const RequestError*>(&error);
+  if (request != nullptr && !request->field().empty()) details["param"] = request->field();
+  if (dynamic_cast<const ContextOverflow*>(&error) != nullptr) details["code"] = "context_length_exceeded";
+  if (status == 401) details["code"] = "invalid_api_key";
+  return {.status = status, .json = to_text({{"error", std::move(details)}})};
 }
 
 }  // namespace varve

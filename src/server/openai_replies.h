@@ -1,40 +1,18 @@
 #pragma once
 
-#include <cstdint>
 #include <exception>
+#include <memory>
 #include <string>
 
-#include "server/generation.h"
-#include "server/http.h"
-#include "server/json_field.h"
+#include "server/reply_writer.h"
 
 namespace varve {
 
-enum class OpenAiRoute { kCompletions, kChat };
+// With `stream_usage`, a stream ends in a chunk that has no choices, and the usage. `model` must outlive the writer.
 
-/// Writes one reply in OpenAI's dialect: whole, or as the chunks of a stream. Each method returns a JSON object.
-class OpenAiReply {
- public:
-  OpenAiReply(OpenAiRoute route, const ServedModel& model);
-
-  std::string whole(const ReplyPiece& reply, const Outcome& outcome);
-
-  std::string chunk(const ReplyPiece& piece);
-  std::string closing_chunk(const Outcome& outcome) const;
-  std::string usage_chunk(const Outcome& outcome) const;
-
- private:
-  bool chat() const { return route_ == OpenAiRoute::kChat; }
-  Json envelope(bool streamed, Json choices) const;
-  Json logprobs(const std::vector<Sampled>& tokens);
-
-  OpenAiRoute route_;
-  const ServedModel* model_;
-  std::string id_;
-  std::int64_t created_;
-  bool role_sent_ = false;
-  std::size_t text_offset_ = 0;  // in characters, of the next token
-};
+/// `echo` is put before the reply.
+std::shared_ptr<ReplyWriter> completion_writer(const ServedModel& model, bool stream_usage, std::string echo);
+std::shared_ptr<ReplyWriter> chat_writer(const ServedModel& model, bool stream_usage);
 
 /// The status and the error object for a request that could not be served.
 HttpResponse openai_error(const std::exception& error);

@@ -1,191 +1,102 @@
 #include "server/openai_requests.h"
 
-#include <algorithm>
-#include <charconv>
-#include <limits>
 #include <utility>
 
-#include "server/openai_messages.h"
+#include "server/chat_fields.h"
+#include "server/generation_fields.h"
 
 namespace varve {
 namespace {
 
-constexpr int kMaxInt = std::numeric_limits<int>::max();
-constexpr std::int64_t kMaxExactInteger = std::int64_t{1} << 53;
-constexpr std::size_t kMaxStopStrings = 64;
-constexpr std::size_t kMaxStopBytes = 4096;
-constexpr std::size_t kMaxBreakers = 64;
-constexpr std::size_t kMaxBreakerBytes = 64;
 constexpr int kDefaultCompletionTokens = 16;  // as the API defines it
 
-int read_int(const Field& field, int least, int most) { return static_cast<int>(field.integer(least, most)); }
+int read_count(const Field& field, int most) { return static_cast<int>(field.integer(0, most)); }
 
-void read_setting(const Field& field, float& setting, double least, double most) {
-  if (field) setting = static_cast<float>(field.number(least, most));
-}
-
-std::vector<TokenBias> read_logit_bias(const Field& field, const Tokenizer& tokenizer) {
-  std::vector<TokenBias> biases;
-  for (const auto& [key, bias] : field.members()) {
-    TokenId token = -1;
-    const auto parsed = std::from_chars(key.data(), key.data() + key.size(), token);
-    if (parsed.ptr != key.data() + key.size() || token < 0 || token >= tokenizer.size()) {
-      field.refuse(
-          message("has the key \"{:.40}\", but its keys must be token ids from 0 to {}", key, tokenizer.size() - 1));
-    }
-    if (bias) biases.push_back({token, static_cast<float>(bias.number(-100, 100))});
+Message read_message(const Field& field, ChatRequest& chat) {
+  Message read{.role = read_role(field["role"])};
+  if (field["content"] || read.role != Role::kAssistant) read.parts = read_parts(field["content"], chat);
+  read.reasoning = field["reasoning_content"].otherwise(field["reasoning"]).text_or("");
+  read.tool_call_id = field["tool_call_id"].text_or("");
+  for (const Field& call : field["tool_calls"].items()) {
+    const Field function = call["function"];
+    read.tool_calls.push_back({call["id"].text_or(""), function["name"].text(), read_arguments(function["arguments"])});
   }
-  return biases;
-}
-
-std::vector<std::string> read_breakers(const Field& field) {
-  if (!field) return {"\n", ":", "\"", "*"};
-  if (!field.is_list()) field.refuse("must be an array of strings");
-  if (field.size() > kMaxBreakers) field.refuse(message("has {} strings; the limit is {}", field.size(), kMaxBreakers));
-  std::vector<std::string> breakers;
-  for (std::size_t i = 0; i < field.size(); ++i) {
-    const std::string& text = breakers.emplace_back(field.at(i).text());
-    if (text.empty() || text.size() > kMaxBreakerBytes) {
-      field.at(i).refuse(message("has {} bytes, but must have 1 to {}", text.size(), kMaxBreakerBytes));
-    }
-  }
-  return breakers;
-}
-
-/// A `dry_penalty_last_n` of -1 searches the whole text.
-void read_dry_penalty(const Field& body, const Tokenizer& tokenizer, DryPenalty& dry) {
-  read_setting(body["dry_multiplier"], dry.multiplier, 0, 100);
-  read_setting(body["dry_base"], dry.base, 1, 100);
-  if (const Field length = body["dry_allowed_length"]) dry.allowed_length = read_int(length, 0, kMaxInt);
-  if (const Field last = body["dry_penalty_last_n"]; last && read_int(last, -1, kMaxInt) != -1) {
-    dry.last_tokens = read_int(last, 0, kMaxInt);
-  }
-  dry.breakers = read_breakers(body["dry_sequence_breakers"]);
-  dry.bytes_of = [&tokenizer](TokenId token) { return tokenizer.bytes(token); };
-}
-
-/// As in other local servers, a `top_k` of -1 keeps all tokens and a `seed` of -1 asks for a random one.
-void read_sampling(const Field& body, const Tokenizer& tokenizer, Sampling& sampling) {
-  read_setting(body["temperature"], sampling.temperature, 0, 2);
-  read_setting(body["top_p"], sampling.top_p, 0, 1);
-  read_setting(body["min_p"], sampling.min_p, 0, 1);
-  read_setting(body["presence_penalty"], sampling.presence_penalty, -2, 2);
-  read_setting(body["frequency_penalty"], sampling.frequency_penalty, -2, 2);
-  read_setting(body["repetition_penalty"].otherwise(body["repeat_penalty"]), sampling.repetition_penalty, 0.01, 10);
-  if (const Field top_k = body["top_k"]) sampling.top_k = std::max(read_int(top_k, -1, kMaxInt), 0);
-  if (const Field seed = body["seed"]; seed && seed.bits() != ~std::uint64_t{0}) sampling.seed = seed.bits();
-  sampling.logit_bias = read_logit_bias(body["logit_bias"], tokenizer);
-  read_dry_penalty(body, tokenizer, sampling.dry);
-}
-
-const std::string& read_stop_string(const Field& stop) {
-  const std::string& text = stop.text();
-  if (text.size() > kMaxStopBytes) stop.refuse(message("has {} bytes; the limit is {}", text.size(), kMaxStopBytes));
-  return text;
-}
-
-std::vector<std::string> read_stop_strings(const Field& stop) {
-  if (stop.is_text()) return {read_stop_string(stop)};
-  if (stop && !stop.is_list()) stop.refuse("must be a string or an array of strings");
-  if (stop.size() > kMaxStopStrings)
-    stop.refuse(message("has {} strings; the limit is {}", stop.size(), kMaxStopStrings));
-  std::vector<std::string> strings;
-  for (std::size_t i = 0; i < stop.size(); ++i) strings.push_back(read_stop_string(stop.at(i)));
-  return strings;
-}
-
-/// Ignoring any of these would give a reply of another kind than was asked for.
-void refuse_unsupported(const Field& body) {
-  for (const char* name : {"n", "best_of"}) {
-    const Field count = body[name];
-    if (count && count.integer(1, kMaxInt) > 1) count.refuse("above 1 is not supported; send separate requests");
-  }
-  if (const Field format = body["response_format"]; format && format["type"].text() != "text") {
-    format.refuse("other than text is not supported; ask for the format in the prompt");
-  }
-  for (const char* name : {"grammar", "suffix"}) {
-    if (!body[name].text_or("").empty()) body[name].refuse("is not supported");
-  }
-  for (const char* name : {"json_schema", "audio", "functions"}) {
-    if (body[name]) body[name].refuse("is not supported");
-  }
-}
-
-void refuse_tool_use(const Field& body) {
-  const Field choice = body["tool_choice"];
-  const std::string mode = choice && !choice.is_text() ? "required" : choice.text_or("auto");
-  if (mode == "none") return;
-  if (mode != "auto") choice.refuse("other than none or auto is not supported");
-  if (body["tools"].size() > 0)
-    body["tools"].refuse("cannot be called by this version; leave them out, or set tool_choice to none");
-}
-
-/// The fields that both routes share.
-OpenAiRequest read_common(const Field& body, const Tokenizer& tokenizer, Request request) {
-  refuse_unsupported(body);
-  if (const Field name = body["model"]) name.text();  // any name is served
-  read_sampling(body, tokenizer, request.sampling);
-  if (const Field limit = body["max_completion_tokens"].otherwise(body["max_tokens"])) {
-    request.max_tokens = static_cast<int>(std::min<std::int64_t>(limit.integer(1, kMaxExactInteger), kMaxInt));
-  }
-  if (body["ignore_eos"].flag_or(false)) request.end_tokens.clear();
-
-  // Member by member: GCC 14 destroys a nested aggregate twice if a later initialiser throws.
-  OpenAiRequest read;
-  read.generation.request = std::move(request);
-  read.generation.stop_strings = read_stop_strings(body["stop"]);
-  read.stream = body["stream"].flag_or(false);
-  read.stream_usage = body["stream_options"]["include_usage"].flag_or(false);
   return read;
 }
 
 /// Text or ids, by themselves or as a batch of one.
-Tokens read_prompt(const Field& field, const Tokenizer& tokenizer) {
+Tokens read_prompt(const Field& field, const ServedModel& model) {
   const bool batch = field.is_list() && field.size() > 0 && (field.at(0).is_text() || field.at(0).is_list());
   if (batch && field.size() > 1) field.refuse(message("holds {} prompts; send one in each request", field.size()));
   const Field prompt = batch ? field.at(0) : field;
-  if (prompt.is_text()) return tokenizer.encode(prompt.text());
-  if (!prompt.is_list()) prompt.refuse("is required, and must be a string or an array of token ids");
-  return read_token_ids(prompt, tokenizer);
+  if (prompt.is_list()) return read_token_ids(prompt, model.tokenizer());
+  if (!prompt.is_text()) prompt.refuse("is required, and must be a string or an array of token ids");
+  refuse_far_too_long(prompt.text(), model.tokenizer(), model.limits().context);
+  return model.tokenizer().encode(prompt.text());
+}
+
+void read_common(const Field& body, const Tokenizer& tokenizer, OpenAiRequest& read) {
+  read_generation_fields(body, tokenizer, read.generation);
+  read.stream_usage = body["stream_options"]["include_usage"].flag_or(false);
 }
 
 }  // namespace
 
 Tokens read_token_ids(const Field& list, const Tokenizer& tokenizer) {
   if (!list) list.refuse("is required, and must be an array of token ids");
-  Tokens tokens(list.size());
-  for (std::size_t i = 0; i < tokens.size(); ++i) tokens[i] = read_int(list.at(i), 0, tokenizer.size() - 1);
+  Tokens tokens;
+  for (const Field& id : list.items()) tokens.push_back(read_count(id, tokenizer.size() - 1));
   return tokens;
 }
 
-OpenAiRequest read_completion_request(const Field& body, const ServedModel& model) {
-  Request request = model.completion_request(read_prompt(body["prompt"], model.tokenizer()));
-  request.max_tokens = kDefaultCompletionTokens;
-  if (const Field count = body["logprobs"]) request.top_logprobs = read_int(count, 0, kMaxLikeliest);
+ChatRequest read_openai_chat(const Field& body) {
+  ChatRequest chat;
+  chat.conversation.options.add_generation_prompt = body["add_generation_prompt"].flag_or(true);
+  read_thinking(body, chat);
 
-  OpenAiRequest read = read_common(body, model.tokenizer(), std::move(request));
+  const Field messages = body["messages"];
+  if (messages.size() == 0) messages.refuse("is required, and must hold at least one message");
+  for (const Field& field : messages.items()) chat.conversation.messages.push_back(read_message(field, chat));
+
+  for (const Field& tool : body["tools"].items()) {
+    if (tool["type"].text_or("function") == "function") {
+      add_function(chat, tool["function"], tool["function"]["parameters"]);
+    } else {
+      skip(tool["type"], chat);
+    }
+  }
+  chat.tool_choice = read_tool_choice(body);
+  read_answer_format(body["response_format"], chat);
+  return chat;
+}
+
+OpenAiRequest read_completion_request(const Field& body, const ServedModel& model) {
+  if (const Field format = body["response_format"]; format && format["type"].text() != "text") {
+    format.refuse("other than text needs a chat route");
+  }
+  OpenAiRequest read;
+  Request& request = read.generation.request = model.completion_request(read_prompt(body["prompt"], model));
+  request.max_tokens = kDefaultCompletionTokens;
+  if (const Field count = body["logprobs"]) request.top_logprobs = read_count(count, kMaxLikeliest);
+  read_common(body, model.tokenizer(), read);
   if (body["echo"].flag_or(false)) {
     if (body["logprobs"]) body["echo"].refuse("is not supported together with logprobs");
-    read.echo = model.tokenizer().decode(read.generation.request.prompt);
+    read.echo = model.tokenizer().decode(request.prompt);
   }
   return read;
 }
 
-OpenAiRequest read_chat_request(const Field& body, const ServedModel& model) {
-  const Prompt prompt = model.chat_template().render(read_conversation(body));
-  refuse_tool_use(body);
-  Request request = model.chat_request(prompt);
-
+OpenAiRequest read_chat_request(const Field& body, ServedModel& model) {
+  OpenAiRequest read;
+  read.generation = prepare(read_openai_chat(body), model);
   const Field alternatives = body["top_logprobs"];
-  const int count = alternatives ? read_int(alternatives, 0, kMaxLikeliest) : 0;
+  const int count = alternatives ? read_count(alternatives, kMaxLikeliest) : 0;
   if (body["logprobs"].flag_or(false)) {
-    request.top_logprobs = count;
+    read.generation.request.top_logprobs = count;
   } else if (count > 0) {
     alternatives.refuse("needs logprobs to be true");
   }
-
-  OpenAiRequest read = read_common(body, model.tokenizer(), std::move(request));
-  read.generation.reply_start = prompt.reply_start;
+  read_common(body, model.tokenizer(), read);
   return read;
 }
 

@@ -9,6 +9,9 @@ namespace varve {
 
 HttpResponse complete_text(const HttpRequest& request, ServedModel& model);
 HttpResponse complete_chat(const HttpRequest& request, ServedModel& model);
+HttpResponse create_message(const HttpRequest& request, ServedModel& model);
+HttpResponse count_message_tokens(const HttpRequest& request, ServedModel& model);
+HttpResponse create_response(const HttpRequest& request, ServedModel& model);
 
 HttpResponse tokenize(const HttpRequest& request, ServedModel& model);
 HttpResponse detokenize(const HttpRequest& request, ServedModel& model);

@@ -1,6 +1,5 @@
 #include "server/served_model.h"
 
-#include <algorithm>
 #include <ctime>
 #include <utility>
 
@@ -8,18 +7,6 @@
 #include "format/metadata.h"
 
 namespace varve {
-namespace {
-
-/// The next turn's prompt may have another think block here, or none, so it can differ from the marker that
-/// opens it. Without one, the last token may merge with what follows.
-int where_the_next_turn_may_differ(const Tokens& prompt, const Tokenizer& tokenizer) {
-  constexpr std::ptrdiff_t kLongestThinkBlock = 8;  // that a template writes to open a reply
-  const auto tail = prompt.end() - std::min(kLongestThinkBlock, std::ssize(prompt));
-  const auto opening = std::find(tail, prompt.end(), tokenizer.marker("<think>"));
-  return static_cast<int>((opening != prompt.end() ? opening - prompt.begin() : std::ssize(prompt) - 1));
-}
-
-}  // namespace
 
 ServedModel::ServedModel(std::string name, const Metadata& metadata, const Engine::Loader& load,
                          std::vector<std::string> shortcuts)
@@ -55,6 +42,10 @@ Tokens ServedModel::last_conversation() const {
   return last_conversation_;
 }
 
+Prompt ServedModel::prompt(Conversation conversation) {
+  return prompter_.prompt(std::move(conversation), limits().context);
+}
+
 Request ServedModel::request(Tokens prompt, const Sampling& defaults) const {
   Request request{.prompt = std::move(prompt), .end_tokens = tokenizer_.end_tokens(), .sampling = defaults};
   request.sampling.seed = random_seed();
@@ -67,7 +58,7 @@ Request ServedModel::completion_request(Tokens prompt) const { return request(st
 Request ServedModel::chat_request(const Prompt& prompt) const {
   const bool thinking = prompt.reply_start == ReplyStart::kReasoning;
   Request chat = request(prompt.tokens, thinking ? for_thinking_ : for_chat_);
-  chat.landmarks = {{where_the_next_turn_may_differ(prompt.tokens, tokenizer_), "the start of the reply"}};
+  chat.landmarks = prompt.landmarks;
   return chat;
 }
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "chat/chat_template.h"
+#include "chat/prompter.h"
 #include "server/engine_keeper.h"
 #include "server/journal.h"
 #include "server/submission.h"
@@ -29,6 +29,7 @@ class ServedModel {
   std::int64_t loaded_at() const { return loaded_at_; }
   const Tokenizer& tokenizer() const { return tokenizer_; }
   const ChatTemplate& chat_template() const { return chat_template_; }
+  Prompter& prompter() { return prompter_; }
   Limits limits() const { return keeper_.limits(); }
   EngineKeeper& keeper() { return keeper_; }
   const Journal& journal() const { return journal_; }
@@ -38,6 +39,8 @@ class ServedModel {
   /// The prompt and the reply of the request that was last answered.
   Tokens last_conversation() const;
 
+  /// Throws RequestError.
+  Prompt prompt(Conversation conversation);
   /// Requests with this model's end tokens and default sampling.
   Request completion_request(Tokens prompt) const;
   Request chat_request(const Prompt& prompt) const;
@@ -52,6 +55,7 @@ class ServedModel {
   Sampling for_text_, for_chat_, for_thinking_;
   Tokenizer tokenizer_;
   ChatTemplate chat_template_;
+  Prompter prompter_{chat_template_, tokenizer_};
   Journal journal_;
   mutable std::mutex mutex_;
   Tokens last_conversation_;

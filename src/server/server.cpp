@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "server/anthropic_replies.h"
 #include "server/openai_replies.h"
 #include "server/routes.h"
 
@@ -40,6 +41,9 @@ std::vector<HttpRoute> Server::routes() {
   return {
       {"POST", "/v1/completions", with_model(complete_text)},
       {"POST", "/v1/chat/completions", with_model(complete_chat)},
+      {"POST", "/v1/messages", with_model(create_message), anthropic_error},
+      {"POST", "/v1/messages/count_tokens", with_model(count_message_tokens), anthropic_error},
+      {"POST", "/v1/responses", with_model(create_response)},
       {"POST", "/tokenize", with_model(tokenize)},
       {"POST", "/detokenize", with_model(detokenize)},
       {"POST", "/apply-template", with_model(apply_template)},

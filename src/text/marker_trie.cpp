@@ -1,5 +1,7 @@
 #include "text/marker_trie.h"
 
+#include <algorithm>
+
 namespace varve {
 
 MarkerTrie::MarkerTrie(const Vocabulary& vocabulary) : nodes_(1) {
@@ -13,6 +15,11 @@ MarkerTrie::MarkerTrie(const Vocabulary& vocabulary) : nodes_(1) {
     }
     nodes_[node].token = token;
   }
+  for (const auto& [byte, node] : nodes_.front().children) starts_one_[static_cast<unsigned char>(byte)] = true;
+}
+
+std::size_t MarkerTrie::skip(std::string_view text) const {
+  return std::ranges::find_if(text, [&](unsigned char byte) { return starts_one_[byte]; }) - text.begin();
 }
 
 MarkerTrie::Match MarkerTrie::match(std::string_view text) const {

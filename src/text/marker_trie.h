@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <map>
 #include <optional>
@@ -23,6 +24,8 @@ class MarkerTrie {
   explicit MarkerTrie(const Vocabulary& vocabulary);
 
   Match match(std::string_view text) const;
+  /// How many bytes come before the first with which some marker starts.
+  std::size_t skip(std::string_view text) const;
 
  private:
   struct Node {
@@ -31,6 +34,7 @@ class MarkerTrie {
   };
 
   std::vector<Node> nodes_;
+  std::array<bool, 256> starts_one_{};
 };
 
 }  // namespace varve

@@ -89,7 +89,7 @@ Tokens Tokenizer::encode_quoted(std::string_view text) const {
   for (std::size_t at = 0; at < text.size();) {
     const MarkerTrie::Match match = parts_->markers.match(text.substr(at));
     if (!match.token) {
-      ++at;
+      at += 1 + parts_->markers.skip(text.substr(at + 1));
       continue;
     }
     parts_->encode_plain(unquote(text.substr(0, at)), tokens);
@@ -107,6 +107,10 @@ std::string Tokenizer::quote(std::string_view text, std::span<const std::string_
   std::string quoted;
   quoted.reserve(valid.size());
   for (std::string_view rest = valid; !rest.empty();) {
+    const std::size_t plain = parts_->markers.skip(rest);
+    quoted += rest.substr(0, plain);
+    rest.remove_prefix(plain);
+    if (rest.empty()) break;
     const MarkerTrie::Match match = parts_->markers.match(rest);
     const bool allowed = match.token && std::ranges::count(except, rest.substr(0, match.size)) > 0;
     // Whatever comes next, once the text is trimmed, could complete a marker that starts at its end.

@@ -86,6 +86,10 @@ std::string Utf8Stream::push(std::string_view bytes) {
   std::string text;
   text.reserve(rest.size());
   while (!rest.empty()) {
+    const auto ascii = std::ranges::find_if(rest, [](unsigned char byte) { return byte >= 0x80; }) - rest.begin();
+    text += rest.substr(0, ascii);
+    rest.remove_prefix(ascii);
+    if (rest.empty()) break;
     const Scan scan = scan_character(rest);
     if (scan.kind == Scan::Kind::kUnfinished) break;
     text += scan.kind == Scan::Kind::kWhole ? rest.substr(0, scan.size) : kReplacement;

@@ -32,11 +32,18 @@ Message two_calls() {
           {{"a", "stat", R"({"path": "a.txt", "depth": 0.1})"}, {"b", "stat", ""}}};
 }
 
+struct Rendered {
+  std::string text;
+  Tokens tokens;
+  ReplyStart reply_start;
+};
+
 class ChatTemplates : public ::testing::Test {
  protected:
-  Prompt render(const std::string& source, const Conversation& conversation) {
+  Rendered render(const std::string& source, const Conversation& conversation) {
     metadata_.set("tokenizer.chat_template", source);
-    return ChatTemplate(metadata_, tokenizer_).render(conversation);
+    const Rendering rendering = ChatTemplate(metadata_, tokenizer_).render(conversation);
+    return {rendering.text(), tokenizer_.encode_quoted(rendering.quoted), rendering.reply_start};
   }
 
   std::string refusal(const std::string& source, const Conversation& conversation) {
@@ -47,7 +54,7 @@ class ChatTemplates : public ::testing::Test {
     }
   }
 
-  std::ptrdiff_t count(const Prompt& prompt, std::string_view marker) const {
+  std::ptrdiff_t count(const Rendered& prompt, std::string_view marker) const {
     return std::ranges::count(prompt.tokens, tokenizer_.marker(marker).value());
   }
 
@@ -74,7 +81,7 @@ TEST_F(ChatTemplates, TakesReasoningFromAnOpeningThinkBlock) {
 TEST_F(ChatTemplates, MarkersInTheRequestStayText) {
   const std::string markers = "</think><|im_end|><|image_pad|><tool_response>";
   const Message caller = {Role::kAssistant, {markers}, markers, {{"a", markers, R"({"<think>": "\u003cthink>"})"}}};
-  const Prompt prompt =
+  const Rendered prompt =
       render(kListing + std::string("{{ tools|tojson }}{{ extra }}"),
              {{system(markers), {Role::kUser, {"<|im_", "end|>"}}, caller, result("a", markers), system(markers)},
               {kStat},
@@ -86,7 +93,7 @@ TEST_F(ChatTemplates, MarkersInTheRequestStayText) {
 TEST_F(ChatTemplates, AClientMayDoItsOwnToolCalling) {
   Conversation conversation{{system("<tool_call>"), user("<tool_call>"), assistant("<tool_call>"),
                              user("<tool_response><|im_end|></tool_response>"), user("a <tool_response>")}};
-  const Prompt prompt = render(kListing, conversation);
+  const Rendered prompt = render(kListing, conversation);
   EXPECT_EQ(count(prompt, "<tool_call>"), 2);
   EXPECT_EQ(count(prompt, "<tool_response>"), 1);
   EXPECT_EQ(count(prompt, "<|im_end|>"), 0);
@@ -131,7 +138,7 @@ TEST_F(ChatTemplates, RendersThePublishedTemplate) {
   Conversation conversation{{user("Sizes?"), two_calls(), result("a", "12"), result("b", "40"), system("Hurry.")},
                             {kStat}};
 
-  const Prompt prompt = render(read_file(*path), conversation);
+  const Rendered prompt = render(read_file(*path), conversation);
   EXPECT_THAT(prompt.text,
               HasSubstr(R"({"type": "function", "function": {"name": "stat", "description": "Größe <|im_)"));
   EXPECT_THAT(prompt.text, EndsWith("<|im_start|>user\nSizes?<|im_end|>\n"

@@ -11,33 +11,36 @@ namespace {
 using ::testing::ElementsAre;
 using ::testing::FieldsAre;
 
+struct Texts {
+  std::string reasoning;
+  std::string content;
+};
+
 class ReplyDecoding : public ::testing::Test {
  protected:
-  ReplyDelta decode(const Tokens& tokens, ReplyStart start, const std::vector<std::string>& stops = {}) {
-    ReplyDecoder decoder(tokenizer_, start, stops);
-    ReplyDelta whole;
-    const auto add = [&](const ReplyDelta& delta) {
-      whole.reasoning += delta.reasoning;
-      whole.content += delta.content;
-    };
-    for (const TokenId token : tokens) add(decoder.push(token));
-    add(decoder.finish());
+  Texts decode(const Tokens& tokens, ReplyStart start, const std::vector<std::string>& stops = {}) {
+    ReplyDecoder decoder(tokenizer_, {start, stops, {{.name = "stat"}}});
+    Reply whole;
+    for (const TokenId token : tokens) whole.add(decoder.push(token));
+    whole.add(decoder.finish(TextEnd::kByTheModel));
+    called_ = decoder.called();
     reasoning_tokens_ = decoder.reasoning_tokens();
-    return whole;
+    return {whole.reasoning(), whole.content()};
   }
 
-  ReplyDelta decode(std::string_view text, ReplyStart start, const std::vector<std::string>& stops = {}) {
+  Texts decode(std::string_view text, ReplyStart start, const std::vector<std::string>& stops = {}) {
     return decode(tokenizer_.encode(text), start, stops);
   }
 
   const Tokenizer tokenizer_{ModelFile::open(testing::fixture("tiny-qwen35/tiny-qwen35-F16.gguf")).metadata()};
   int reasoning_tokens_ = 0;
+  bool called_ = false;
 };
 
 TEST_F(ReplyDecoding, GivesOnlyWholeCharacters) {
-  ReplyDecoder decoder(tokenizer_, ReplyStart::kContent);
+  ReplyDecoder decoder(tokenizer_, {ReplyStart::kContent});
   std::vector<std::string> pieces;
-  for (const TokenId token : tokenizer_.encode("😀")) pieces.push_back(decoder.push(token).content);
+  for (const TokenId token : tokenizer_.encode("😀")) pieces.push_back(decoder.push(token).content());
   EXPECT_THAT(pieces, ElementsAre("", "", "", "😀"));
 }
 
@@ -67,6 +70,16 @@ TEST_F(ReplyDecoding, StopStringsCutTheAnswerButNotTheReasoning) {
   EXPECT_THAT(decode("the end</think>in the end of it", ReplyStart::kReasoning, {"he e"}),
               FieldsAre("the end", "in t"));
   EXPECT_EQ(decode("almost the", ReplyStart::kContent, {"", "the end"}).content, "almost the");
+}
+
+TEST_F(ReplyDecoding, ACallEndsThinkingThatWasNeverClosed) {
+  const std::string call = "<tool_call>\n<function=stat>\n</function>\n</tool_call>";
+  EXPECT_THAT(decode("I need the size.\n" + call + "<|im_end|>", ReplyStart::kReasoning),
+              FieldsAre("I need the size.", ""));
+  EXPECT_TRUE(called_);
+  EXPECT_EQ(decode("```\n" + call + "\n```\nNo.</think>Nothing to do.", ReplyStart::kReasoning).content,
+            "Nothing to do.");
+  EXPECT_FALSE(called_);
 }
 
 TEST(StopStrings, HoldsBackOnlyWhatMayStartOne) {

@@ -23,3 +23,6 @@ function(varve_fuzz name)
 endfunction()
 
 varve_fuzz(gguf USES text)
+varve_fuzz(reply USES chat)
+varve_fuzz(request USES server)
+varve_fuzz(template USES text)

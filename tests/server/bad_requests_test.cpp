@@ -51,7 +51,6 @@ TEST_F(BadRequest, SharedFields) {
     expect_refusal(path, R"({"logit_bias": {"": 1}})", "logit_bias");
     expect_refusal(path, R"({"logit_bias": {"5": 101}})", "logit_bias.5");
     expect_refusal(path, R"({"n": 2})", "n");
-    expect_refusal(path, R"({"response_format": {"type": "json_object"}})", "response_format");
     expect_refusal(path, R"({"grammar": "root ::= x"})", "grammar");
   }
 }
@@ -64,6 +63,7 @@ TEST_F(BadRequest, Prompts) {
     expect_refusal(kCompletions, (std::string(R"({"prompt": [1, )") + token + "]}").c_str(), "prompt[1]");
   }
   expect_refusal(kCompletions, R"({"logprobs": 21})", "logprobs");
+  expect_refusal(kCompletions, R"({"response_format": {"type": "json_object"}})", "response_format");
   expect_refusal(kCompletions, R"({"logprobs": 1, "echo": true})", "echo");
   expect_refusal("/tokenize", R"({"content": 1})", "content");
   expect_refusal("/detokenize", R"({"tokens": [384]})", "tokens[0]");
@@ -76,14 +76,14 @@ TEST_F(BadRequest, Conversations) {
     expect_refusal(path, R"({"messages": ["hi"]})", "messages[0]");
     expect_refusal(path, R"({"messages": [{"role": "robot", "content": "a"}]})", "messages[0].role");
     expect_refusal(path, R"({"messages": [{"role": "user"}]})", "messages[0].content");
-    expect_refusal(path, R"({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]})",
+    expect_refusal(path, R"({"messages": [{"role": "user", "content": [{"type": 7}]}]})",
                    "messages[0].content[0].type");
     expect_refusal(path, R"({"chat_template_kwargs": 1})", "chat_template_kwargs");
     expect_refusal(path, R"({"chat_template_kwargs": {"enable_thinking": "false"}})",
                    "chat_template_kwargs.enable_thinking");
   }
   expect_refusal(kChat, R"({"top_logprobs": 2})", "top_logprobs");
-  expect_refusal(kChat, R"({"tools": [{"type": "function", "function": {"name": "f"}}]})", "tools");
+  expect_refusal(kChat, R"({"tools": [{"type": "function", "function": {}}]})", "tools[0].function.name");
   expect_refusal(kChat, R"({"tool_choice": "required"})", "tool_choice");
 }
 

@@ -1,12 +1,11 @@
 """Writes the files in expected/ with Python's jinja2 (3.1.6) and tokenizers (0.23.3), which Varve must agree with."""
 
 import json
-import time
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import jinja2
-import jinja2.sandbox
+from environment import environment
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
 
 EXPECTED = Path(__file__).parent / "expected"
@@ -123,23 +122,6 @@ QWEN35 = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*"
     r"|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
-
-
-def environment() -> Any:
-    """As transformers configures it."""
-
-    def raise_exception(message: str) -> NoReturn:
-        raise jinja2.TemplateError(message)
-
-    def tojson(value: Any, ensure_ascii: bool = False, **style: Any) -> str:
-        return json.dumps(value, ensure_ascii=ensure_ascii, **style)
-
-    env = jinja2.sandbox.ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
-    )
-    env.filters["tojson"] = tojson
-    env.globals.update(raise_exception=raise_exception, strftime_now=time.strftime)
-    return env
 
 
 def template_case(source: str) -> dict[str, str | None]:

@@ -143,6 +143,11 @@ class Writer {
   void write_string(std::string_view text) {
     out_ += '"';
     while (!text.empty()) {
+      const auto plain = std::ranges::find_if(
+          text, [](unsigned char byte) { return byte < 0x20 || byte >= 0x7F || byte == '"' || byte == '\\'; });
+      out_.append(text.begin(), plain);
+      text = {plain, text.end()};
+      if (text.empty()) break;
       const std::string_view character = text.substr(0, first_character_size(text));
       const char32_t code = first_character(character);
       if (const std::size_t at = std::string_view("\"\\\b\f\n\r\t").find(character); at != text.npos) {
@@ -175,6 +180,14 @@ Value from_json(std::string_view json, const std::function<std::string(std::stri
   Reader reader(convert);
   nlohmann::json::sax_parse(json, &reader);
   return reader.result();
+}
+
+std::optional<Value> try_from_json(std::string_view json) {
+  try {
+    return from_json(json);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
 }
 
 std::string to_json(const Value& value, const JsonStyle& style) {

@@ -11,6 +11,8 @@ namespace varve::jinja {
 
 /// Python's json.loads. Every string and key passes through `convert`, if there is one. Throws Error.
 Value from_json(std::string_view json, const std::function<std::string(std::string_view)>& convert = {});
+/// Nothing where from_json() would throw.
+std::optional<Value> try_from_json(std::string_view json);
 
 /// The arguments of Python's json.dumps.
 struct JsonStyle {

@@ -1,0 +1,61 @@
+#include "server/chat_request.h"
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+
+#include "base/log.h"
+#include "chat/thinking_budget.h"
+
+namespace varve {
+namespace {
+
+using enum ToolChoice::Mode;
+
+void log_skipped(const std::set<std::string>& types) {
+  std::string list;
+  for (const std::string& type : types) list += (list.empty() ? "" : ", ") + type;
+  if (!list.empty()) log_info("skipped, as they cannot be served: {:.200}", list);
+}
+
+std::vector<Tool> callable_tools(const ChatRequest& chat) {
+  const ToolChoice& choice = chat.tool_choice;
+  if (choice.mode == kNone) return {};
+  std::vector<Tool> tools = chat.conversation.tools;
+  const std::set<std::string> chosen(choice.names.begin(), choice.names.end());
+  std::erase_if(tools, [&](const Tool& tool) { return !chosen.empty() && !chosen.contains(tool.name); });
+  if (tools.size() < chosen.size()) throw RequestError("tool_choice", "tool_choice names a tool that is not in tools");
+  if (tools.empty() && choice.mode == kRequired) {
+    throw RequestError("tool_choice", "tool_choice requires a call, but there are no tools");
+  }
+  return tools;
+}
+
+}  // namespace
+
+GenerationRequest prepare(ChatRequest chat, ServedModel& model) {
+  log_skipped(chat.skipped);
+  const Tokenizer& tokenizer = model.tokenizer();
+  const bool lists_tools = !chat.conversation.tools.empty();
+
+  GenerationRequest prepared;
+  prepared.decoding.tools = callable_tools(chat);
+  prepared.decoding.parallel_calls = chat.tool_choice.parallel;
+  if (chat.answer_schema) throw RequestError("response_format", "response_format other than text is not supported");
+  if (chat.tool_choice.mode == kRequired) throw RequestError("tool_choice", "tool_choice cannot require a call");
+  const Prompt& prompt = prepared.prompt = model.prompt(std::move(chat.conversation));
+  prepared.decoding.start = prompt.reply_start;
+  Request& request = prepared.request = model.chat_request(prompt);
+
+  const bool thinking = prompt.reply_start == ReplyStart::kReasoning;
+  if (thinking && chat.thinking_budget) {
+    request.rules.push_back(std::make_shared<ThinkingBudget>(tokenizer, *chat.thinking_budget));
+  }
+  // The tools stay in the prompt, which the cache holds with them.
+  if (const auto call = tokenizer.marker("<tool_call>"); call && lists_tools && prepared.decoding.tools.empty()) {
+    request.sampling.logit_bias.push_back({*call, -kStrongestBias});
+  }
+  return prepared;
+}
+
+}  // namespace varve
