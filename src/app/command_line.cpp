@@ -161,12 +161,23 @@ void describe(CLI::App& app, PullOptions& pull) {
       ->check(require_text);
 }
 
+void describe(CLI::App& app, ConnectOptions& connect) {
+  app.add_option("CLIENT", connect.client, "claude-code, codex, opencode, hermes, cline or open-webui")
+      ->type_name("")
+      ->required();
+  app.add_flag("--write", connect.write, "Put the settings in the client's file, and keep a backup");
+  app.add_option("--url", connect.url, "Where the client finds the server")->type_name("URL")->capture_default_str();
+  add_list(app, "--api-key", connect.api_keys, "The server's key")->type_name("K")->envname("VARVE_API_KEY");
+  add_number(app, "--context", connect.context, 2, 1 << 24, "The server's context; else the server is asked");
+}
+
 int run(const PrintText& answer) {
   fmt::print("{}", answer.text);
   return 0;
 }
 int run(const ServeOptions& options) { return run_serve(options); }
 int run(const ChatOptions& options) { return run_chat(options); }
+int run(const ConnectOptions& options) { return run_connect(options); }
 int run(const PullOptions& options) { return run_pull(options); }
 int run(const PlanCommandOptions& options) { return run_plan(options); }
 int run(const BenchOptions& options) { return run_bench(options); }
@@ -198,6 +209,7 @@ Command parse_command_line(std::span<const std::string> arguments) {
   Command chosen;
   offer<ServeOptions>(app, chosen, "serve", "Serve a model over an OpenAI-compatible API");
   offer<ChatOptions>(app, chosen, "chat", "Talk to a model in the terminal");
+  offer<ConnectOptions>(app, chosen, "connect", "Print or write the settings that point a client at Varve");
   offer<PullOptions>(app, chosen, "pull", "Download a model, and print its path");
   offer<PlanCommandOptions>(app, chosen, "plan", "Show how a model would be run, without loading it");
   offer<BenchOptions>(app, chosen, "bench", "Measure how fast a model or the kernels run");

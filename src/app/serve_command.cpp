@@ -1,15 +1,13 @@
 #include "app/serve_command.h"
 
 #include <chrono>
-#include <cstdlib>
-#include <future>
 #include <memory>
 
 #include "app/last_model.h"
 #include "app/load_progress.h"
+#include "app/shutdown.h"
 #include "base/log.h"
 #include "engine/model_executor.h"
-#include "platform/signals.h"
 #include "server/server.h"
 
 namespace varve {
@@ -23,28 +21,6 @@ std::string served_name(const ModelFile& file) {
   const std::filesystem::path name = path.extension() == ".gguf" ? path.stem() : path.filename();
   return file.metadata().text_or("general.name", name.string());
 }
-
-/// Ctrl-C or SIGTERM asks for a stop. If this still exists kTimeToStop later, the process ends as it is: a pass or a
-/// disk may be slow, and all that is saved is written so that it can be cut off.
-class Shutdown {
- public:
-  ~Shutdown() { done_.set_value(); }
-
-  bool asked() const { return signals_.received(); }
-  void wait_until_asked() const { asking_.wait(); }
-
- private:
-  void enforce() {
-    ask_.set_value();
-    if (finishing_.wait_for(kTimeToStop) == std::future_status::ready) return;
-    log_warning("still busy {} s after the signal; ending now", kTimeToStop.count());
-    std::_Exit(1);
-  }
-
-  std::promise<void> ask_, done_;
-  std::future<void> asking_ = ask_.get_future(), finishing_ = done_.get_future();
-  StopSignals signals_{[this] { enforce(); }};
-};
 
 /// Loads the model, at the start and after each unload.
 struct Loader {
@@ -83,7 +59,7 @@ std::unique_ptr<ServedModel> open_model(const Loader& load) {
 }
 
 void serve_until_stopped(std::unique_ptr<Server> listening, const ModelOptions& options, const ModelFile& file) {
-  const Shutdown shutdown;
+  const Shutdown shutdown(kTimeToStop);
   Hardware hardware;
   const std::unique_ptr<Server> server = std::move(listening);  // so that it goes before those two
 

@@ -14,18 +14,18 @@ fs::path path_in(const char* variable) {
   return value == nullptr ? "" : value;
 }
 
-/// The XDG specification says to ignore a relative path.
-fs::path own_folder(const char* variable, const char* under_home) {
-  if (const fs::path chosen = path_in(variable); chosen.is_absolute()) return chosen / "varve";
-  const fs::path home = path_in("HOME");
-  if (home.empty()) fail("HOME is not set; set it, or {}, to a folder where Varve may keep its files", variable);
-  return home / under_home / "varve";
-}
-
 }  // namespace
 
-fs::path cache_folder() { return own_folder("XDG_CACHE_HOME", ".cache"); }
+fs::path user_folder(const char* variable, const char* under_home) {
+  // The XDG specification says to ignore a relative path.
+  if (fs::path chosen = path_in(variable); chosen.is_absolute()) return chosen;
+  const fs::path home = path_in("HOME");
+  if (home.empty()) fail("HOME is not set; set it, or {}, to a folder where Varve may keep its files", variable);
+  return home / under_home;
+}
 
-fs::path state_folder() { return own_folder("XDG_STATE_HOME", ".local/state"); }
+fs::path cache_folder() { return user_folder("XDG_CACHE_HOME", ".cache") / "varve"; }
+
+fs::path state_folder() { return user_folder("XDG_STATE_HOME", ".local/state") / "varve"; }
 
 }  // namespace varve

@@ -4,7 +4,10 @@
 
 namespace varve {
 
-// Neither creates anything. Both throw Error if they need $HOME and it is not set.
+// None creates anything. All throw Error if they need $HOME and it is not set.
+
+/// The folder that the environment's `variable` names, or else `under_home` in the user's home.
+std::filesystem::path user_folder(const char* variable, const char* under_home);
 
 /// Varve's folder for what can be fetched again: ~/.cache/varve, or under $XDG_CACHE_HOME.
 std::filesystem::path cache_folder();

@@ -1,1 +1,2 @@
 varve_test(commands USES app httplib PRIVATE GTest::gmock)
+add_dependencies(commands_test varve)

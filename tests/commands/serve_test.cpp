@@ -1,0 +1,147 @@
+#include <gmock/gmock.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstdio>
+#include <thread>
+
+#include "app/command_line.h"
+#include "app/shutdown.h"
+#include "support/connection.h"
+#include "support/files.h"
+
+namespace varve::testing {
+namespace {
+
+using namespace std::chrono_literals;
+using ::testing::HasSubstr;
+using ::testing::ThrowsMessage;
+
+/// The real program, serving a tiny model on a loopback port.
+class Process {
+ public:
+  explicit Process(const std::filesystem::path& state, std::vector<std::string> more = {}) {
+    const std::filesystem::path program = std::filesystem::canonical("/proc/self/exe").replace_filename("varve");
+    std::vector<std::string> words = {program,       "serve",        fixture("tiny-qwen35/tiny-qwen35-F16.gguf"),
+                                      "--port=0",    "--device=cpu", "--threads=1",
+                                      "--state-dir", state};
+    words.insert(words.end(), more.begin(), more.end());
+    std::vector<char*> arguments;
+    for (std::string& word : words) arguments.push_back(word.data());
+    arguments.push_back(nullptr);
+
+    std::array<int, 2> ends{};
+    require(pipe(ends.data()) == 0, "a pipe can be made");
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
+    require(posix_spawn(&id_, arguments[0], &actions, nullptr, arguments.data(), environ) == 0, "varve is built");
+    posix_spawn_file_actions_destroy(&actions);
+    close(ends[1]);
+    log_ = fdopen(ends[0], "r");
+  }
+  ~Process() {
+    if (id_ != 0) stop(SIGKILL);
+    std::fclose(log_);
+  }
+
+  /// The next line of the log that holds `text`, from there on.
+  std::string await(std::string_view text) {
+    for (std::array<char, 4096> line{}; std::fgets(line.data(), line.size(), log_) != nullptr;) {
+      if (const std::size_t at = std::string_view(line.data()).find(text); at != text.npos) return &line[at];
+    }
+    fail("the log never said {}", text);
+  }
+  int await_port() { return std::stoi(await("127.0.0.1:").substr(std::string_view("127.0.0.1:").size())); }
+
+  /// Returns the status, as waitpid gives it.
+  int stop(int signal = SIGTERM) {
+    int status = 0;
+    kill(id_, signal);
+    waitpid(std::exchange(id_, 0), &status, 0);
+    return status;
+  }
+
+ private:
+  pid_t id_ = 0;
+  std::FILE* log_ = nullptr;
+};
+
+std::string completion(const std::string& prompt, int tokens, bool stream = false) {
+  return message(R"({{"prompt": "{}", "max_tokens": {}, "ignore_eos": true, "stream": {}}})", prompt, tokens, stream);
+}
+
+TEST(Serve, SigtermEndsRequestsAndSavesConversations) {
+  const TemporaryFolder state;
+  const std::string long_prompt(1100, '7');
+  Process first(state.path());
+  const int port = first.await_port();
+  ASSERT_EQ(fetch(port, "POST", "/v1/completions", completion(long_prompt, 1)).status, 200);
+  Connection endless(port);
+  const std::string body = completion("a", 1 << 20, true);
+  endless.send(request_head("POST", "/v1/completions", body.size()) + body);
+  ASSERT_TRUE(endless.await("data: "));
+  EXPECT_EQ(first.stop(), 0);
+  EXPECT_TRUE(endless.await("the server is shutting down"));
+
+  Process second(state.path());
+  EXPECT_THAT(fetch(second.await_port(), "POST", "/v1/completions", completion(long_prompt + "8", 1)).body,
+              HasSubstr(R"("cached_tokens":1100)"));
+}
+
+TEST(Serve, SigtermWhileOpeningIsAnOrderlyStop) {
+  const TemporaryFolder state;
+  Process server(state.path());
+  server.await("opening");
+  EXPECT_EQ(server.stop(), 0);
+}
+
+TEST(Serve, ReloadsARealModelAndTellsConnectItsContext) {
+  const TemporaryFolder state;
+  Process server(state.path(), {"--context=777", "--api-key", "one, two", "--api-key=three"});
+  const int port = server.await_port();
+  EXPECT_EQ(fetch(port, "POST", "/unload", "", {{"x-api-key", "two"}}).status, 200);
+  EXPECT_EQ(fetch(port, "POST", "/v1/completions", completion("a", 2), {{"x-api-key", "three"}}).status, 200);
+
+  const auto connect = [&](std::vector<std::string> words) {
+    words.insert(words.begin(), {"connect", "codex", "--url", message("127.0.0.1:{}", port)});
+    run_command(parse_command_line(words));
+  };
+  EXPECT_THAT([&] { connect({}); }, ThrowsMessage<Error>(HasSubstr("needs a key")));
+  ::testing::internal::CaptureStdout();
+  EXPECT_NO_THROW(connect({"--api-key=one"}));
+  EXPECT_THAT(::testing::internal::GetCapturedStdout(), HasSubstr("model_context_window = 777\n"));
+}
+
+TEST(Serve, ListsHaveNoEmptyItems) {
+  for (const char* list : {"", ",", "a,", " ,a"}) {
+    EXPECT_THROW(parse_command_line(std::vector<std::string>{"--api-key", list}), Error) << list;
+  }
+}
+
+TEST(ServeDeathTest, TheKeyMayComeFromTheEnvironment) {
+  const auto keys = [](const std::vector<std::string>& words) {
+    return std::get<ServeOptions>(parse_command_line(words)).server.api_keys;
+  };
+  const auto check = [&] {
+    setenv("VARVE_API_KEY", "a,b", 1);
+    std::_Exit(keys({}).size() == 2 && keys({"--api-key", "c"}).size() == 1 ? 0 : 1);
+  };
+  EXPECT_EXIT(check(), ::testing::ExitedWithCode(0), "");
+}
+
+TEST(ServeDeathTest, AStopThatHangsIsCutOff) {
+  const auto hang = [] {
+    const Shutdown shutdown(50ms);
+    std::raise(SIGTERM);
+    shutdown.wait_until_asked();
+    std::this_thread::sleep_for(1min);
+  };
+  EXPECT_EXIT(hang(), ::testing::ExitedWithCode(1), "still busy");
+}
+
+}  // namespace
+}  // namespace varve::testing
