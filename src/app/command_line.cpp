@@ -57,6 +57,8 @@ void describe(CLI::App& app, LoadOptions& load) {
   add_number(app, "--context", load.context, 2, 1 << 24, "Most tokens in a prompt and its reply");
   add_choice(app, "--kv", "auto|f16|int8", "How attention's cache is stored",
              [&](const std::string& text) { load.kv = parse_kv_choice(text); });
+  add_number(app, "--kv-in-ram-after", load.kv_in_ram_after, 1, 1 << 24,
+             "Tokens past which attention's cache leaves the card for RAM");
   add_number(app, "--yarn", load.yarn, 1.0, 16.0, "Stretch the model's positions over so many times its own context")
       ->type_name("FACTOR");
   add_number(app, "--parallel", load.parallel, 1, 64, "Requests that run at once; more wait");

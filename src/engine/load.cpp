@@ -14,6 +14,7 @@
 #include "engine/rounded_weights.h"
 #include "gpu/cuda_driver.h"
 #include "gpu/gpu_device.h"
+#include "ops/page_stub.h"
 #include "tiers/card_residence.h"
 #include "tiers/host_residence.h"
 #include "tiers/parking_lot.h"
@@ -73,6 +74,12 @@ ModelNeeds needs_of(const ModelSizes& sizes, KvType kv_type) {
                    .activation_bytes = [sizes](int rows) {
                      return sizes.activation_bytes(rows) + (sizes.draft ? sizes.draft->activation_bytes(rows) : 0);
                    }};
+  const ModelConfig& config = sizes.config;
+  if (config.experts.count > 0)
+    needs.token_expert_bytes = needs.expert_bytes / config.experts.count * config.experts.used;
+  if (fits_a_stub({0, KvType::kF16, config.attention.kv_heads, config.attention.head_size})) {
+    needs.selected_tokens = config.attention.block_budget * kBlockTokens;
+  }
   if (const auto& draft = sizes.draft) {
     needs.dense_bytes += draft->layer.dense_bytes;
     needs.expert_bytes += draft->expert_bytes();
@@ -162,6 +169,10 @@ LoadedModel::LoadedModel(ModelFile file, const LoadOptions& options, const Progr
   if (auto* card = dynamic_cast<Accelerator*>(device_.get())) {
     if (const auto ranks = options.shortcuts.skip_misses_after)
       dynamic_cast<gpu::GpuDevice&>(*card).skip_misses_after(*ranks);
+    if (plan_.kv_streaming && !dynamic_cast<gpu::GpuDevice&>(*card).driver().info().reads_pinned) {
+      log_warning("this card cannot read pinned RAM, so KV stays on it and long contexts will be slower");
+      plan_.kv_streaming.reset();
+    }
     auto on_card = std::make_unique<CardResidence>(*card, *pool_, plan_.device_bytes,
                                                    options.cached_experts.value_or(SIZE_MAX), instructions);
     if (sizes.config.experts.count > 0)
@@ -173,7 +184,10 @@ LoadedModel::LoadedModel(ModelFile file, const LoadOptions& options, const Progr
     residence_ = std::make_unique<HostResidence>(*device_, *pool_, plan_.device_bytes);
   }
   if (plan_.int8_kv) residence_->choose_kv_type(KvType::kInt8);
-  const StagePlace place{.layers = sizes.all_layers(), .residence = residence_.get(), .parking = parking_.get()};
+  const StagePlace place{.layers = sizes.all_layers(),
+                         .residence = residence_.get(),
+                         .parking = parking_.get(),
+                         .kv_streaming = plan_.kv_streaming};
   model_ =
       std::make_unique<Model>(file_, std::span(&place, 1), *pool_, progress, draft_file_ ? &*draft_file_ : nullptr);
   if (options.draft.kind != DraftChoice::Kind::kNone) drafting_ = draft_file_ ? Drafting::kLayer : Drafting::kLookup;

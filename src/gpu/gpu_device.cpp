@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <tuple>
 #include <utility>
 
 #include "gpu/background_copies.h"
@@ -10,6 +11,7 @@
 #include "gpu/kernels/experts.h"
 #include "gpu/launch/attention.h"
 #include "gpu/launch/delta_net.h"
+#include "gpu/launch/hot_blocks.h"
 #include "gpu/launch/hyper.h"
 #include "gpu/launch/ngram.h"
 #include "gpu/launch/sample.h"
@@ -69,6 +71,8 @@ class Card final : public GpuDevice {
     if (driver_->info().reads_pinned) slots_->set_landings(bank, slots, link_share);
   }
 
+  void use_hot_parts(std::span<std::uint8_t* const> parts) override { hot_blocks_.use(parts); }
+
   CopyTicket copy_in_background(std::uint8_t* to, const std::uint8_t* from, std::size_t bytes) override {
     // The slot may have been a sequence's state a moment ago.
     if (std::exchange(under_way_, false)) background_.wait_for(queue_.stream());
@@ -106,7 +110,7 @@ class Card final : public GpuDevice {
   }
   void attend(const Attend& op) override {
     count(op);
-    gpu::attend(queue_, op);
+    gpu::attend(queue_, op, hot_blocks_.in_use() ? &hot_blocks_ : nullptr);
   }
   void ngram_mix(const NgramMix& op) override { gpu::ngram_mix(queue_, op); }
   void swiglu(const SwiGlu& op) override { queue_.launch(kSwiGlu, {op.rows}, 0, op); }
@@ -175,12 +179,14 @@ class Card final : public GpuDevice {
   Queue queue_{*driver_};
   Uploader uploader_{queue_};
   Products products_{queue_};
+  HotBlocks hot_blocks_{queue_};
   BackgroundCopies background_{*driver_};
   std::unique_ptr<SlotTable> slots_;
   std::unique_ptr<NarrowExperts> narrow_;
   std::unique_ptr<WideExperts> wide_;
   std::unique_ptr<Timeline> timeline_;
-  std::map<std::pair<std::uint64_t, const std::uint8_t*>, Recording> recordings_;  // by key and scratch
+  /// By key, scratch and whether there are stubs.
+  std::map<std::tuple<std::uint64_t, const std::uint8_t*, bool>, Recording> recordings_;
   Script* script_ = nullptr;
   bool capturing_ = false;
   bool serving_ = false;
@@ -256,7 +262,7 @@ void Card::serve(const Pass& pass, const Script& script) {
 
 const Card::Recording& Card::recording_of(const Pass& pass, const std::uint8_t* scratch) {
   constexpr std::size_t kMaxRecordings = 64;  // a graph of a whole model takes megabytes of the card's memory
-  const std::pair key{pass.key.value_or(0), scratch};
+  const std::tuple key{pass.key.value_or(0), scratch, hot_blocks_.in_use()};
   if (const auto known = recordings_.find(key); known != recordings_.end()) return known->second;
   if (recordings_.size() == kMaxRecordings) forget_recordings();
 

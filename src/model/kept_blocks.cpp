@@ -2,6 +2,9 @@
 
 #include <utility>
 
+#include "model/block_copy.h"
+#include "ops/page_stub.h"
+
 namespace varve {
 
 KeptBlocks::Handle KeptBlocks::keep(const SharedBlock& block, const KeptBlock::Home& home) {
@@ -17,6 +20,8 @@ KeptBlocks::Handle KeptBlocks::keep(const SharedBlock& block, const KeptBlock::H
 
 Parked KeptBlocks::park(std::size_t most_bytes) {
   Parked parked;
+  if (wanted_.lot != nullptr && wanted_.lot->spare_bytes() >= wanted_.bytes) wanted_ = {};
+  parked.stranded_bytes = wanted_.bytes;
   for (auto next = on_device_.begin(); next != on_device_.end() && parked.freed_bytes < most_bytes;) {
     const auto entry = next++;
     const Handle block = entry->second.lock();
@@ -56,6 +61,42 @@ void KeptBlocks::send_back(std::span<const Handle> fetched) {
     on_device_.erase(block->on_device.get());
     block->on_device.reset();
   }
+}
+
+KeptBlocks::Handle KeptBlocks::keep_unshared(const SharedBlock& block, const KeptBlock::Home& home) {
+  constexpr int kSequenceAndCheckpoints = 2;
+  if (block.use_count() > kSequenceAndCheckpoints) return nullptr;
+  Handle kept = keep(block, home);
+  return block.use_count() == kSequenceAndCheckpoints ? kept : nullptr;
+}
+
+void KeptBlocks::replace(const Handle& page, SharedBlock successor) {
+  on_device_.erase(page->on_device.get());
+  on_device_[successor.get()] = page;
+  page->on_device = std::move(successor);
+}
+
+void KeptBlocks::move_up(SharedBlock& page, const KeptBlock::Home& home) {
+  const Handle kept = keep_unshared(page, home);
+  if (!kept) return;
+  const SharedBlock copy = take_copy(*home.residence, page, home.bytes);
+  if (copy < page) return;
+  replace(kept, copy);
+  page = copy;
+}
+
+SharedBlock share_page(const KeptBlocks::Handle& page) {
+  if (!is_stub(page->on_device.get())) return page->on_device;
+  return {std::make_shared<std::pair<KeptBlocks::Handle, SharedBlock>>(page, page->on_device), page->on_device.get()};
+}
+
+SharedBlock copy_page(const KeptBlock& page) {
+  const KeptBlock::Home& home = page.home;
+  if (!is_stub(page.on_device.get())) return take_copy(*home.residence, page.on_device, home.bytes);
+  SharedBlock copy = home.residence->take(home.bytes);
+  home.parking->fetch(page.in_ram, copy.get());
+  home.parking->finish_fetching();
+  return copy;
 }
 
 }  // namespace varve

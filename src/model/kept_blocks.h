@@ -24,7 +24,7 @@ struct KeptBlock {
   };
 
   Home home;
-  SharedBlock on_device;
+  SharedBlock on_device;  // of a page that is in RAM, perhaps only its stub
   ParkingLot::Copy in_ram;
 };
 
@@ -43,9 +43,27 @@ class KeptBlocks {
   /// Undoes `fetch`.
   void send_back(std::span<const Handle> fetched);
 
+  /// Like `keep`, but null if more than one sequence has the block.
+  Handle keep_unshared(const SharedBlock& block, const KeptBlock::Home& home);
+  /// From now on checkpoints have `successor` on the device: a copy of the page, or its stub.
+  void replace(const Handle& page, SharedBlock successor);
+  /// Moves a sequence's whole page to a higher address if it can, so that it does not stand alone among experts.
+  void move_up(SharedBlock& page, const KeptBlock::Home& home);
+  /// Until `lot` has so many bytes to spare, the next calls of `park` report them as stranded.
+  void ask_for_ram(const ParkingLot& lot, std::size_t bytes) { wanted_ = {&lot, bytes}; }
+
  private:
   /// By address, so that the lowest leave first and make way for the workspace.
   std::map<const std::uint8_t*, std::weak_ptr<KeptBlock>> on_device_;
+  struct {
+    const ParkingLot* lot;
+    std::size_t bytes;
+  } wanted_{};
 };
+
+/// For a sequence, a whole page that is on its device. With a stub comes the copy in RAM that it points to.
+SharedBlock share_page(const KeptBlocks::Handle& page);
+/// For a sequence to write to, a copy of a page that is on its device.
+SharedBlock copy_page(const KeptBlock& page);
 
 }  // namespace varve

@@ -1,6 +1,7 @@
 #include "model/model.h"
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <utility>
 
@@ -8,6 +9,7 @@
 #include "model/draft_layer.h"
 #include "model/host_rows.h"
 #include "model/kept_blocks.h"
+#include "model/page_streamer.h"
 #include "model/stage.h"
 
 namespace varve {
@@ -46,6 +48,7 @@ class Model::Parts {
       require(place.layers.first == layer && place.layers.end > layer && place.layers.end <= config().layers(),
               "stages take the layers in order");
       stages_.emplace_back(file, sizes_, place, pool, progress_from(bytes_of({0, layer})));
+      add_streamer(place);
       layer = place.layers.end;
     }
     require(layer == config().layers(), "stages take all the layers");
@@ -164,6 +167,13 @@ class Model::Parts {
     int batch_row;
   };
 
+  void add_streamer(const StagePlace& place) {
+    const Stage& stage = stages_.back();
+    if (!place.kv_streaming || stage.page_bytes() == 0) return;
+    streamers_.try_emplace(stages_.size() - 1, *place.kv_streaming, stage.page_parts(), config().attention.block_budget,
+                           stage.home_for(stage.page_bytes()), kept_);
+  }
+
   CheckpointCodec codec() const {
     std::vector<CheckpointCodec::Owner> owners;
     owners.reserve(stages_.size() + 1);
@@ -182,16 +192,16 @@ class Model::Parts {
     const auto share = [&](auto& memory, int tokens) {
       memory.state = (*block++)->on_device;
       memory.pages.resize(ceil_div(tokens, kPageTokens));
-      for (SharedBlock& page : memory.pages) page = (*block++)->on_device;
+      for (SharedBlock& page : memory.pages) page = share_page(*block++);
     };
     Sequence sequence;
     sequence.cursor_ = checkpoint.cursor_;
     sequence.previous_states_.resize(stages_.size());
-    for (Stage& stage : stages_) {
-      StageMemory& memory = sequence.stages_.emplace_back();
+    sequence.stages_.resize(stages_.size());
+    for (StageMemory& memory : sequence.stages_) {
       share(memory, checkpoint.length());
       if (checkpoint.length() % kPageTokens != 0) {  // whoever made the checkpoint may still be filling that page
-        memory.pages.back() = stage.take_copy_of_page(memory.pages.back());
+        memory.pages.back() = copy_page(**std::prev(block));
       }
     }
     if (draft_) {
@@ -244,7 +254,11 @@ class Model::Parts {
 
   void run_stages(std::span<const TokenRun> batch, std::span<const SampleRow> samples, const PassShape& shape,
                   const ForwardOptions& options) {
-    if (shape.rows > kNarrowRows) rows_.read_ahead();
+    if (shape.rows > kNarrowRows) {
+      rows_.read_ahead();
+    } else {
+      for (const TokenRun& run : batch) stream_pages(*run.sequence);
+    }
     for (const TokenRun& run : batch) make_room(*run.sequence, rows_of(run));
     const std::size_t draft_bytes = draft_ ? prepare_draft_layer(batch) : 0;
 
@@ -267,6 +281,15 @@ class Model::Parts {
         const int layer = shape.tapped_layers[tap];
         if (stage.range().contains(layer)) options.on_tap(layer, stage.read_tap(tap));
       }
+    }
+  }
+
+  void stream_pages(Sequence& sequence) {
+    for (auto& [s, streamer] : streamers_) {
+      const bool beside_draft = draft_ && s + 1 == stages_.size();
+      streamer.stream(sequence.stages_[s].pages, sequence.length(), [&](int page) {
+        if (beside_draft) kept_.move_up(sequence.draft_.pages[page], stages_.back().home_for(draft_->page_bytes()));
+      });
     }
   }
 
@@ -348,7 +371,8 @@ class Model::Parts {
   std::vector<Stage> stages_;
   std::optional<DraftLayer> draft_;
   KeptBlocks kept_;
-  Tokens window_;  // of the draft under way
+  std::map<std::size_t, PageStreamer> streamers_;  // by stage
+  Tokens window_;                                  // of the draft under way
 
   // The last batch.
   std::uint64_t pass_ = 0;

@@ -58,6 +58,14 @@ Stage::Stage(const ModelFile& file, const ModelSizes& sizes, const StagePlace& p
   progress(total, total);
 }
 
+std::vector<KvLayout> Stage::page_parts() const {
+  std::vector<KvLayout> parts;
+  for (const LayerWeights& layer : weights_.layers) {
+    if (const auto* attention = std::get_if<AttentionWeights>(&layer.mixer)) parts.push_back(attention->kv);
+  }
+  return parts;
+}
+
 SharedBlock Stage::take_zero_state() {
   SharedBlock state = take_state();
   if (weights_.state_bytes > 0) device_.zero(state.get(), weights_.state_bytes);

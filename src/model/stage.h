@@ -7,7 +7,6 @@
 #include <span>
 
 #include "base/log.h"
-#include "model/block_copy.h"
 #include "model/growing_buffer.h"
 #include "model/kept_blocks.h"
 #include "model/probe.h"
@@ -34,11 +33,11 @@ class Stage {
   KeptBlock::Home home_for(std::size_t bytes) const { return {&residence_, parking_, bytes}; }
   std::size_t state_bytes() const { return weights_.state_bytes; }
   std::size_t page_bytes() const { return weights_.page_bytes; }
+  std::vector<KvLayout> page_parts() const;
 
   SharedBlock take_state() { return residence_.take(weights_.state_bytes); }
   SharedBlock take_zero_state();
   SharedBlock take_page() { return residence_.take(weights_.page_bytes); }
-  SharedBlock take_copy_of_page(const SharedBlock& page) { return take_copy(residence_, page, weights_.page_bytes); }
 
   /// Returns the inputs in host memory. The caller fills in the picked rows, the angles and the embeddings.
   /// Only the last stage gets `samples`. After `run`, at least `spare_bytes` of the workspace are free for other work.

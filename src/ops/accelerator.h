@@ -68,6 +68,10 @@ class Accelerator : public Device {
   /// `link_share` is the link's rate over the sum of its own and the host's.
   virtual void offer_landings(int bank, std::span<std::uint8_t* const> slots, float link_share) = 0;
 
+  /// Lets attention read stubs (page_stub.h), through this memory on the card; empty once there are none, which cannot
+  /// fail. There are always equally many parts, and a sequence's page i may be a stub only if there is a part i.
+  virtual void use_hot_parts(std::span<std::uint8_t* const> parts) = 0;
+
   /// Copies from host to card beside later passes, without delaying them.
   virtual CopyTicket copy_in_background(std::uint8_t* to, const std::uint8_t* from, std::size_t bytes) = 0;
   /// The last copy known to have landed.

@@ -31,7 +31,7 @@ void ParkingLot::for_each_run(const Space& space, const Visit& visit) const {
 }
 
 ParkingLot::Copy ParkingLot::store(const std::uint8_t* on_card, std::size_t bytes) {
-  if (bytes > most_frames_ * kFrameBytes - used_bytes()) return nullptr;
+  if (bytes > spare_bytes()) return nullptr;
   prepare(bytes);
   const std::shared_ptr<Space> space(new Space{.bytes = bytes}, [this](const Space* freed) {
     for (const std::size_t frame : freed->frames) free_.push(frame);

@@ -41,10 +41,16 @@ class ParkingLot {
   void fetch(const Copy& copy, std::uint8_t* to_card);
   void finish_fetching();
   void read(const Copy& copy, std::uint8_t* to_host) const;
+  /// Kernels may read it there if all_pinned() was true once it had been stored.
+  const std::uint8_t* frame(const Copy& copy, std::size_t index) const {
+    return plots_[copy->frames[index] / kPlotFrames].data() + copy->frames[index] % kPlotFrames * kFrameBytes;
+  }
+  bool all_pinned() const { return pinning_; }
 
   /// Pinning is slower than copying, so this gets room for `bytes` ready, as far as the budget allows.
   void prepare(std::size_t bytes);
   std::size_t used_bytes() const { return (frames_ - free_.size()) * kFrameBytes; }
+  std::size_t spare_bytes() const { return most_frames_ * kFrameBytes - used_bytes(); }
 
  private:
   static constexpr std::size_t kPlotFrames = 1024;

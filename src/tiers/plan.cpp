@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "ops/device.h"
+#include "tiers/streaming_trade.h"
 
 namespace varve {
 namespace {
@@ -71,6 +72,7 @@ class Planner {
     choose_context();
     choose_memory();
     choose_prefix_cache();
+    choose_kv_streaming();
     return std::move(plan_);
   }
 
@@ -344,6 +346,32 @@ class Planner {
          cache.idle_bytes == 0
              ? "idle conversations leave the card to the experts"
              : message("when that is full, up to {} stays on the card", byte_count(cache.idle_bytes)));
+  }
+
+  void choose_kv_streaming() {
+    if (!plan_.card || model_.selected_tokens == 0) {
+      if (options_.kv_in_ram_after) {
+        plan_.warnings.emplace_back("--kv-in-ram-after does nothing without a card and a model with sparse attention");
+      }
+      return;
+    }
+    const auto stream_after = [&](int tokens, std::string reason) {
+      if (tokens < plan_.context) plan_.kv_streaming = KvStreaming{tokens, plan_.context};
+      note("kv in RAM", plan_.kv_streaming ? message("past {} tokens", tokens) : "never", std::move(reason));
+    };
+    if (options_.kv_in_ram_after) return stream_after(*options_.kv_in_ram_after, "as asked");
+
+    const StreamingTrade trade(model_, plan_.device_bytes - model_.dense_bytes - states_bytes(1, 0), page_bytes(),
+                               plan_.context);
+    const int tokens = trade.break_even_tokens();
+    if (tokens < plan_.context && plan_.prefix_cache.idle_bytes > 0) {
+      return stream_after(plan_.context, "it would be faster in a long context, but RAM has no room for one");
+    }
+    stream_after(
+        tokens,
+        message(
+            "at {} tokens, the room would spare a token about {} of missed experts, for up to {} of KV over the link",
+            plan_.context, byte_count(trade.spared_bytes(plan_.context)), byte_count(trade.fetched_bytes())));
   }
 
   const Machine& machine_;

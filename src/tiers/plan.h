@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "tiers/kv_streaming.h"
 #include "tiers/machine.h"
 #include "tiers/plan_options.h"
 
@@ -21,6 +22,8 @@ struct ModelNeeds {
   std::uint64_t state_bytes = 0;    // one recurrent state
   std::uint64_t kv_page_bytes = 0;  // kPageTokens tokens, as f16
   std::uint64_t int8_kv_page_bytes = 0;
+  std::uint64_t token_expert_bytes = 0;  // that one token uses
+  int selected_tokens = 0;               // that one token attends to; 0 if KV must stay on the card
   /// For a pass of so many rows, without the device's own scratch memory.
   std::function<std::uint64_t(int rows)> activation_bytes;
 };
@@ -48,6 +51,7 @@ struct Plan {
   std::uint64_t device_bytes = 0;
   int context = 0;  // tokens of one sequence
   bool int8_kv = false;
+  std::optional<KvStreaming> kv_streaming;
   int parallel = 1;                   // sequences that run at once
   int chunk_rows = 0;                 // of the largest pass
   std::uint64_t workspace_bytes = 0;  // of that pass, roughly

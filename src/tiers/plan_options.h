@@ -66,7 +66,8 @@ struct PlanOptions {
   std::optional<int> context;
   std::optional<int> parallel;
   std::optional<KvType> kv;
-  std::optional<double> yarn;  // stretches the model's positions over a context so many times its own
+  std::optional<int> kv_in_ram_after;  // tokens of a sequence
+  std::optional<double> yarn;          // stretches the model's positions over a context so many times its own
   std::optional<double> vram_gib;
   std::optional<double> ram_gib;
   DraftChoice draft;

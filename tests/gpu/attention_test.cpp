@@ -1,5 +1,9 @@
 #include "gpu/launch/attention.h"
 
+#include <numeric>
+
+#include "gpu/launch/hot_blocks.h"
+#include "ops/device.h"
 #include "support/attention_check.h"
 #include "support/cards.h"
 
@@ -24,6 +28,80 @@ class CardRig final : public AttentionRig {
   }
 
   TestCard& card_;
+};
+
+/// One long sequence, both with its pages on the card and with stubs for most of them.
+class StubbedSequence {
+ public:
+  static constexpr int kPages = 24, kBudget = 32;
+
+  StubbedSequence(TestCard& card, KvType type, int rows)
+      : card_(card),
+        rig_(card),
+        inputs_({.shape = {2, 2, 1, kBudget}, .segments = {{kPages * kPageTokens + 2, rows}}, .type = type}, rig_),
+        stubbed_(inputs_.attend) {
+    Segment segment = rig_.get(stubbed_.batch.segments, 1).front();
+    std::vector<std::uint8_t*> pages = rig_.get(segment.pages, inputs_.page_count());
+    std::vector<std::uint8_t*> parts(kPages);
+    for (int i = 0; i < kPages; ++i) {
+      parts[i] = rig_.put(std::vector<std::uint8_t>(stubbed_.kv.end(true), 0xff));
+      if (i > 2 && i != 9) pages[i] = stub_for(inputs_.page(i));
+    }
+    segment.pages = rig_.put(pages);
+    stubbed_.batch.segments = rig_.put(std::vector{segment});
+    hot_.use(parts);
+  }
+
+  void expect_same_selection() {
+    rig_.select_blocks(inputs_.select);
+    const std::vector<int> expected = inputs_.blocks();
+    SelectBlocks op = inputs_.select;
+    op.batch = stubbed_.batch;
+    op.blocks = rig_.put(std::vector<int>(expected.size()));
+    rig_.select_blocks(op);
+    EXPECT_EQ(rig_.get(op.blocks, expected.size()), expected);
+  }
+
+  /// For the first `rows`, with blocks that `seed` selects.
+  void expect_same_output(int rows, int seed) {
+    std::vector<int> every(kPages * kPageBlocks), blocks;
+    std::iota(every.begin(), every.end(), 0);
+    std::minstd_rand random(seed);
+    for (int row = 0; row < rows; ++row) std::ranges::sample(every, std::back_inserter(blocks), kBudget, random);
+    const auto output = [&](Attend op, gpu::HotBlocks* hot) {
+      const std::size_t floats = std::size_t{kAttentionHeadSize} * op.heads * rows;
+      op.batch.rows = rows;
+      op.blocks = rig_.put(blocks);
+      op.out = rig_.put(std::vector<float>(floats, NAN));
+      card_.run([&](gpu::Queue& queue) { gpu::attend(queue, op, hot); });
+      return rig_.get(op.out, floats);
+    };
+    ASSERT_EQ(output(stubbed_, &hot_), output(inputs_.attend, nullptr)) << rows << " rows, seed " << seed;
+  }
+
+  void spoil_ram() {
+    for (std::uint8_t* frame : frames_) std::fill_n(frame, kPageFrameBytes, 0xff);
+  }
+
+ private:
+  std::uint8_t* stub_for(const std::vector<Half>& page) {
+    const std::span bytes = std::as_bytes(std::span(page));
+    std::vector<StubPart> stub(1);
+    std::memcpy(stub[0].block_keys, &bytes[stubbed_.kv.block_keys()], sizeof(StubPart::block_keys));
+    for (std::size_t at = 0; at < bytes.size(); at += kPageFrameBytes) {
+      frames_.push_back(card_.driver().allocate_mapped(kPageFrameBytes));
+      std::memcpy(frames_.back(), &bytes[at], std::min(kPageFrameBytes, bytes.size() - at));
+      stub[0].frames[at / kPageFrameBytes] = frames_.back();
+    }
+    return reinterpret_cast<std::uint8_t*>(rig_.put(stub)) + kStubMark;
+  }
+
+  TestCard& card_;
+  CardRig rig_;
+  AttentionInputs inputs_;
+  Attend stubbed_;
+  std::vector<std::uint8_t*> frames_;
+  gpu::HotBlocks hot_{card_.queue()};
 };
 
 class Attention : public OnEachCard {
@@ -79,6 +157,24 @@ TEST_P(Attention, Int8Pages) {
   check({.shape = {4, 2, 0, 0, 64, 128}, .segments = {{62, 5}}, .type = KvType::kInt8});
   check_on_large_card({.shape = kRealAttention, .segments = {{2054, on_real_card() ? 4 : 1}}, .type = KvType::kInt8});
   if (on_real_card()) check({.shape = kRealAttention, .segments = {{4094, 600}}, .type = KvType::kInt8});
+}
+
+TEST_P(Attention, StubsChangeNothingAsTheHotBlocksComeAndGo) {
+  for (const KvType type : {KvType::kF16, KvType::kInt8}) {
+    StubbedSequence sequence(card(), type, kNarrowRows + 1);
+    sequence.expect_same_selection();
+    for (int seed = 1; const int rows : {4, 1, 8, 4, 11, 4, 4, kNarrowRows + 1, 4, 2}) {
+      sequence.expect_same_output(rows, seed++);
+    }
+  }
+}
+
+TEST_P(Attention, HotBlocksAreNotFetchedAgain) {
+  StubbedSequence sequence(card(), KvType::kF16, 2);
+  sequence.expect_same_output(2, 1);
+  sequence.expect_same_output(2, 2);
+  sequence.spoil_ram();
+  sequence.expect_same_output(2, 1);
 }
 
 TEST_P(Attention, ScoresInSlicesWhenTheContextMayBeLong) {

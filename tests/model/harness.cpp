@@ -27,7 +27,8 @@ TestModel::TestModel(const std::filesystem::path& path, const Backend& backend, 
   for (const int end : splits) {
     add_stage(backend, static_cast<std::size_t>(end - first + (draft ? 1 : 0)) * config.experts.count, memory_bytes);
     if (backend.int8_kv) residences_.back()->choose_kv_type(KvType::kInt8);
-    places.push_back({.layers = {first, end}, .residence = residences_.back().get()});
+    places.push_back(
+        {.layers = {first, end}, .residence = residences_.back().get(), .kv_streaming = backend.kv_streaming});
     if (!parking_.empty()) places.back().parking = parking_.back().get();
     first = end;
   }

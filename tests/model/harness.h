@@ -28,6 +28,7 @@ struct Backend {
   CardKind card = CardKind::kReal;
   Cached cached = Cached::kAll;  // of the experts, on a card
   bool int8_kv = false;
+  std::optional<KvStreaming> kv_streaming = {};
 };
 
 /// A tiny model, and the folder with its reference outputs.
@@ -62,6 +63,7 @@ class TestModel {
   Model* operator->() { return model_.get(); }
   const ModelFile& file() const { return file_; }
   cpu::WorkerPool& pool() { return pool_; }
+  ParkingLot& parking() { return *parking_.front(); }
   Residence& residence() { return *residences_.front(); }
 
  private:

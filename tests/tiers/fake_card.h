@@ -101,13 +101,14 @@ class FakeCard : public Accelerator {
   }
 
   std::string name() const override { return "fake card"; }
+  void use_hot_parts(std::span<std::uint8_t* const> /*parts*/) override {}
   KvType kv_type() const override { return KvType::kF16; }
   void upload(void*, const void*, std::size_t) override {}
   void download(void* to, const void* from, std::size_t bytes) override {
     std::memcpy(to, from, bytes);
     downloaded_bytes += bytes;
   }
-  void copy(void*, const void*, std::size_t) override {}
+  void copy(void* to, const void* from, std::size_t bytes) override { std::memcpy(to, from, bytes); }
   void zero(void*, std::size_t) override {}
   void* allocate_mapped(std::size_t) override { return nullptr; }
   std::size_t scratch_bytes(const Pass&) override { return 0; }

@@ -21,6 +21,8 @@ ModelNeeds flash_next() {
           .state_bytes = 118'056'960,
           .kv_page_bytes = 25344 * 64,
           .int8_kv_page_bytes = 13824 * 64,
+          .token_expert_bytes = 50'292'326'400 / 512 * 10,
+          .selected_tokens = 2048,
           .activation_bytes = [](int rows) { return std::uint64_t{160'000} * rows; }};
 }
 
@@ -85,6 +87,21 @@ TEST(Plan, TakesInt8PagesOnlyWhenAskedOrWhenF16DoesNotFit) {
   EXPECT_FALSE(exact.int8_kv);
   EXPECT_GE(exact.context, 131072);
   EXPECT_TRUE(refuses(desktop(12), {.device = kFirstCard, .context = 262144, .kv = KvType::kF16}, "allow --kv int8"));
+}
+
+TEST(Plan, KeepsKvInRamOnlyWhereItCrowdsOutManyExperts) {
+  const auto from_tokens = [](const Machine& machine, const PlanOptions& options = {}) {
+    const Plan plan = make_plan(machine, flash_next(), options);
+    return plan.kv_streaming ? plan.kv_streaming->from_tokens : 0;
+  };
+  EXPECT_GT(from_tokens(desktop(12)), 32768);
+  EXPECT_LT(from_tokens(desktop(12)), 131072);
+  EXPECT_GT(from_tokens(desktop(16, 96)), from_tokens(desktop(12)));
+  EXPECT_EQ(from_tokens(desktop(12, 54)), 0) << "RAM is too short";
+  EXPECT_EQ(from_tokens(desktop(32, 96)), 0);
+  EXPECT_EQ(from_tokens(desktop(32, 96), {.kv_in_ram_after = 5000}), 5000);
+  EXPECT_EQ(from_tokens(desktop(12), {.kv_in_ram_after = 262144}), 0);
+  EXPECT_EQ(make_plan(desktop(0, 96), flash_next(), {.kv_in_ram_after = 5000}).warnings.size(), 1U);
 }
 
 TEST(Plan, ParksConversationsInSpareRamAndElseOnTheCard) {

@@ -2,6 +2,7 @@
 
 #include "gpu/kernels/attention_parts.h"
 #include "gpu/kernels/indexer.h"
+#include "ops/page_stub.h"
 
 namespace varve::gpu {
 namespace {
@@ -33,10 +34,6 @@ class IndexHistory {
   const float* rotary_;
 };
 
-VARVE_DEVICE Half* block_keys_of_page(const SelectBlocks& op, uint8_t* const* pages, int page) {
-  return reinterpret_cast<Half*>(load_constant(pages + page) + op.kv.block_keys());
-}
-
 VARVE_DEVICE void store_block_key(const SelectBlocks& op, const Segment& segment, int block) {
   const IndexHistory history(op, segment);
   const int first = block * kBlockTokens - segment.start;
@@ -52,8 +49,8 @@ VARVE_DEVICE void store_block_key(const SelectBlocks& op, const Segment& segment
   };
   RotatedHead<kIndexHeadSize> key;
   key.load(mean, op.key_norm, history.rotary(first), op.batch.rotary_dims);
-  key.store(block_keys_of_page(op, segment.pages, block / kPageBlocks) + block % kPageBlocks * kIndexHeadSize,
-            op.epsilon);
+  Half* keys = reinterpret_cast<Half*>(segment.pages[block / kPageBlocks] + op.kv.block_keys());
+  key.store(keys + block % kPageBlocks * kIndexHeadSize, op.epsilon);
 }
 
 VARVE_DEVICE void store_index_state(const SelectBlocks& op, const Segment& segment) {
@@ -78,6 +75,11 @@ VARVE_DEVICE void store_index_state(const SelectBlocks& op, const Segment& segme
 
 constexpr int kPieceHalves = 8;  // in one copy
 constexpr int kIndexPieces = kIndexHeadSize / kPieceHalves;
+
+VARVE_DEVICE const Half* block_keys_in(const ScoreArgs& args, const uint8_t* page) {
+  if (is_stub(page)) return reinterpret_cast<const StubPart*>(page + args.stub_offset)->block_keys[0];
+  return reinterpret_cast<const Half*>(page + args.op.kv.block_keys());
+}
 
 /// Entries past the sequence's end come too. Each reaches only its own column of scores, which becomes zeros.
 VARVE_DEVICE void fetch_block_keys(ScoreShared& shared, const Half* keys) {
@@ -172,14 +174,14 @@ VARVE_KERNEL(score_blocks, kScoreBlocks) {
 
   ScoreShared& shared = *shared_memory<ScoreShared>();
   const int page_step = grid_x() * kScoreWarps;
-  const auto keys_of = [&](int page) { return block_keys_of_page(op, run.pages, minimum(page, pages - 1)); };
+  const auto address_of = [&](int page) { return load_constant(run.pages + minimum(page, pages - 1)); };
   int page = block_x() * kScoreWarps + warp_index();
-  const Half* first_keys = keys_of(page);
-  const Half* next_keys = keys_of(page + page_step);
+  const uint8_t* first_page = address_of(page);
+  const uint8_t* next_page = address_of(page + page_step);
   await_previous();
 
   fetch_index_queries(shared, args, run);
-  if (page < pages) fetch_block_keys(shared, first_keys);
+  if (page < pages) fetch_block_keys(shared, block_keys_in(args, first_page));
   commit_copies();
   wait_copies<0>();
   block_barrier();
@@ -191,9 +193,9 @@ VARVE_KERNEL(score_blocks, kScoreBlocks) {
     VARVE_UNROLL
     for (int k = 0; k < kSlices; ++k) keys[k] = load_b(&shared.keys[warp_index()][0][16 * k], ScoreShared::kStride);
     warp_barrier();
-    if (page + page_step < pages) fetch_block_keys(shared, next_keys);
+    if (page + page_step < pages) fetch_block_keys(shared, block_keys_in(args, next_page));
     commit_copies();
-    next_keys = keys_of(page + 2 * page_step);
+    next_page = address_of(page + 2 * page_step);
 
     Accumulator total = {};
     for (int head = 0; head < op.heads; ++head) {

@@ -23,6 +23,7 @@ struct ScoreArgs {
   int32_t first_row;
   int32_t end_row;
   int32_t stride;  // a multiple of kPickRun pages
+  int32_t stub_offset;
   const Half* queries;
   float* scores;      // [end_row - first_row, stride], and zeros to the end of a row's last page
   float* page_bests;  // [end_row - first_row, stride / kPageBlocks]: the highest score in each page

@@ -4,6 +4,7 @@
 
 #include "gpu/kernels/attention.h"
 #include "gpu/kernels/indexer.h"
+#include "gpu/launch/hot_blocks.h"
 
 namespace varve::gpu {
 namespace {
@@ -31,7 +32,7 @@ int parts_to_fill(const CardInfo& card, int blocks_per_unit, int jobs, int most)
 }
 
 template <int kSize>
-void attend_with(Queue& queue, const AttendKernels<kSize>& kernels, const Attend& op) {
+void attend_with(Queue& queue, const AttendKernels<kSize>& kernels, const Attend& op, HotBlocks* hot) {
   const int rows = op.batch.rows;
   const int kv_heads = op.kv.kv_heads;
   const int group = op.heads / kv_heads;
@@ -59,7 +60,15 @@ void attend_with(Queue& queue, const AttendKernels<kSize>& kernels, const Attend
     args.split_outputs = queue.scratch().take<float>(partials * kSize);
     args.split_weights = queue.scratch().take<float>(partials);
   }
-  queue.launch(tile, {tiles, kv_heads, splits}, sizeof(AttendShared<kSize>), args);
+  const auto launch_tiles = [&](const Attend& some_rows) {
+    args.op = some_rows;
+    queue.launch(tile, {tiles, kv_heads, splits}, sizeof(AttendShared<kSize>), args);
+  };
+  if (hot != nullptr && selects) {
+    hot->attend(op, launch_tiles);
+  } else {
+    launch_tiles(op);
+  }
   if (splits == 1) return;
   args.int8_out = queue.int8_copy().promise(op.out, rows, op.heads * kSize);
   queue.launch(kernels.merge, {rows * op.heads}, sizeof(float) * kMaxAttendSplits, args);
@@ -96,7 +105,7 @@ void select_blocks(Queue& queue, const SelectBlocks& op) {
   queue.launch(kPrepareIndex, {rows}, 0, {op, queries});
   for (int first = 0; first < rows; first += slice_rows) {
     const int count = std::min(slice_rows, rows - first);
-    const ScoreArgs args{op, first, first + count, stride, queries, scores, page_bests};
+    const ScoreArgs args{op, first, first + count, stride, stub_offset(op.kv), queries, scores, page_bests};
     const int runs = most_runs(op.batch, count, kScoreTokens);
     // A recorded pass has this grid however short its context, so it must be small.
     const int most_parts = std::min(queue.card().compute_units, ceil_div(pages, kScoreWarps));
@@ -106,15 +115,15 @@ void select_blocks(Queue& queue, const SelectBlocks& op) {
   }
 }
 
-void attend(Queue& queue, const Attend& op) {
+void attend(Queue& queue, const Attend& op, HotBlocks* hot) {
   check_layout(op.batch, op.kv);
   if (op.kv.head_size == 64) {
-    attend_with(queue, kAttend64, op);
+    attend_with(queue, kAttend64, op, hot);
   } else if (op.kv.head_size == 128) {
-    attend_with(queue, kAttend128, op);
+    attend_with(queue, kAttend128, op, hot);
   } else {
     require(op.kv.head_size == 256, "a head has 64, 128 or 256 values");
-    attend_with(queue, kAttend256, op);
+    attend_with(queue, kAttend256, op, hot);
   }
 }
 

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+
+#include "tiers/plan.h"
+
+namespace varve {
+
+/// What one token gains and loses if a sequence's KV lies in RAM, and experts have its room on the card.
+class StreamingTrade {
+ public:
+  /// Experts and KV share `room_bytes` of the card. `model` outlives this.
+  StreamingTrade(const ModelNeeds& model, std::uint64_t room_bytes, std::uint64_t page_bytes, int context)
+      : model_(model), room_bytes_(static_cast<double>(room_bytes)), page_bytes_(page_bytes), context_(context) {}
+
+  /// Of experts that are no longer missed, in a sequence of `tokens`.
+  std::uint64_t spared_bytes(int tokens) const;
+  /// Of KV, if none of the selected blocks is hot.
+  std::uint64_t fetched_bytes() const;
+  /// From this length on it is faster; the whole context if never.
+  int break_even_tokens() const;
+
+ private:
+  double kv_bytes(int tokens) const;
+  double missed_share(double kv_bytes_on_card) const;
+
+  const ModelNeeds& model_;
+  double room_bytes_;
+  std::uint64_t page_bytes_;
+  int context_;
+};
+
+}  // namespace varve
