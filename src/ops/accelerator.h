@@ -34,6 +34,10 @@ class ExpertHost {
   virtual void observe(int bank, std::span<const Route> routes, int used) = 0;
   /// After that: the card pulled this expert to one of the bank's landings, where it still is.
   virtual void pulled(int /*bank*/, int /*expert*/, const std::uint8_t* /*landing*/) {}
+  /// The bank's experts, those first that a wide pass is likeliest to use. The card may send for them before it knows.
+  virtual std::vector<int> likeliest(int /*bank*/) { return {}; }
+  /// The link's rate over the sum of its own and the host's. At 1, a wide pass leaves the host nothing to compute.
+  virtual float link_share() { return 1; }
   /// After `observe` in a wide pass: which of the bank's experts that cross the link anyway are to stay on the card.
   /// It may call back `set_slot`, to withdraw others of that bank. The card fills and publishes the slots.
   virtual std::vector<Placement> keep_streamed(int /*bank*/, std::span<const int> /*experts*/) { return {}; }
@@ -45,9 +49,9 @@ class ExpertHost {
 /// Background copies are numbered from 1 and land in order.
 using CopyTicket = std::uint64_t;
 
-/// A device with memory of its own, which may hold only some of the experts. In a narrow pass it pulls some of the
-/// others over the link and the host computes the rest; in a wide one it streams them all through its scratch memory.
-/// Everything here is called between passes.
+/// A device with memory of its own, which may hold only some of the experts. It brings some of the
+/// others over the link, to landings in a narrow pass and to its scratch memory in a wide one, and the host computes
+/// the rest. Everything here is called between passes.
 class Accelerator : public Device {
  public:
   virtual std::size_t free_bytes() const = 0;
@@ -65,7 +69,7 @@ class Accelerator : public Device {
   virtual void set_slot(int bank, int expert, const std::uint8_t* record) = 0;
 
   /// Offers free slots to which narrow passes may pull misses of a pinned bank, in place of any offered before.
-  /// `link_share` is the link's rate over the sum of its own and the host's.
+  /// `link_share` is as in ExpertHost.
   virtual void offer_landings(int bank, std::span<std::uint8_t* const> slots, float link_share) = 0;
 
   /// Lets attention read stubs (page_stub.h), through this memory on the card; empty once there are none, which cannot

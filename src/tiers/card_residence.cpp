@@ -83,16 +83,15 @@ void CardResidence::on_return(ByteRange range) {
 void CardResidence::on_begin(int rows) {
   if (!cache_) return;
   cache_->begin_pass(rows);
-  if (rows <= kNarrowRows && !cache_->holds_all()) pool_.stay_awake();
+  narrow_ = rows <= kNarrowRows;
+  if (narrow_ && !cache_->holds_all()) pool_.stay_awake();
 }
 
 void CardResidence::on_end() {
   if (!cache_) return;
   const auto began = Clock::now();
   // A kernel can read only pinned memory.
-  if (unpinned_bytes_ == 0 && host_rate_.known()) {
-    cache_->share_misses(static_cast<float>(link_rate_ / (link_rate_ + host_rate_.bytes_per_second())));
-  }
+  if (unpinned_bytes_ == 0 && host_rate_.known()) cache_->share_misses(link_share());
   cache_->end_pass();
   upkeep_seconds_ += seconds_since(began);
 }
@@ -108,6 +107,7 @@ void CardResidence::compute(const ExpertBank& bank, std::span<const Miss> misses
   kernels_.compute(bank, misses);
   const double seconds = seconds_since(began);
   compute_seconds_ += seconds;
+  if (!narrow_) return;  // the rate is for experts with a row or two
   std::size_t experts = 1;
   for (std::size_t i = 1; i < misses.size(); ++i) experts += misses[i].expert != misses[i - 1].expert ? 1 : 0;
   host_rate_.add(experts * bank.shape.record_bytes(), seconds);
@@ -116,6 +116,14 @@ void CardResidence::compute(const ExpertBank& bank, std::span<const Miss> misses
 void CardResidence::observe(int bank, std::span<const Route> routes, int used) { cache_->observe(bank, routes, used); }
 
 void CardResidence::pulled(int bank, int expert, const std::uint8_t* landing) { cache_->pulled(bank, expert, landing); }
+
+std::vector<int> CardResidence::likeliest(int bank) { return cache_->likeliest(bank); }
+
+float CardResidence::link_share() {
+  constexpr double kUsualCoreRate = 4e9;
+  const double host_rate = host_rate_.known() ? host_rate_.bytes_per_second() : kUsualCoreRate * pool_.threads();
+  return link_rate_ > 0 ? static_cast<float>(link_rate_ / (link_rate_ + host_rate)) : 1;
+}
 
 std::vector<Placement> CardResidence::keep_streamed(int bank, std::span<const int> experts) {
   return cache_->keep_streamed(bank, experts);

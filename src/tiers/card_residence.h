@@ -41,6 +41,8 @@ class CardResidence final : public Residence, private ExpertHost {
   void compute(const ExpertBank& bank, std::span<const Miss> misses) override;
   void observe(int bank, std::span<const Route> routes, int used) override;
   void pulled(int bank, int expert, const std::uint8_t* landing) override;
+  std::vector<int> likeliest(int bank) override;
+  float link_share() override;
   std::vector<Placement> keep_streamed(int bank, std::span<const int> experts) override;
   void use_lull() override;
 
@@ -58,6 +60,7 @@ class CardResidence final : public Residence, private ExpertHost {
   double compute_seconds_ = 0;
   double upkeep_seconds_ = 0;
   double link_rate_ = 0;  // bytes a second, while the cache was first filled
+  bool narrow_ = true;    // this pass
   RecentRate host_rate_;
 };
 

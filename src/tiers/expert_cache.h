@@ -41,7 +41,8 @@ class ExpertCache {
   void use_lull();
   void observe(int bank, std::span<const Route> routes, int used);
   void pulled(int bank, int expert, const std::uint8_t* landing);
-  /// See ExpertHost.
+  /// See ExpertHost for these two.
+  std::vector<int> likeliest(int bank) const;
   std::vector<Placement> keep_streamed(int bank, std::span<const int> experts);
   /// From the end of this pass on, the card pulls about this share of the misses. 0 until this is called.
   void share_misses(float link_share) { link_share_ = link_share; }

@@ -8,6 +8,18 @@
 
 namespace varve {
 
+std::vector<int> ExpertCache::likeliest(int bank) const {
+  std::vector<float> scores(sources_[bank].experts);
+  std::vector<int> experts;
+  for (int expert = 0; expert < sources_[bank].experts; ++expert) {
+    if (states_[banks_[bank].first + expert] >= State::kReadable) continue;
+    scores[expert] = ranking_.score(banks_[bank].first + expert);
+    experts.push_back(expert);
+  }
+  std::ranges::sort(experts, std::greater(), [&](int expert) { return scores[expert]; });
+  return experts;
+}
+
 // They replace others of their own bank, which the pass has just finished with and has ranked by the same rows.
 std::vector<Placement> ExpertCache::keep_streamed(int bank, std::span<const int> experts) {
   const ExpertId first = banks_[bank].first;

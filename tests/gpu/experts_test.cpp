@@ -30,6 +30,9 @@ class Host : public ExpertHost {
     return choose_kept ? choose_kept(bank, experts) : std::vector<Placement>();
   }
 
+  std::vector<int> likeliest(int /*bank*/) override { return guesses; }
+  float link_share() override { return share_of_link; }
+
   void use_lull() override {
     if (in_lull) std::exchange(in_lull, {})();
   }
@@ -43,6 +46,8 @@ class Host : public ExpertHost {
   std::function<void()> before_compute;
   std::function<void()> in_lull;  // once
   std::function<std::vector<Placement>(int bank, std::span<const int> experts)> choose_kept;
+  std::vector<int> guesses;
+  float share_of_link = 1;
   std::size_t computed = 0;
   std::size_t observed = 0;
 
@@ -264,12 +269,46 @@ TEST_P(ExpertOps, PullTheLinksShareOfTheMisses) {
 }
 
 TEST_P(ExpertOps, StreamWhatWideBatchesLack) {
-  // The longer batch sends experts ahead, and gives some of them more rows than one block takes.
+  // The longer batch gives some experts more rows than one block takes.
   for (const auto& [rows, nth] : {std::pair{17, 1}, {17, 3}, {17, 0}, {520, 4}}) {
     cache_every(nth);
     expect_agreement(layers(rows), kWideError);
   }
   EXPECT_EQ(host_.computed, 0);
+}
+
+TEST_P(ExpertOps, SendForLikelyExpertsWhetherOrNotTheyAreUsed) {
+  cache_every(4);
+  host_.guesses = {11, 4, 1, 10, 3, 9, 7, 6, 5, 2};
+  for (const int rows : {17, 520}) expect_agreement(layers(rows), kWideError);
+
+  std::vector<Route> routes;
+  for (int row = 0; row < 20; ++row) routes.insert(routes.end(), {{2, 0.25f}, {1, 0.5f}, {4, 0.25f}});
+  std::set<int> streamed;
+  host_.choose_kept = [&](int /*bank*/, std::span<const int> experts) {
+    streamed.insert(experts.begin(), experts.end());
+    return std::vector<Placement>();
+  };
+  expect_agreement(routed_layer(routes, routes), kWideError);
+  EXPECT_TRUE(streamed.contains(1) && streamed.contains(2) && !streamed.contains(4));
+}
+
+TEST_P(ExpertOps, LeaveTheHostThoseOfAWideBatchWithFewRows) {
+  cache_every(4);
+  std::vector<Route> routes;
+  for (int row = 0; row < 20; ++row) routes.insert(routes.end(), {{2, 0.25f}, {1, 0.5f}, {4, 0.25f}});
+  routes[3].expert = 7;
+  routes[19].expert = routes[31].expert = 5;
+  host_.share_of_link = 0.3f;
+  expect_agreement(routed_layer(routes, routes), kNarrowError);
+  EXPECT_EQ(host_.computed, 3U);
+
+  for (const float share : {0.001f, 0.1f}) {
+    host_.share_of_link = share;
+    host_.computed = 0;
+    expect_agreement(layers(40), kNarrowError);
+    EXPECT_GT(host_.computed, 0U);
+  }
 }
 
 TEST_P(ExpertOps, KeepAStreamedExpertInASlotThatTheSameBatchReads) {

@@ -41,6 +41,13 @@ TEST_P(Products, TakeMixedFormatsAndRaggedShapesTogether) {
   for (const int rows : {1, 16, 65, 100, 150}) check_project(rows, 96, shapes, product_error(WeightType::Q5_1, rows));
 }
 
+// With so many blocks for an emulated card, each takes several panels, of both parts, and the last has idle warps.
+TEST_P(Products, GoOnFromPanelToPanel) {
+  for (const int columns : {64, 96, 128}) {
+    check_project(1100, columns, {{WeightType::Q4_0, 900}, {WeightType::Q4_0, 650}}, kHalfError);
+  }
+}
+
 TEST_P(Products, TakeInputsLongerThanSharedMemory) {
   for (const int rows : {1, 3}) {
     check_project(rows, 17408, {{WeightType::Q6_K, 48}}, kInt8Error);

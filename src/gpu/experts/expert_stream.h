@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -8,58 +7,59 @@
 #include <vector>
 
 #include "gpu/driver.h"
-#include "gpu/experts/slot_table.h"
 
 namespace varve::gpu {
 
-/// Brings the experts that a wide pass lacks over the link, in waves, through a ring of buffers. A buffer is refilled
-/// as soon as the arithmetic has passed its wave, so the link works on later layers while the card computes this one.
+/// Brings the experts that a wide pass lacks over the link, into a ring of memory. A place is refilled as soon as the
+/// arithmetic has passed it, so the link works on the next layer while the card computes this one.
 class ExpertStream {
  public:
-  static constexpr int kMaxBuffers = 8;
+  /// Counts bytes through a pass, round and round the ring.
+  using Position = std::size_t;
 
-  /// Experts of one bank, which lie end to end in `buffer`.
-  struct Wave {
-    int bank;
-    std::vector<int> experts;
-    std::uint8_t* buffer;
-  };
+  ExpertStream(Driver& driver, Stream arithmetic);
 
-  ExpertStream(Driver& driver, Stream arithmetic, const SlotTable& slots);
-
-  std::size_t buffer_bytes() const { return buffer_bytes_; }
-  /// Before the first request of a pass. `memory` is a whole number of buffers.
-  void use_buffers(std::span<std::uint8_t> memory);
-
-  /// Appends waves for the experts of a bank that have no slot: those with rows, or all if `rows_of_expert` is empty.
-  void request(const ExpertBank& bank, std::span<const int> rows_of_expert);
-  /// Those not yet released, in order.
-  const std::deque<Wave>& waves() const { return waves_; }
-
-  /// Later launches wait for the first wave.
-  void acquire();
-  /// Earlier launches were the last to read it.
-  void release();
-  /// Drops what is left, and returns when no copy is under way.
+  /// Before the first `send` of a pass. `memory` holds at least two of any record.
+  void begin(std::span<std::uint8_t> memory);
+  /// Returns when no copy is under way.
   void finish();
 
+  /// Starts a copy and returns where it goes; or null, if something must be released first.
+  const std::uint8_t* send(std::span<const std::uint8_t> record);
+  Position sent() const { return sent_; }
+  /// Asks the driver. It lags by up to `batch_bytes`.
+  Position landed();
+  std::size_t capacity() const { return memory_.size(); }
+  std::size_t batch_bytes() const { return memory_.size() / 32; }
+
+  /// Later launches wait for all that was sent before `end`.
+  void acquire(Position end);
+  /// Earlier launches were the last to read it.
+  void release(Position end);
+
  private:
-  void start_copies();
+  struct Mark {
+    Position end;
+    Event event;
+  };
+
+  Mark mark(Position end, Stream stream);
+  void end_batch();
+  Position drop_first(std::deque<Mark>& marks);
 
   Driver& driver_;
   Stream arithmetic_;
   Stream copies_;
-  const SlotTable& slots_;
-  std::size_t buffer_bytes_ = 0;
-  std::array<Event, kMaxBuffers> filled_;
-  std::array<Event, kMaxBuffers> emptied_;
+  std::vector<Event> spare_events_;
 
-  std::uint8_t* memory_ = nullptr;
-  std::size_t buffers_ = 0;
-  std::deque<Wave> waves_;
-  // Waves are numbered through the pass, and wave n uses buffer n % buffers_.
-  std::size_t started_ = 0;
-  std::size_t released_ = 0;
+  std::span<std::uint8_t> memory_;
+  Position sent_ = 0;
+  Position marked_ = 0;
+  Position landed_ = 0;
+  Position released_ = 0;
+  Position writable_ = 0;     // the copies have waited for the arithmetic to leave all before this
+  std::deque<Mark> filled_;   // batches that are not known to have landed
+  std::deque<Mark> emptied_;  // what `writable_` will be once the copies have waited for each
 };
 
 }  // namespace varve::gpu

@@ -1,160 +1,253 @@
 #include "gpu/experts/wide_experts.h"
 
+#include <algorithm>
 #include <array>
+#include <functional>
 
 #include "gpu/kernels/experts.h"
 
 namespace varve::gpu {
-namespace {
-
-/// With this many rows nearly every expert is used, so it pays to send them all before the routes are known.
-bool sends_ahead(const Experts& op) { return op.rows * op.used >= 64 * op.bank.experts; }
-
-}  // namespace
 
 WideExperts::WideExperts(Products& products, Uploader& uploader, SlotTable& slots, ExpertHost& host)
     : products_(products),
+      queue_(products.queue()),
       uploader_(uploader),
       slots_(slots),
       host_(host),
-      stream_(products.queue().driver(), products.queue().stream(), slots) {}
+      stream_(queue_.driver(), queue_.stream()),
+      ready_for_host_(queue_.driver().create_event()),
+      counts_(queue_.driver()),
+      routes_(queue_.driver()),
+      host_inputs_(queue_.driver()),
+      host_outputs_(queue_.driver()) {}
 
 void WideExperts::begin_pass(std::span<std::uint8_t> scratch) {
   scratch_ = scratch;
   staging_bytes_ = 0;
-  sent_end_ = 0;
 }
 
-WideExperts::Buffers WideExperts::take_buffers(const FeedForward& net, int rows, float* out) {
-  Arena& scratch = products_.queue().scratch();
-  const std::size_t values = static_cast<std::size_t>(rows) * net.gate.rows;
-  return {scratch.take<float>(values), scratch.take<float>(values), products_.take_half_rows(rows, net.gate.rows), out};
+void WideExperts::launch(const Experts& op) {
+  const Arena::Scope scope(queue_.scratch());
+  const bool first_of_pass = staging_bytes_ == 0;
+  if (first_of_pass) staging_bytes_ = ring_bytes(op);
+  const Scratch scratch = take_scratch(op);
+  if (queue_.measuring()) return;
+  if (first_of_pass) stream_.begin(scratch_.last(staging_bytes_));
+
+  request_counts(op, scratch);
+  products_.to_halves(op.input, op.rows, op.shared.gate.columns, scratch.input);
+  feed_forward(op.shared, scratch.input, {op.rows}, 0, scratch.shared);  // keeps the card busy while the host plans
+  guess_until_counted(op.bank);
+  order_turns(op);
+  place_pairs(op, scratch);
+  compute_on_card(op, scratch);
+  compute_on_host(op, scratch);
+  queue_.launch(kSumWideExperts, {op.rows}, 0, {op, scratch.places, scratch.routed.out, scratch.shared.out});
+}
+
+// It is borrowed from the cache, so it holds only what a fast link brings during a layer's arithmetic.
+std::size_t WideExperts::ring_bytes(const Experts& op) const {
+  constexpr double kRowsThatHideACopy = 320;  // of one expert
+  std::size_t all = 0, largest = 0;
+  for (const ExpertBank& bank : slots_.banks()) {
+    all += bank.experts * bank.shape.record_bytes();
+    largest = std::max(largest, round_up(bank.shape.record_bytes(), kDeviceAlignment));
+  }
+  const double part = std::clamp(op.rows * op.used / (kRowsThatHideACopy * op.bank.experts), 0.125, 0.75);
+  const auto bytes = static_cast<std::size_t>(part * static_cast<double>(all)) / slots_.banks().size();
+  return std::max(round_up(bytes, kDeviceAlignment), 3 * largest);
+}
+
+WideExperts::Scratch WideExperts::take_scratch(const Experts& op) {
+  Arena& arena = queue_.scratch();
+  const int pairs = op.rows * op.used, width = op.shared.gate.columns;
+  return {.input = products_.take_half_rows(op.rows, width),
+          .shared = take_buffers(op.shared, op.rows),
+          .routed = take_buffers(op.bank.shape, pairs),
+          .counts = arena.take<std::int32_t>(op.bank.experts),
+          .first_places = arena.take<std::int32_t>(op.bank.experts),
+          .places = arena.take<std::int32_t>(pairs),
+          .input_rows = arena.take<std::int32_t>(pairs),
+          .runs = arena.take<RowRun>(op.bank.experts + pairs / kMatmulRows),
+          .from_host = arena.take<float>(static_cast<std::size_t>(std::min(pairs, MissShares::kMostHostRows)) * width)};
+}
+
+WideExperts::Buffers WideExperts::take_buffers(const FeedForward& net, int rows) {
+  const auto take = [&](const Matrix& matrix) { return products_.take_half_rows(rows, matrix.rows); };
+  return {take(net.gate), take(net.up), take(net.up), take(net.down)};
 }
 
 void WideExperts::feed_forward(const FeedForward& net, const HalfRows& input, const Products::Rows& rows, int first_row,
                                const Buffers& buffers) {
-  if (rows.rows == 0) return;
-  const std::size_t first = static_cast<std::size_t>(first_row) * net.gate.rows;
-  products_.matmul(input, rows, std::array<Projection, 2>{{{net.gate, buffers.gate}, {net.up, buffers.up}}});
-  products_.to_halves({ToHalvesArgs::Function::kGatedSilu, rows.rows, net.gate.rows, 1, buffers.gate + first,
-                       buffers.up + first, HalfRows{buffers.hidden.halves + first, buffers.hidden.scales + first_row}});
-  products_.matmul(buffers.hidden, {rows.rows, rows.runs}, std::array<Projection, 1>{{{net.down, buffers.out}}});
+  using Part = MatmulArgs::Part;
+  const auto own = [&](const HalfRows& all) { return all.from_row(first_row, net.gate.rows); };
+  products_.matmul(input, rows, std::array{Part{net.gate, nullptr, buffers.gate}, Part{net.up, nullptr, buffers.up}});
+  queue_.launch(kGateHidden, {ceil_div(rows.rows, kRowWarps)}, 0,
+                {rows.rows, net.gate.rows, own(buffers.gate), own(buffers.up), own(buffers.hidden)});
+  products_.matmul(buffers.hidden, {rows.rows, rows.runs}, std::array{Part{net.down, nullptr, buffers.out}});
 }
 
-void WideExperts::launch(const Experts& op) {
-  Queue& queue = products_.queue();
-  Arena& scratch = queue.scratch();
-  const Arena::Scope scope(scratch);
-  const int pairs = op.rows * op.used, width = op.shared.down.rows;
-
-  const bool first_of_pass = staging_bytes_ == 0;
-  if (first_of_pass) staging_bytes_ = stream_.buffer_bytes() * (sends_ahead(op) ? ExpertStream::kMaxBuffers : 3);
-  const HalfRows input = products_.to_halves(op.input, op.rows, width);
-  const Buffers shared =
-      take_buffers(op.shared, op.rows, scratch.take<float>(static_cast<std::size_t>(op.rows) * width));
-  const Buffers routed =
-      take_buffers(op.bank.shape, pairs, scratch.take<float>(static_cast<std::size_t>(pairs) * width));
-  auto* places = scratch.take<std::int32_t>(pairs);
-  auto* input_rows = scratch.take<std::int32_t>(pairs);
-  auto* runs = scratch.take<RowRun>(op.bank.experts + pairs / kMatmulRows);
-  if (queue.measuring()) {
-    last_measured_bank_ = op.bank.index;
-    return;
-  }
-
-  if (first_of_pass) stream_.use_buffers(scratch_.last(staging_bytes_));
-  if (first_of_pass && sends_ahead(op)) {
-    for (sent_end_ = op.bank.index; sent_end_ <= last_measured_bank_; ++sent_end_) {
-      stream_.request(slots_.banks()[sent_end_], {});
-    }
-  }
-  routes_.resize(pairs);
-  queue.driver().copy(routes_.data(), op.routes, routes_.size() * sizeof(Route), queue.stream());
-  queue.driver().synchronize(queue.stream());
-  feed_forward(op.shared, input, {op.rows}, 0, shared);  // keeps the card busy while the host sorts
-
-  rows_of_expert_.assign(op.bank.experts, 0);
-  for (const Route& route : routes_) ++rows_of_expert_[route.expert];
-  if (op.bank.index >= sent_end_) stream_.request(op.bank, rows_of_expert_);
-  sort_pairs(op);
-  uploader_.upload<std::int32_t>(places, place_of_pair_);
-  uploader_.upload<std::int32_t>(input_rows, row_at_place_);
-  uploader_.upload<RowRun>(runs, runs_);
-
-  const auto compute = [&](const Group& group) {
-    feed_forward(op.bank.shape.as_offsets(), input,
-                 {group.pairs, std::span(runs + group.first_run, group.runs), input_rows}, group.first_pair, routed);
-  };
-  compute(groups_.front());  // before any of its slots changes hands
-  host_.observe(op.bank.index, routes_, op.used);
-  ask_what_to_keep(op.bank);
-  for (const Group& group : std::span(groups_).subspan(1)) {
-    stream_.acquire();
-    compute(group);
-    keep_from(stream_.waves().front());
-    stream_.release();
-  }
-  queue.launch(kSumWideExperts, {op.rows}, 0, {op, places, routed.out, shared.out});
+void WideExperts::request_counts(const Experts& op, const Scratch& scratch) {
+  Driver& driver = queue_.driver();
+  const std::span counts = counts_.resize(op.bank.experts);
+  const std::span routes = routes_.resize(static_cast<std::size_t>(op.rows) * op.used);
+  driver.zero(scratch.counts, counts.size_bytes(), queue_.stream());
+  queue_.launch(kCountPairs, {ceil_div(op.rows * op.used, kCountPairs.threads)}, 0,
+                {op.routes, op.rows, op.used, scratch.counts, scratch.places});
+  driver.copy(counts.data(), scratch.counts, counts.size_bytes(), queue_.stream());
+  driver.copy(routes.data(), op.routes, routes.size_bytes(), queue_.stream());
+  driver.record(ready_for_host_, queue_.stream());
 }
 
-void WideExperts::ask_what_to_keep(const ExpertBank& bank) {
-  std::vector<int> streamed;
-  for (const ExpertStream::Wave& wave : stream_.waves()) {
-    if (wave.bank != bank.index) break;
-    streamed.insert(streamed.end(), wave.experts.begin(), wave.experts.end());
-  }
-  new_slot_of_expert_.assign(bank.experts, nullptr);
-  for (const auto [expert, slot] : host_.keep_streamed(bank.index, streamed)) new_slot_of_expert_[expert] = slot;
-}
-
-void WideExperts::keep_from(const ExpertStream::Wave& wave) {
-  const Queue& queue = products_.queue();
-  const std::size_t bytes = slots_.banks()[wave.bank].shape.record_bytes();
-  for (std::size_t i = 0; i < wave.experts.size(); ++i) {
-    std::uint8_t* slot = new_slot_of_expert_[wave.experts[i]];
-    if (slot == nullptr) continue;
-    queue.driver().copy(slot, wave.buffer + i * bytes, bytes, queue.stream());
-    slots_.set(wave.bank, wave.experts[i], slot);
-  }
-}
-
-void WideExperts::sort_pairs(const Experts& op) {
-  const ExpertBank& bank = op.bank;
-  next_place_.resize(bank.experts);
-  runs_.clear();
-  groups_.assign(1, {});
+// The card is still busy with the layer's other ops, and the link would be idle. Only a little is under way at any
+// time, since the experts that turn out to be needed will queue behind it.
+void WideExperts::guess_until_counted(const ExpertBank& bank) {
+  turns_.clear();
   for (int expert = 0; expert < bank.experts; ++expert) {
-    if (const std::uint8_t* record = slots_.slot(bank.index, expert)) add_runs(expert, record);
+    if (const std::uint8_t* record = slots_.slot(bank.index, expert)) turns_.push_back({expert, record});
   }
-  for (const ExpertStream::Wave& wave : stream_.waves()) {
-    if (wave.bank != bank.index) break;
-    groups_.push_back({static_cast<int>(runs_.size()), 0, groups_.back().first_pair + groups_.back().pairs, 0});
-    for (std::size_t i = 0; i < wave.experts.size(); ++i) {
-      add_runs(wave.experts[i], wave.buffer + i * bank.shape.record_bytes());
-    }
-  }
-  require(groups_.back().first_pair + groups_.back().pairs == op.rows * op.used,
-          "a wide pass takes the banks in order");
+  cached_end_ = turns_.size();
 
-  place_of_pair_.resize(routes_.size());
-  row_at_place_.resize(routes_.size());
-  for (int row = 0, pair = 0; row < op.rows; ++row) {
-    for (int rank = 0; rank < op.used; ++rank, ++pair) {
-      const int place = next_place_[routes_[pair].expert]++;
-      place_of_pair_[pair] = place;
-      row_at_place_[place] = row;
+  Driver& driver = queue_.driver();
+  const std::size_t most_under_way = 2 * std::max(stream_.batch_bytes(), bank.shape.record_bytes());
+  const auto link_has_room = [&] {
+    while (!driver.reached(ready_for_host_)) {
+      if (stream_.sent() - stream_.landed() < most_under_way) return true;
     }
+    return false;
+  };
+  for (const int expert : host_.likeliest(bank.index)) {
+    if (slots_.slot(bank.index, expert) != nullptr) continue;
+    Turn turn{expert};
+    if (!link_has_room() || !send(bank, turn)) break;
+    turns_.push_back(turn);
+  }
+  sent_end_ = turns_.size();
+  driver.synchronize(ready_for_host_);
+}
+
+void WideExperts::order_turns(const Experts& op) {
+  std::array<bool, kMaxExperts> has_turn{};
+  for (const Turn& turn : turns_) has_turn.at(turn.expert) = true;
+  for (int expert = 0; expert < op.bank.experts; ++expert) {
+    if (!has_turn.at(expert) && counts_[expert] > 0) turns_.push_back({expert});
+  }
+  const std::span unsent = std::span(turns_).subspan(sent_end_);
+  const auto rows_of = [this](const Turn& turn) { return counts_[turn.expert]; };
+  std::ranges::sort(unsent, std::greater(), rows_of);
+  std::vector<int> rows(unsent.size());
+  std::ranges::transform(unsent, rows.begin(), rows_of);
+
+  const auto in_copies = [&](std::size_t bytes) {
+    return static_cast<double>(bytes) / static_cast<double>(op.bank.shape.record_bytes());
+  };
+  card_end_ = turns_.size() - shares_.for_host({.rows = rows,
+                                                .backlog = in_copies(stream_.sent() - stream_.landed()),
+                                                .row_return = in_copies(sizeof(float) * op.shared.down.rows),
+                                                .link_share = host_.link_share()});
+  std::ranges::sort(std::span(turns_).subspan(card_end_), {}, &Turn::expert);  // as the host takes them
+}
+
+void WideExperts::place_pairs(const Experts& op, const Scratch& scratch) {
+  first_places_.assign(op.bank.experts, 0);
+  int pairs = card_pairs_ = 0;
+  for (std::size_t i = 0; i < turns_.size(); ++i) {
+    first_places_[turns_[i].expert] = pairs;
+    pairs += counts_[turns_[i].expert];
+    if (i < card_end_) card_pairs_ = pairs;
+  }
+  uploader_.upload<std::int32_t>(scratch.first_places, first_places_);
+  queue_.launch(kPlacePairs, {ceil_div(pairs, kPlacePairs.threads)}, 0,
+                {op.routes, op.rows, op.used, scratch.first_places, scratch.places, scratch.input_rows});
+
+  const int host_pairs = pairs - card_pairs_, width = op.shared.gate.columns;
+  if (host_pairs == 0) return;
+  float* inputs = host_inputs_.resize(static_cast<std::size_t>(host_pairs) * width).data();
+  queue_.launch(kCopyRows, {host_pairs}, 0, {host_pairs, width, 1, scratch.input_rows + card_pairs_, op.input, inputs});
+  queue_.driver().record(ready_for_host_, queue_.stream());
+}
+
+bool WideExperts::send(const ExpertBank& bank, Turn& turn) {
+  turn.record = stream_.send({bank.record(turn.expert), bank.shape.record_bytes()});
+  turn.end = stream_.sent();
+  return turn.record != nullptr;
+}
+
+void WideExperts::send_what_fits(const ExpertBank& bank) {
+  while (sent_end_ < card_end_ && send(bank, turns_[sent_end_])) ++sent_end_;
+}
+
+void WideExperts::compute_on_card(const Experts& op, const Scratch& scratch) {
+  const std::span turns = std::span(turns_).first(card_end_);
+  const auto end_of_those_before = [&](ExpertStream::Position end) -> std::size_t {
+    return std::ranges::upper_bound(turns.first(sent_end_), end, {}, &Turn::end) - turns.begin();
+  };
+  std::size_t done = end_of_those_before(stream_.landed());
+  send_what_fits(op.bank);
+  compute_turns(op.bank, turns.first(done), scratch);  // before any of their slots changes hands
+
+  host_.observe(op.bank.index, routes_.span(), op.used);
+  std::vector<int> streamed;
+  for (const Turn& turn : turns.subspan(cached_end_)) streamed.push_back(turn.expert);
+  const std::vector<Placement> placements = host_.keep_streamed(op.bank.index, streamed);
+  const auto finish_with = [&](std::span<const Turn> group) {
+    if (group.empty()) return;
+    keep(op.bank, group, placements);
+    stream_.release(group.back().end);
+    send_what_fits(op.bank);
+  };
+  finish_with(turns.subspan(cached_end_, done - cached_end_));
+
+  while (done < turns.size()) {
+    const std::span group = turns.subspan(done, end_of_those_before(turns[done].end + stream_.capacity() / 3) - done);
+    stream_.acquire(group.back().end);
+    compute_turns(op.bank, group, scratch);
+    finish_with(group);
+    done += group.size();
   }
 }
 
-void WideExperts::add_runs(int expert, const std::uint8_t* record) {
-  Group& group = groups_.back();
-  next_place_[expert] = group.first_pair + group.pairs;
-  for (int left = rows_of_expert_[expert]; left > 0; left -= kMatmulRows) {
-    runs_.push_back({record, group.first_pair + group.pairs, std::min(left, kMatmulRows)});
-    group.pairs += runs_.back().count;
-    ++group.runs;
+void WideExperts::compute_turns(const ExpertBank& bank, std::span<const Turn> turns, const Scratch& scratch) {
+  std::vector<RowRun> runs;
+  for (const Turn& turn : turns) {
+    for (int row = 0; row < counts_[turn.expert]; row += kMatmulRows) {
+      runs.push_back(
+          {turn.record, first_places_[turn.expert] + row, std::min(counts_[turn.expert] - row, kMatmulRows)});
+    }
   }
+  if (runs.empty()) return;
+  const int first = runs.front().first, pairs = runs.back().first + runs.back().count - first;
+  uploader_.upload<RowRun>(scratch.runs, runs);
+  feed_forward(bank.shape.as_offsets(), scratch.input, {pairs, {scratch.runs, runs.size()}, scratch.input_rows}, first,
+               scratch.routed);
+}
+
+void WideExperts::keep(const ExpertBank& bank, std::span<const Turn> turns, std::span<const Placement> placements) {
+  for (const auto [expert, slot] : placements) {
+    const auto turn = std::ranges::find(turns, expert, &Turn::expert);
+    if (turn == turns.end()) continue;
+    queue_.driver().copy(slot, turn->record, bank.shape.record_bytes(), queue_.stream());
+    slots_.set(bank.index, expert, slot);
+  }
+}
+
+void WideExperts::compute_on_host(const Experts& op, const Scratch& scratch) {
+  if (card_end_ == turns_.size()) return;
+  const int width = op.shared.down.rows;
+  const std::span outputs = host_outputs_.resize(host_inputs_.span().size());
+  std::vector<Miss> misses;
+  for (const Turn& turn : std::span(turns_).subspan(card_end_)) {
+    for (int row = 0; row < counts_[turn.expert]; ++row) {
+      misses.push_back({turn.expert, &host_inputs_[misses.size() * width], &outputs[misses.size() * width]});
+    }
+  }
+  queue_.driver().synchronize(ready_for_host_);
+  host_.compute(op.bank, misses);
+  shares_.learn(stream_.landed() == stream_.sent());
+
+  fetch_mapped(queue_, scratch.from_host, outputs.data(), outputs.size_bytes());
+  products_.to_halves(scratch.from_host, static_cast<int>(misses.size()), width,
+                      scratch.routed.out.from_row(card_pairs_, width));
 }
 
 }  // namespace varve::gpu

@@ -6,71 +6,96 @@
 #include <vector>
 
 #include "gpu/experts/expert_stream.h"
+#include "gpu/experts/miss_shares.h"
 #include "gpu/experts/slot_table.h"
 #include "gpu/launch/products.h"
+#include "gpu/mapped_buffer.h"
 #include "gpu/uploader.h"
 #include "ops/accelerator.h"
 
 namespace varve::gpu {
 
-/// The experts of wide batches, all on the card's matrix units. The host sorts the rows by expert; the cached experts
-/// go first, and then each wave of the others as it arrives. Those that the host wants in the cache are copied there
-/// from their wave.
+/// The experts of wide batches. A pair is a row and one of its routes; pairs are sorted by expert, and the experts by
+/// when they can be computed: the cached ones, those that cross the link, and last those left to the host.
 class WideExperts {
  public:
   WideExperts(Products& products, Uploader& uploader, SlotTable& slots, ExpertHost& host);
 
-  /// The buffers for streamed experts outlive an op, so they are the end of the pass's scratch memory.
+  /// The ring for streamed experts outlives an op, so it is the end of the pass's scratch memory.
   void begin_pass(std::span<std::uint8_t> scratch);
-  /// How much of it the ops since begin_pass have needed for them.
+  /// How much of it the ops since begin_pass have needed for that.
   std::size_t staging_bytes() const { return staging_bytes_; }
   void launch(const Experts& op);
   void end_pass() { stream_.finish(); }
 
  private:
-  /// Experts that one launch computes: a range of the runs, which cover a range of the sorted pairs.
-  struct Group {
-    int first_run;
-    int runs;
-    int first_pair;
-    int pairs;
-  };
-
-  /// The intermediate values of a feed-forward network, for some number of rows.
+  /// The values of a feed-forward network, for some number of rows.
   struct Buffers {
-    float* gate;
-    float* up;
+    HalfRows gate;
+    HalfRows up;
     HalfRows hidden;
-    float* out;
+    HalfRows out;
   };
 
-  Buffers take_buffers(const FeedForward& net, int rows, float* out);
+  /// An op's part of the card's scratch memory.
+  struct Scratch {
+    HalfRows input;
+    Buffers shared;
+    Buffers routed;
+    std::int32_t* counts;        // of each expert's pairs
+    std::int32_t* first_places;  // of each expert's pairs
+    std::int32_t* places;        // of each pair
+    std::int32_t* input_rows;    // at each place
+    RowRun* runs;
+    float* from_host;
+  };
+
+  struct Turn {
+    int expert;
+    const std::uint8_t* record = nullptr;  // on the card, once it is cached or sent
+    ExpertStream::Position end = 0;        // in the stream
+  };
+
+  std::size_t ring_bytes(const Experts& op) const;
+  Scratch take_scratch(const Experts& op);
+  Buffers take_buffers(const FeedForward& net, int rows);
   void feed_forward(const FeedForward& net, const HalfRows& input, const Products::Rows& rows, int first_row,
                     const Buffers& buffers);
-  void sort_pairs(const Experts& op);
-  void add_runs(int expert, const std::uint8_t* record);
-  void ask_what_to_keep(const ExpertBank& bank);
-  void keep_from(const ExpertStream::Wave& wave);
+
+  void request_counts(const Experts& op, const Scratch& scratch);
+  void guess_until_counted(const ExpertBank& bank);
+  void order_turns(const Experts& op);
+  void place_pairs(const Experts& op, const Scratch& scratch);
+  bool send(const ExpertBank& bank, Turn& turn);
+  void send_what_fits(const ExpertBank& bank);
+  void compute_on_card(const Experts& op, const Scratch& scratch);
+  void compute_turns(const ExpertBank& bank, std::span<const Turn> turns, const Scratch& scratch);
+  void keep(const ExpertBank& bank, std::span<const Turn> turns, std::span<const Placement> placements);
+  void compute_on_host(const Experts& op, const Scratch& scratch);
 
   Products& products_;
+  Queue& queue_;
   Uploader& uploader_;
   SlotTable& slots_;
   ExpertHost& host_;
   ExpertStream stream_;
+  MissShares shares_;
   std::span<std::uint8_t> scratch_;
   std::size_t staging_bytes_ = 0;
-  int last_measured_bank_ = -1;  // a pass is measured before it runs, which tells how far to send ahead
-  int sent_end_ = 0;             // the banks before this one have been sent ahead
 
-  // One op's plan. A pair is a row and one of its routes.
-  std::vector<Route> routes_;
-  std::vector<int> rows_of_expert_;
-  std::vector<int> next_place_;
-  std::vector<std::int32_t> place_of_pair_;
-  std::vector<std::int32_t> row_at_place_;
-  std::vector<RowRun> runs_;
-  std::vector<Group> groups_;  // the cached experts, then the waves
-  std::vector<std::uint8_t*> new_slot_of_expert_;
+  Event ready_for_host_;
+  MappedBuffer<std::int32_t> counts_;
+  MappedBuffer<Route> routes_;
+  MappedBuffer<float> host_inputs_;
+  MappedBuffer<float> host_outputs_;
+
+  // One op's plan. The turns before each of these ends are cached, have been sent, and are the card's.
+  std::vector<Turn> turns_;
+  std::size_t cached_end_ = 0;
+  std::size_t sent_end_ = 0;
+  std::size_t card_end_ = 0;
+  std::vector<std::int32_t> first_places_;  // by expert
+  int card_pairs_ = 0;
 };
 
 }  // namespace varve::gpu

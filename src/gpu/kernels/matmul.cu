@@ -1,115 +1,30 @@
-// A warp owns a strip of 32 weight rows, one a lane. Each step it decodes a group of them to f16 in shared memory of
-// its own and multiplies them with all the block's input rows, which arrive by asynchronous copies.
+// A warp owns a strip of 32 weight rows, one a lane. Each step it multiplies a group of their columns with all the
+// block's input rows, and meanwhile decodes the next group to f16 in shared memory of its own.
 
-#include "gpu/kernels/matmul.h"
-#include "gpu/kernels/weight_readers.h"
+#include "gpu/kernels/matmul_feeds.h"
+#include "gpu/kernels/vectors.h"
 
 namespace varve::gpu {
 namespace {
 
-constexpr int kThreads = kMatmulStrips * kWarpLanes;
 constexpr int kStride = MatmulShared::kStride;
-constexpr int kStages = MatmulShared::kStages;
 constexpr int kFragment = 16;
 constexpr int kInputFragments = kMatmulRows / kFragment;
 
-struct HalfGroup {
-  uint32_t pairs[kGroupWeights / 2];
-};
+/// The matrix's row, within a strip, that goes to this row of the strip's two fragments. On every card, a lane's sums
+/// j and j + 2 of both fragments are then four consecutive outputs, and one store.
+VARVE_DEVICE int source_row(int fragment_row) {
+  const int apart = accumulator_row(2) - accumulator_row(0), row = fragment_row % kFragment;
+  return 4 * (row % apart + row / (2 * apart) * apart) + fragment_row / kFragment * 2 + row / apart % 2;
+}
 
-/// Loads a group of 32 weights, and later turns it into halves.
-template <class Reader, bool = Reader::kQuantised>
-struct LoadedGroup {
-  typename Reader::Raw raw;
-
-  VARVE_DEVICE void load(const uint8_t* tile, int row, int group) { raw = Reader::load(tile, row, group); }
-
-  VARVE_DEVICE HalfGroup decode(int group, const uint32_t* codebook) const {
-    // A byte b under the exponent of 1024 is the half 1024 + b, so a signed one needs 128 added and 1152 taken away.
-    constexpr uint32_t kExponents = 0x64646464u, kMinus1152 = 0xe480e480u;
-    const auto weights = Reader::unpack(raw, group, codebook);
-    HalfGroup out;
-    VARVE_UNROLL
-    for (int i = 0; i < kGroupWeights / 2; ++i) {
-      const int half = i / 8;
-      const uint32_t scale = pack_halves(weights.scale[half], weights.scale[half]);
-      const uint32_t biased = permute_bytes(weights.q[i / 2] ^ 0x80808080u, kExponents, i % 2 ? 0x4342 : 0x4140);
-      const uint32_t values = halves_add(biased, kMinus1152);
-      if constexpr (Reader::kHasOffset) {
-        out.pairs[i] = halves_fma(values, scale, pack_halves(weights.offset[half], weights.offset[half]));
-      } else {
-        out.pairs[i] = halves_mul(values, scale);
-      }
-    }
-    return out;
-  }
-};
-
-template <class Reader>
-struct LoadedGroup<Reader, false> {
-  static constexpr int kSteps = kGroupWeights / Reader::kColumns, kStepPairs = Reader::kColumns / 2;
-  typename Reader::Raw raw[kSteps];
-
-  VARVE_DEVICE void load(const uint8_t* tile, int row, int group) {
-    VARVE_UNROLL
-    for (int i = 0; i < kSteps; ++i) raw[i] = Reader::load(tile, row, group * kSteps + i);
-  }
-
-  VARVE_DEVICE HalfGroup decode(int /*group*/, const uint32_t* /*codebook*/) const {
-    HalfGroup out;
-    VARVE_UNROLL
-    for (int i = 0; i < kGroupWeights / 2; ++i) {
-      if constexpr (Reader::kWeightType == WeightType::F16) {
-        out.pairs[i] = raw[i / kStepPairs].words[i % kStepPairs];
-      } else {
-        const Float2 values = Reader::pair(raw[i / kStepPairs], i % kStepPairs);
-        out.pairs[i] = pack_halves(values.x, values.y);
-      }
-    }
-    return out;
-  }
-};
-
-/// A thread's share of copying the block's input rows: 16 bytes of a few rows, each step.
-class InputFeed {
- public:
-  VARVE_DEVICE InputFeed(const MatmulArgs& args, const RowRun& run, MatmulShared& shared)
-      : shared_(shared), groups_(args.parts[0].matrix.groups()) {
-    VARVE_UNROLL
-    for (int i = 0; i < kShares; ++i) {
-      // Rows past the run's end repeat its last, and their results are dropped.
-      const int place = run.first + minimum(own_row(i), run.count - 1);
-      const int row = args.input_rows ? args.input_rows[place] : place;
-      sources_[i] = args.input.halves + static_cast<size_t>(row) * groups_ * kGroupWeights + own_column();
-      if (own_column() == 0) shared.scales[own_row(i)] = args.input.scales ? args.input.scales[row] : 1;
-    }
-  }
-
-  VARVE_DEVICE void fetch(int group, int stage) const {
-    VARVE_UNROLL
-    for (int i = 0; i < kShares; ++i) {
-      if (group >= groups_) break;
-      copy_async_16(&shared_.inputs[stage][own_row(i)][own_column()], sources_[i] + group * kGroupWeights);
-    }
-    commit_copies();
-  }
-
- private:
-  static constexpr int kRowThreads = kGroupWeights / 8, kShares = kMatmulRows * kRowThreads / kThreads;
-  VARVE_DEVICE static int own_row(int share) { return (thread_index() + share * kThreads) / kRowThreads; }
-  VARVE_DEVICE static int own_column() { return thread_index() % kRowThreads * 8; }
-
-  MatmulShared& shared_;
-  int groups_;
-  const Half* sources_[kShares];
-};
-
-/// A warp's strip of the weights. `part` is null if the block has more warps than strips are left.
+/// A warp's strip in one of its block's panels. `part` is null if the panel has more warps than strips are left.
 struct Strip {
   const MatmulArgs::Part* part = nullptr;
   int index;
 
-  VARVE_DEVICE explicit Strip(const MatmulArgs& args) : index(block_x() * kMatmulStrips + warp_index()) {
+  VARVE_DEVICE Strip(const MatmulArgs& args, int panel)
+      : index((block_x() * args.panels + panel) * kPanelStrips + warp_index()) {
     for (int i = 0; i < args.count && part == nullptr; ++i) {
       const int strips = ceil_div(args.parts[i].matrix.rows, kStripRows);
       if (index < strips) {
@@ -119,120 +34,171 @@ struct Strip {
       }
     }
   }
+
+  /// This lane's. Without a strip, or past the last tile, it is some other lane's.
+  VARVE_DEVICE const uint8_t* tile(const MatmulArgs& args, const RowRun& run) const {
+    const Matrix matrix = (part ? *part : args.parts[0]).matrix;
+    return (args.runs ? matrix.at(run.record + reinterpret_cast<size_t>(matrix.data)) : matrix)
+        .tile(minimum(2 * index + source_row(lane_index()) / kTileRows, matrix.tiles() - 1));
+  }
 };
 
-/// The strip times the block's input rows.
+/// A strip times the block's input rows.
 class StripSums {
  public:
-  VARVE_DEVICE void take_weights(const Half (&weights)[kStripRows][kStride]) {
-    VARVE_UNROLL
-    for (int i = 0; i < 4; ++i)
-      weights_[i / 2][i % 2] = load_a(&weights[i / 2 * kFragment][i % 2 * kFragment], kStride);
+  VARVE_DEVICE void add(int fragment, const FragmentA (&weights)[2], const FragmentB& input) {
+    multiply_add(sums_[0][fragment], weights[0], input);
+    multiply_add(sums_[1][fragment], weights[1], input);
   }
 
-  template <int kFirst, int kEnd>
-  VARVE_DEVICE void multiply(const Half (&inputs)[kMatmulRows][kStride]) {
-    VARVE_UNROLL
-    for (int k = 0; k < 2; ++k) {
+  VARVE_DEVICE void store(const MatmulArgs& args, const Strip& strip, const RowRun& run, const float* scales) const {
+    const MatmulArgs::Part& part = *strip.part;
+    const int width = part.matrix.rows, first_column = strip.index * kStripRows, columns = width - first_column;
+    const size_t start = (static_cast<size_t>(block_z()) * args.rows + run.first) * width + first_column;
+    if (part.out == nullptr) {
+      constexpr float kHeadroom = 64;
+      Half* out = part.halves.halves + start;
+      for_own_sums(run.count, columns, [&](int row, int column, Float4 sums) {
+        store4(out + (row * width + column), sums * (1 / kHeadroom));
+      });
+      for (int row = lane_index(); row < run.count && strip.index == 0; row += kWarpLanes) {
+        part.halves.scales[run.first + row] = scales[row] * kHeadroom;
+      }
+      return;
+    }
+    float* out = part.out + start;
+    if (width % 4 == 0) {
+      return for_own_sums(run.count, columns, [&](int row, int column, Float4 sums) {
+        store4(out + (row * width + column), sums * scales[row]);
+      });
+    }
+    for_own_sums(run.count, columns, [&](int row, int column, Float4 sums) {
+      const float values[] = {sums.x, sums.y, sums.z, sums.w};
       VARVE_UNROLL
-      for (int n = kFirst; n < kEnd; ++n) {
-        const FragmentB input = load_b(&inputs[n * kFragment][k * kFragment], kStride);
-        multiply_add(sums_[0][n], weights_[0][k], input);
-        multiply_add(sums_[1][n], weights_[1][k], input);
+      for (int i = 0; i < 4; ++i) {
+        if (column + i < columns) out[row * width + column + i] = values[i] * scales[row];
+      }
+    });
+  }
+
+ private:
+  template <class Visit>
+  VARVE_DEVICE void for_own_sums(int rows, int columns, Visit visit) const {
+    VARVE_UNROLL
+    for (int n = 0; n < kInputFragments; ++n) {
+      const float *upper = sums_[0][n].v, *lower = sums_[1][n].v;
+      VARVE_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        const int j = i % 2 + i / 2 * 4;
+        const int row = n * kFragment + accumulator_column(j), column = source_row(accumulator_row(j));
+        if (row < rows && column < columns) visit(row, column, Float4{upper[j], upper[j + 2], lower[j], lower[j + 2]});
       }
     }
   }
 
-  VARVE_DEVICE void store(const Strip& strip, const RowRun& run, const float* scales) const {
-    const int width = strip.part->matrix.rows, first_column = strip.index * kStripRows;
-    float* out = strip.part->out + static_cast<size_t>(run.first) * width + first_column;
+  Accumulator sums_[2][kInputFragments] = {};
+};
+
+/// A warp's steps. Each fragment is loaded well before it is multiplied, also across steps and panels, and a step has
+/// no branch, so that decoding fills the gaps between matrix instructions.
+template <class Reader>
+class Pipeline {
+ public:
+  VARVE_DEVICE Pipeline(InputFeed& inputs, WeightFeed<Reader>& weights, MatmulShared& shared)
+      : inputs_(inputs), weights_(weights), codebook_(shared.codebook), decoded_(shared.weights[warp_index()]) {
+    InputFeed::await_first();
+    store_weights(weights_.take(codebook_));
+    load_weights(0);
     VARVE_UNROLL
-    for (int n = 0; n < kInputFragments; ++n) {
-      VARVE_UNROLL
-      for (int i = 0; i < 16; ++i) {
-        const int m = i / 8, j = i % 8;
-        const int row = n * kFragment + accumulator_column(j), column = m * kFragment + accumulator_row(j);
-        if (row < run.count && first_column + column < width)
-          out[row * width + column] = sums_[m][n].v[j] * scales[row];
-      }
+    for (int i = 0; i < kAhead; ++i) ahead_[i] = load_input(i, 0);
+  }
+
+  template <int kFragments>
+  VARVE_DEVICE void step(StripSums& sums) {
+    constexpr int kTurns = 2 * kFragments;  // the first 16 columns for each fragment, and then the others
+    weights_.prefetch();
+    load_weights(1);
+    const HalfGroup next = weights_.take(codebook_);
+    VARVE_UNROLL
+    for (int turn = 0; turn < kTurns; ++turn) {
+      if (turn == kTurns - kAhead - 2) store_weights(next);
+      if (turn == kTurns - kAhead - 1) load_weights(0);
+      if (turn == kTurns - kAhead) inputs_.next_stage();
+      const FragmentB input = ahead_[turn % kAhead];
+      const int later = (turn + kAhead) % kTurns;
+      ahead_[turn % kAhead] = load_input(later % kFragments, later / kFragments);
+      sums.add(turn % kFragments, fragments_[turn / kFragments], input);
     }
   }
 
  private:
-  FragmentA weights_[2][2];
-  Accumulator sums_[2][kInputFragments] = {};
+  static constexpr int kAhead = 2;
+
+  VARVE_DEVICE FragmentB load_input(int fragment, int half) const {
+    return load_b(&inputs_.stage()[fragment * kFragment][half * kFragment], kStride);
+  }
+
+  VARVE_DEVICE void load_weights(int half) {
+    VARVE_UNROLL
+    for (int i = 0; i < 2; ++i) fragments_[half][i] = load_a(&decoded_[i * kFragment][half * kFragment], kStride);
+  }
+
+  VARVE_DEVICE void store_weights(const HalfGroup& group) {
+    warp_barrier();
+    VARVE_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const uint32_t* pairs = group.pairs + 4 * i;
+      reinterpret_cast<Words4*>(decoded_[lane_index()])[i] = {pairs[0], pairs[1], pairs[2], pairs[3]};
+    }
+    warp_barrier();
+  }
+
+  InputFeed& inputs_;
+  WeightFeed<Reader>& weights_;
+  const uint32_t* codebook_;
+  Half (&decoded_)[kStripRows][kStride];
+  FragmentA fragments_[2][2];  // by half of the group, and half of the strip
+  FragmentB ahead_[kAhead];
 };
-
-VARVE_DEVICE void store_group(Half* row, const HalfGroup& group) {
-  VARVE_UNROLL
-  for (int i = 0; i < 4; ++i) {
-    const uint32_t* pairs = group.pairs + 4 * i;
-    reinterpret_cast<Words4*>(row)[i] = {pairs[0], pairs[1], pairs[2], pairs[3]};
-  }
-}
-
-/// Loads run only one step ahead, which covers the cache's latency but not the memory's.
-VARVE_DEVICE void prefetch_weights(const Matrix& matrix, const uint8_t* tile, int first_group, int span_bytes) {
-  const int offset = first_group / 8 * span_bytes;
-  if (lane_index() % kTileRows == 0 && offset < matrix.tile_bytes) {
-    prefetch_to_cache(tile + offset, minimum(span_bytes, matrix.tile_bytes - offset));
-  }
-}
 
 template <class Reader>
 VARVE_DEVICE void matmul(const MatmulArgs& args) {
   MatmulShared& shared = *shared_memory<MatmulShared>();
   release_next();
-  fetch_codebook(args.codebook, shared.codebook, kThreads);
+  fetch_codebook(args.codebook, shared.codebook, kMatmulThreads);
   commit_copies();
   await_previous();
 
-  const int first_row = block_y() * kMatmulRows;
+  const int first_row = block_y() * args.block_rows;
   const RowRun run =
-      args.runs ? args.runs[block_y()] : RowRun{nullptr, first_row, minimum(kMatmulRows, args.rows - first_row)};
-  const InputFeed feed(args, run, shared);
-  VARVE_UNROLL
-  for (int stage = 0; stage < kStages - 1; ++stage) feed.fetch(stage, stage);
+      args.runs ? args.runs[block_y()] : RowRun{nullptr, first_row, minimum(args.block_rows, args.rows - first_row)};
+  WeightFeed<Reader> weights(args, Strip(args, 0).tile(args, run), source_row(lane_index()) % kTileRows);
+  InputFeed inputs(args, run, shared);
+  Pipeline<Reader> pipeline(inputs, weights, shared);
 
-  // A warp without a strip, or a half warp past the last tile, repeats another's work and stores nothing.
-  const Strip strip(args);
-  const Matrix matrix = (strip.part ? *strip.part : args.parts[0]).matrix;
-  const int groups = matrix.groups(), tile_row = lane_index() % kTileRows, span_bytes = 8 * matrix.tile_bytes / groups;
-  const int tile_index = minimum(2 * strip.index + lane_index() / kTileRows, matrix.tiles() - 1);
-  const uint8_t* tile =
-      (args.runs ? matrix.at(run.record + reinterpret_cast<size_t>(matrix.data)) : matrix).tile(tile_index);
-  auto& own_weights = shared.weights[warp_index()];
-
-  LoadedGroup<Reader> next;
-  prefetch_weights(matrix, tile, 0, span_bytes);
-  next.load(tile, tile_row, 0);
-  wait_copies<kStages - 1>();
-  block_barrier();
-  store_group(own_weights[lane_index()], next.decode(0, shared.codebook));
-  next.load(tile, tile_row, minimum(1, groups - 1));
-
-  StripSums sums;
-  for (int group = 0, stage = 0; group < groups; ++group, stage = stage == kStages - 1 ? 0 : stage + 1) {
-    wait_copies<kStages - 2>();
-    block_barrier();
-    feed.fetch(group + kStages - 1, stage == 0 ? kStages - 1 : stage - 1);
-    if (strip.part == nullptr) continue;
-    if (group % 8 == 0) prefetch_weights(matrix, tile, group + 8, span_bytes);
-
-    // No branch until the store, so that decoding the next group fills the gaps between matrix instructions.
-    sums.take_weights(own_weights);
-    const HalfGroup decoded = next.decode(minimum(group + 1, groups - 1), shared.codebook);
-    next.load(tile, tile_row, minimum(group + 2, groups - 1));
-    sums.multiply<0, 4>(shared.inputs[stage]);
-    warp_barrier();
-    store_group(own_weights[lane_index()], decoded);
-    if (run.count > 6 * kFragment) {
-      sums.multiply<4, 8>(shared.inputs[stage]);
-    } else if (run.count > 4 * kFragment) {
-      sums.multiply<4, 6>(shared.inputs[stage]);
+  int strips = 0;
+  for (int i = 0; i < args.count; ++i) strips += ceil_div(args.parts[i].matrix.rows, kStripRows);
+  const int panels = minimum(args.panels, ceil_div(strips, kPanelStrips) - block_x() * args.panels);
+  const GroupCursor groups(args);
+  VARVE_NO_UNROLL
+  for (int panel = 0; panel < panels; ++panel) {
+    if (panel + 1 < panels) weights.go_on_with(Strip(args, panel + 1).tile(args, run));
+    const Strip strip(args, panel);
+    if (strip.part == nullptr) {
+      for (int group = groups.first; group < groups.end; ++group) inputs.next_stage();
+      break;
     }
+    StripSums sums;
+    if (inputs.tall()) {
+      VARVE_NO_UNROLL
+      for (int group = groups.first; group < groups.end; ++group) pipeline.template step<kInputFragments>(sums);
+    } else {
+      VARVE_NO_UNROLL
+      for (int group = groups.first; group < groups.end; ++group) pipeline.template step<kInputFragments / 2>(sums);
+    }
+    sums.store(args, strip, run, shared.scales);
   }
-  if (strip.part != nullptr) sums.store(strip, run, shared.scales);
+  InputFeed::finish();
 }
 
 }  // namespace

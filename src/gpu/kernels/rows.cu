@@ -11,9 +11,9 @@ VARVE_DEVICE void for_own_columns(int width, Visit visit) {
   for (int column = 4 * (thread_index() % kThreads); column < width; column += 4 * kThreads) visit(column);
 }
 
-/// Applies the pending output to a stream, and stores rms(stream) * weight. Returns the factor in rms.
+/// Applies the pending output to a stream, and stores rms(stream) * weight.
 template <class Element>
-VARVE_DEVICE float normalise(const UpdatedStream& stream, int width, float epsilon, const float* weight, Element* out) {
+VARVE_DEVICE void normalise(const UpdatedStream& stream, int width, float epsilon, const float* weight, Element* out) {
   float squares = 0;
   for_own_columns(width, [&](int column) {
     const auto values = stream.apply<Float4>(column);
@@ -29,8 +29,24 @@ VARVE_DEVICE float normalise(const UpdatedStream& stream, int width, float epsil
   for_own_columns(width, [&](int column) {
     store4(out + column, load4(stream.stored() + column) * factor * load4(weight + column));
   });
-  return factor;
 }
+
+/// A warp stores `values(column)` as one of the rows of `out`.
+template <class Values>
+VARVE_DEVICE void store_scaled(const HalfRows& out, size_t row, int width, Values values) {
+  // Far from overflow, and small values keep their precision down to a ten-millionth of the largest.
+  constexpr float kLargest = 1024;
+  float largest = 1e-30f;
+  for_own_columns<kWarpLanes>(width,
+                              [&](int column) { largest = maximum(largest, largest_magnitude(values(column))); });
+  // A power of two, so that scaling rounds nothing.
+  const float scale = bits_to_float(float_to_bits(warp_max(largest) / kLargest) & 0x7f800000u), inverse = 1 / scale;
+  if (lane_index() == 0) out.scales[row] = scale;
+  for_own_columns<kWarpLanes>(width,
+                              [&](int column) { store4(out.halves + row * width + column, values(column) * inverse); });
+}
+
+VARVE_DEVICE int row_of_warp() { return block_x() * kRowWarps + warp_index(); }
 
 }  // namespace
 
@@ -87,27 +103,25 @@ VARVE_KERNEL(to_int8, kToInt8) {
 }
 
 VARVE_KERNEL(to_halves, kToHalves) {
-  // Far from overflow, and small values keep their precision down to a ten-millionth of the largest.
-  constexpr float kLargest = 1024;
   release_next();
   await_previous();
-  const int row = block_x() * kRowWarps + warp_index();
+  const int row = row_of_warp();
+  if (row >= args.rows) return;
+  const float* input = args.input + static_cast<size_t>(row) * args.width;
+  store_scaled(args.out, row, args.width, [&](int column) { return load4(input + column); });
+}
+
+VARVE_KERNEL(gate_hidden, kGateHidden) {
+  release_next();
+  await_previous();
+  const int row = row_of_warp();
   if (row >= args.rows) return;
   const size_t start = static_cast<size_t>(row) * args.width;
-  const auto values = [&](int column) {
-    const Float4 input = load4(args.input + start + column) * args.factor;
-    if (args.function == ToHalvesArgs::Function::kIdentity) return input;
-    return args.function == ToHalvesArgs::Function::kSilu ? silu(input) : silu(input) * load4(args.up + start + column);
-  };
-
-  float largest = 1e-30f;
-  for_own_columns<kWarpLanes>(args.width,
-                              [&](int column) { largest = maximum(largest, largest_magnitude(values(column))); });
-  // A power of two, so that scaling rounds nothing.
-  const float scale = bits_to_float(float_to_bits(warp_max(largest) / kLargest) & 0x7f800000u), inverse = 1 / scale;
-  if (lane_index() == 0) args.out.scales[row] = scale;
-  for_own_columns<kWarpLanes>(args.width,
-                              [&](int column) { store4(args.out.halves + start + column, values(column) * inverse); });
+  const float gate_scale = args.gate.scales[row], up_scale = args.up.scales[row];
+  store_scaled(args.out, row, args.width, [&](int column) {
+    return silu(load4(args.gate.halves + start + column) * gate_scale) *
+           (load4(args.up.halves + start + column) * up_scale);
+  });
 }
 
 VARVE_KERNEL(normalise_streams, kNormaliseStreams) {
@@ -115,33 +129,46 @@ VARVE_KERNEL(normalise_streams, kNormaliseStreams) {
   await_previous();
   const HyperRead& op = args.op;
   const int width = op.residual.width, row = block_x() / op.residual.streams, stream = block_x() % op.residual.streams;
-  const float factor =
-      normalise(UpdatedStream(op.residual, op.pending, row, stream), width, op.epsilon,
-                op.weights.norm + stream * width, args.normalised + static_cast<size_t>(block_x()) * width);
-  if (thread_index() == 0) args.inverse_rms[block_x()] = factor;
+  normalise(UpdatedStream(op.residual, op.pending, row, stream), width, op.epsilon, op.weights.norm + stream * width,
+            args.normalised + static_cast<size_t>(block_x()) * width);
+}
+
+VARVE_KERNEL(activate_rank, kActivateRank) {
+  release_next();
+  await_previous();
+  const HyperRead& op = args.op;
+  const int row = row_of_warp(), rows = op.residual.rows, streams = op.residual.streams, rank = op.weights.down.rows;
+  if (row >= rows) return;
+  const float share = 1 / static_cast<float>(streams);
+  store_scaled(args.activated, row, rank, [&](int column) {
+    Float4 sum{};
+    for (int slice = 0; slice < args.slices; ++slice) {
+      sum = sum + load4(args.low_rank + static_cast<size_t>(slice * rows + row) * rank + column);
+    }
+    return silu(sum * share);
+  });
+  if (lane_index() >= op.weights.inject.rows) return;
+  float sum = 0;
+  for (int slice = 0; slice < args.slices; ++slice) sum += args.injected[(slice * rows + row) * streams + lane_index()];
+  op.stream_weights[row * streams + lane_index()] = 2 * sigmoid(sum * share);
 }
 
 VARVE_KERNEL(mix_streams, kMixStreams) {
   release_next();
   await_previous();
-  const HyperRead& op = args.op;
-  const int streams = op.residual.streams, first = block_x() * streams;
-  const size_t width = op.residual.width;
-  const float share = 1 / static_cast<float>(streams);
-  for_own_columns<kMixStreams.threads>(op.residual.width, [&](int column) {
+  const int streams = args.op.residual.streams;
+  const size_t row = block_x(), width = args.op.residual.width;
+  const float share = 1 / static_cast<float>(streams), gate_scale = args.gates.scales[row];
+  for_own_columns<kMixStreams.threads>(args.op.residual.width, [&](int column) {
     Float4 sum{};
     VARVE_UNROLL
     for (int i = 0; i < kMaxStreams; ++i) {
-      const int stream = minimum(i, streams - 1);  // no branch, so that all loads start together
-      const size_t at = (first + stream) * width + column;
-      const Float4 normalised = load4(op.residual.values + at) * load4(op.weights.norm + stream * width + column);
-      sum = sum + sigmoid(load4(args.gates + at)) * normalised * (i < streams ? args.inverse_rms[first + stream] : 0);
+      const size_t at = (row * streams + minimum(i, streams - 1)) * width + column;  // no branch: loads start together
+      sum = sum + sigmoid(load4(args.gates.halves + at) * gate_scale) * load4(args.normalised + at) *
+                      (i < streams ? share : 0);
     }
-    store4(op.out + block_x() * width + column, sum * share);
+    store4(args.op.out + row * width + column, sum);
   });
-  if (thread_index() < op.weights.inject.rows) {
-    op.stream_weights[first + thread_index()] = 2 * sigmoid(args.injected[first + thread_index()] * share);
-  }
 }
 
 }  // namespace varve::gpu

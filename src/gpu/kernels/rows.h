@@ -35,30 +35,38 @@ struct ToInt8Args {
 };
 inline constexpr Kernel<ToInt8Args> kToInt8{"to_int8", kRowThreads};
 
-/// Prepares the input of a wide product. A warp a row.
-struct ToHalvesArgs {
-  enum class Function : int32_t { kIdentity, kSilu, kGatedSilu };
+// These prepare the input of a wide product. A warp a row.
 
-  Function function;
+struct ToHalvesArgs {
   int32_t rows;
   int32_t width;
-  float factor;  // applied before the function
   const float* input;
-  const float* up;  // for kGatedSilu: silu(input) * up
   HalfRows out;
 };
 inline constexpr Kernel<ToHalvesArgs> kToHalves{"to_halves", kRowThreads};
 
-/// What comes before and after the two products of a wide hyper-connection read.
+/// out = silu(gate) * up.
+struct GateHiddenArgs {
+  int32_t rows;
+  int32_t width;
+  HalfRows gate;
+  HalfRows up;
+  HalfRows out;
+};
+inline constexpr Kernel<GateHiddenArgs> kGateHidden{"gate_hidden", kRowThreads};
+
+/// What comes before, between and after the two products of a wide hyper-connection read.
 struct WideHyperArgs {
   HyperRead op;
-  Half* normalised;       // [rows, streams, width]
-  float* inverse_rms;     // [rows, streams]
-  const float* injected;  // [rows, streams]
-  const float* gates;     // [rows, streams, width], before the sigmoid
+  Half* normalised;  // [rows, streams, width]
+  int32_t slices;
+  float* low_rank;     // [slices, rows, rank]
+  float* injected;     // [slices, rows, streams]
+  HalfRows activated;  // [rows, rank]
+  HalfRows gates;      // [rows, streams, width], before the sigmoid
 };
-inline constexpr Kernel<WideHyperArgs> kNormaliseStreams{"normalise_streams",
-                                                         kRowThreads};   // a block a stream of a row
-inline constexpr Kernel<WideHyperArgs> kMixStreams{"mix_streams", 320};  // a block a row
+inline constexpr Kernel<WideHyperArgs> kNormaliseStreams{"normalise_streams", kRowThreads};  // a block a stream
+inline constexpr Kernel<WideHyperArgs> kActivateRank{"activate_rank", kRowThreads};          // a warp a row
+inline constexpr Kernel<WideHyperArgs> kMixStreams{"mix_streams", 320};                      // a block a row
 
 }  // namespace varve::gpu

@@ -64,9 +64,9 @@ VARVE_KERNEL(sum_wide_experts, kSumWideExperts) {
   await_previous();
   const Experts& op = args.op;
   const size_t row = block_x(), width = op.shared.down.rows;
-  const float shared_weight = sigmoid(op.shared_scores[row]);
+  const float shared_weight = sigmoid(op.shared_scores[row]) * args.shared.scales[row];
   for (size_t column = 4 * thread_index(); column < width; column += 4 * kSumWideExperts.threads) {
-    const Float4 from_shared = load4(args.shared + row * width + column);
+    const Float4 from_shared = load4(args.shared.halves + row * width + column);
     Float4 sum{};
     for (int first = 0; first < op.used; first += kTogether) {
       Float4 values[kTogether];
@@ -74,8 +74,8 @@ VARVE_KERNEL(sum_wide_experts, kSumWideExperts) {
       VARVE_UNROLL
       for (int i = 0; i < kTogether; ++i) {
         const size_t pair = row * op.used + minimum(first + i, op.used - 1);
-        values[i] = load4(args.routed + args.places[pair] * width + column);
-        weights[i] = op.routes[pair].weight;
+        values[i] = load4(args.routed.halves + args.places[pair] * width + column);
+        weights[i] = op.routes[pair].weight * args.routed.scales[args.places[pair]];
       }
       VARVE_UNROLL
       for (int i = 0; i < kTogether; ++i) sum = sum + values[i] * (first + i < op.used ? weights[i] : 0);

@@ -8,6 +8,11 @@
 namespace varve::gpu {
 
 VARVE_DEVICE Float4 load4(const float* address) { return *reinterpret_cast<const Float4*>(address); }
+VARVE_DEVICE Float4 load4(const Half* address) {
+  const Words2 pairs = *reinterpret_cast<const Words2*>(address);
+  const Float2 low = unpack_halves(pairs.x), high = unpack_halves(pairs.y);
+  return {low.x, low.y, high.x, high.y};
+}
 VARVE_DEVICE void store4(float* address, Float4 value) { *reinterpret_cast<Float4*>(address) = value; }
 VARVE_DEVICE void store4(Half* address, Float4 value) {
   *reinterpret_cast<Words2*>(address) = {pack_halves(value.x, value.y), pack_halves(value.z, value.w)};

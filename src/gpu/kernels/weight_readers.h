@@ -41,6 +41,14 @@ struct GlobalRow : ThreadRow {
   }
 };
 
+/// In place of quant::load_words, for which compilers work out each address anew.
+template <int kCount>
+VARVE_DEVICE void load_words(const GlobalRow& block, int offset, uint32_t (&words)[kCount]) {
+  const auto* first = reinterpret_cast<const uint32_t*>(block.address<uint32_t>(offset));
+  VARVE_UNROLL
+  for (int i = 0; i < kCount; ++i) words[i] = load_constant(first + i * kTileRows);
+}
+
 /// Two rows of a tile in shared memory, an even one and the next, as the halves of each word. It only loads.
 struct RowPair {
   using Word = uint64_t;

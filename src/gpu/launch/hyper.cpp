@@ -79,20 +79,24 @@ void wide_read(Products& products, const HyperRead& op) {
   Queue& queue = products.queue();
   Arena& scratch = queue.scratch();
   const int rows = op.residual.rows, streams = op.residual.streams, rank = op.weights.down.rows;
-  const size_t row_streams = static_cast<size_t>(rows) * streams;
-  auto* low_rank = scratch.take<float>(static_cast<size_t>(rows) * rank);
-  auto* injected = scratch.take<float>(row_streams);
-  auto* gates = scratch.take<float>(row_streams * op.residual.width);
-  const HalfRows activated = products.take_half_rows(rows, rank);
-  // The normalised streams are spent before the gates are made, so they share memory.
-  const WideHyperArgs args{op, reinterpret_cast<Half*>(gates), scratch.take<float>(row_streams), injected, gates};
+  const int all_streams = streams * op.residual.width;
+  // So few outputs would leave most of the card idle in a short batch.
+  const int slices = products.slices_for(rows, op.weights.down);
+  const size_t sliced_rows = static_cast<size_t>(slices) * rows;
+  const WideHyperArgs args{.op = op,
+                           .normalised = scratch.take<Half>(static_cast<size_t>(rows) * all_streams),
+                           .slices = slices,
+                           .low_rank = scratch.take<float>(sliced_rows * rank),
+                           .injected = scratch.take<float>(sliced_rows * streams),
+                           .activated = products.take_half_rows(rows, rank),
+                           .gates = products.take_half_rows(rows, all_streams)};
 
+  using Part = MatmulArgs::Part;
   queue.launch(kNormaliseStreams, {rows * streams}, kRowWarps * sizeof(float), args);
   products.matmul({args.normalised, nullptr}, {rows},
-                  std::array<Projection, 2>{{{op.weights.down, low_rank}, {op.weights.inject, injected}}});
-  products.to_halves(
-      {ToHalvesArgs::Function::kSilu, rows, rank, 1 / static_cast<float>(streams), low_rank, nullptr, activated});
-  products.matmul(activated, {rows}, std::array<Projection, 1>{{{op.weights.up, gates}}});
+                  std::array{Part{op.weights.down, args.low_rank}, Part{op.weights.inject, args.injected}}, slices);
+  queue.launch(kActivateRank, {ceil_div(rows, kRowWarps)}, 0, args);
+  products.matmul(args.activated, {rows}, std::array{Part{op.weights.up, nullptr, args.gates}});
   queue.launch(kMixStreams, {rows}, 0, args);
 }
 

@@ -55,6 +55,19 @@ std::vector<int> tiles_per_block(std::span<const Projection> parts, int blocks) 
   }
 }
 
+int panels_of(int strips) { return ceil_div(strips, kPanelStrips); }
+
+int slice_groups(const Matrix& matrix, int slices) { return round_up(ceil_div(matrix.groups(), slices), kSpanGroups); }
+
+/// A block's start costs as much as several steps, so it takes several short panels if there are blocks to spare.
+int panels_per_block(int panels, int row_blocks, int groups, const CardInfo& card) {
+  constexpr int kEnoughSteps = 160, kBlocksPerUnit = 6;
+  if (groups < kLeastPanelGroups) return 1;
+  const int spare = panels * row_blocks / (kBlocksPerUnit * card.compute_units);
+  const int most = std::clamp(std::min(kEnoughSteps / groups, spare), 1, panels);
+  return ceil_div(panels, ceil_div(panels, most));
+}
+
 }  // namespace
 
 Products::Products(Queue& queue) : queue_(queue) {
@@ -78,7 +91,11 @@ void Products::project(const Project& op) {
   const Arena::Scope scope(queue_.scratch());
   const std::span parts(op.parts, op.count);
   if (op.rows <= kNarrowRows) return project_narrow(operand(op.input, op.rows, parts), op.rows, parts);
-  matmul(to_halves(op.input, op.rows, op.parts[0].weights.columns), {op.rows}, parts);
+  const HalfRows input = take_half_rows(op.rows, parts.front().weights.columns);
+  to_halves(op.input, op.rows, parts.front().weights.columns, input);
+  std::vector<MatmulArgs::Part> wide_parts;
+  for (const Projection& part : parts) wide_parts.push_back({part.weights, part.out});
+  matmul(input, {op.rows}, wide_parts);
 }
 
 Operand Products::operand(const float* input, int rows, std::span<const Projection> parts) {
@@ -124,28 +141,39 @@ HalfRows Products::take_half_rows(int rows, int width) {
   return {scratch.take<Half>(static_cast<size_t>(rows) * width), scratch.take<float>(rows)};
 }
 
-void Products::to_halves(const ToHalvesArgs& args) {
-  queue_.launch(kToHalves, {ceil_div(args.rows, kRowWarps)}, 0, args);
+void Products::to_halves(const float* input, int rows, int width, const HalfRows& out) {
+  queue_.launch(kToHalves, {ceil_div(rows, kRowWarps)}, 0, {rows, width, input, out});
 }
 
-HalfRows Products::to_halves(const float* input, int rows, int width) {
-  const HalfRows out = take_half_rows(rows, width);
-  to_halves({ToHalvesArgs::Function::kIdentity, rows, width, 1, input, nullptr, out});
-  return out;
+int Products::slices_for(int rows, const Matrix& matrix) const {
+  constexpr int kMostSlices = 20;
+  const int blocks = panels_of(ceil_div(matrix.rows, kStripRows)) * ceil_div(rows, kMatmulRows);
+  const int wanted = std::clamp(queue_.card().compute_units / blocks, 1, kMostSlices);
+  return ceil_div(matrix.groups(), slice_groups(matrix, wanted));
 }
 
-void Products::matmul(const HalfRows& input, const Rows& rows, std::span<const Projection> parts) {
-  const int row_blocks = rows.runs.empty() ? ceil_div(rows.rows, kMatmulRows) : static_cast<int>(rows.runs.size());
+void Products::matmul(const HalfRows& input, const Rows& rows, std::span<const MatmulArgs::Part> parts, int slices) {
+  const CardInfo& card = queue_.card();
   for (const WeightTypeInfo& info : kWeightTypes) {
     MatmulArgs args{input, rows.input_rows, rows.runs.data(), rows.rows};
     int strips = 0;
-    for (const Projection& part : parts) {
-      if (part.weights.type != info.type || part.weights.rows == 0) continue;
-      args.codebook = codebook(part.weights);
-      args.parts[args.count++] = {part.weights, part.out};
-      strips += ceil_div(part.weights.rows, kStripRows);
+    for (const MatmulArgs::Part& part : parts) {
+      if (part.matrix.type != info.type || part.matrix.rows == 0) continue;
+      args.parts[args.count++] = part;
+      strips += ceil_div(part.matrix.rows, kStripRows);
     }
-    queue_.launch(matmul_kernel(info.type), {ceil_div(strips, kMatmulStrips), row_blocks}, sizeof(MatmulShared), args);
+    if (strips == 0) continue;
+    const Matrix& matrix = args.parts[0].matrix;
+    const int panels = panels_of(strips);
+    const bool few_blocks = panels * slices * ceil_div(rows.rows, kMatmulRows / 2) <= card.compute_units;
+    args.block_rows = few_blocks ? kMatmulRows / 2 : kMatmulRows;
+    const int row_blocks =
+        rows.runs.empty() ? ceil_div(rows.rows, args.block_rows) : static_cast<int>(rows.runs.size());
+    args.panels = slices > 1 ? 1 : panels_per_block(panels, row_blocks, matrix.groups(), card);
+    args.slice_groups = slice_groups(matrix, slices);
+    args.codebook = codebook(matrix);
+    queue_.launch(matmul_kernel(info.type), {ceil_div(panels, args.panels), row_blocks, slices}, sizeof(MatmulShared),
+                  args);
   }
 }
 

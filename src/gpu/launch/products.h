@@ -31,9 +31,7 @@ class Products {
   // Wide batches.
 
   HalfRows take_half_rows(int rows, int width);
-  void to_halves(const ToHalvesArgs& args);
-  /// The same into scratch memory, for a plain copy.
-  HalfRows to_halves(const float* input, int rows, int width);
+  void to_halves(const float* input, int rows, int width, const HalfRows& out);
 
   /// Which rows a wide product takes: the first `rows`, or those of `runs` on the card.
   struct Rows {
@@ -41,8 +39,10 @@ class Products {
     std::span<const RowRun> runs;
     const int32_t* input_rows;
   };
+  /// Into how many slices to cut the columns, so that every multiprocessor has a block.
+  int slices_for(int rows, const Matrix& matrix) const;
   /// One launch for each format among the parts. Parts without rows are skipped.
-  void matmul(const HalfRows& input, const Rows& rows, std::span<const Projection> parts);
+  void matmul(const HalfRows& input, const Rows& rows, std::span<const MatmulArgs::Part> parts, int slices = 1);
 
  private:
   void project_columns(const Operand& input, int rows, std::span<const Projection> parts, int first, int columns);

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+
+namespace varve::gpu {
+
+/// Shares a wide batch's misses so that link and host finish together. The link takes as long for any expert, and the
+/// host longer for each row, so the host gets those with the fewest. Times are in copies of an expert over the link.
+class MissShares {
+ public:
+  static constexpr int kMostHostRows = 4096;
+
+  struct Load {
+    std::span<const int> rows;  // of each expert that is still to be sent, most first
+    double backlog;             // of the link
+    double row_return;          // to bring one row's result to the card
+    float link_share;           // the link's rate over the sum of its own and the host's, for experts of one row
+  };
+
+  /// How many of the last experts the host computes.
+  std::size_t for_host(const Load& load) const {
+    // Of the host's time for an expert with one row.
+    constexpr double kFurtherRow = 1.0 / 6, kStarting = 2;
+    if (load.link_share >= 1) return 0;
+    const double one_row = correction_ * load.link_share / (1 - load.link_share);
+    double host = kStarting * one_row;
+    std::size_t sent = load.rows.size();
+    for (int host_rows = 0; sent > 0; --sent) {
+      const int rows = load.rows[sent - 1];
+      host += one_row * (1 + kFurtherRow * (rows - 1)) + load.row_return * rows;
+      host_rows += rows;
+      if (host >= load.backlog + static_cast<double>(sent) || host_rows > kMostHostRows) break;
+    }
+    return load.rows.size() - sent;
+  }
+
+  /// The two contend for RAM, and the host has the link to feed, so the model follows which of them really ends first.
+  void learn(bool link_was_first) {
+    constexpr double kStep = 1.04;
+    correction_ = std::clamp(link_was_first ? correction_ * kStep : correction_ / kStep, 0.25, 4.0);
+  }
+
+ private:
+  double correction_ = 1;
+};
+
+}  // namespace varve::gpu

@@ -1,0 +1,39 @@
+#include "gpu/experts/miss_shares.h"
+
+#include <gtest/gtest.h>
+
+#include <vector>
+
+namespace varve::gpu {
+namespace {
+
+std::size_t for_host(const MissShares& shares, const std::vector<int>& rows, float link_share, double backlog = 0) {
+  return shares.for_host({.rows = rows, .backlog = backlog, .row_return = 0, .link_share = link_share});
+}
+
+TEST(MissShares, FollowTheRatesForExpertsOfOneRow) {
+  const std::vector<int> rows(1000, 1);
+  EXPECT_NEAR(for_host({}, rows, 0.5F), 500, 2);
+  EXPECT_NEAR(for_host({}, rows, 0.1F), 900, 2);
+  EXPECT_NEAR(for_host({}, rows, 0.5F, 200), 600, 2);
+  EXPECT_EQ(for_host({}, rows, 1), 0U);
+}
+
+TEST(MissShares, LeaveBusyExpertsToTheLinkAndBoundTheHostsRows) {
+  EXPECT_EQ(for_host({}, std::vector<int>(10, 300), 0.5F), 0U);
+  EXPECT_EQ(for_host({}, std::vector<int>(100, 1000), 1e-6F), MissShares::kMostHostRows / 1000);
+}
+
+TEST(MissShares, SettleWhereBothReallyFinishTogether) {
+  // The rates promise an even split, but the host is three times as slow as that.
+  const std::vector<int> rows(400, 1);
+  MissShares shares;
+  for (int layer = 0; layer < 48; ++layer) {
+    const std::size_t computed = for_host(shares, rows, 0.5F);
+    shares.learn(rows.size() - computed < 3 * computed);
+  }
+  EXPECT_NEAR(for_host(shares, rows, 0.5F), 100, 5);
+}
+
+}  // namespace
+}  // namespace varve::gpu
