@@ -197,6 +197,6 @@ class ExpertCache {
 /// An expert displaces another only if its score is this many times as high. Near ties are not worth a copy.
 inline constexpr float kDisplacementMargin = 1.5F;
 
-inline constexpr int kMostLandings = 8;  // of a bank
+inline constexpr int kMostLandings = 12;  // of a bank
 
 }  // namespace varve

@@ -268,6 +268,16 @@ TEST_P(ExpertOps, PullTheLinksShareOfTheMisses) {
   }
 }
 
+TEST_P(ExpertOps, PullTheMissesWithTheMostRows) {
+  offer_landings(2, 1);
+  const std::vector<Route> routes = {{1, 1}, {3, 1}, {5, 1}, {7, 1}, {9, 1}, {5, 1}, {9, 1}, {5, 1}, {2, 1}};
+  expect_agreement(routed_layer(routes, routes), kNarrowError, 1);
+  ASSERT_EQ(host_.pulls.size(), 2U);
+  EXPECT_EQ(host_.pulls[0].expert, 5);
+  EXPECT_EQ(host_.pulls[1].expert, 9);
+  EXPECT_EQ(host_.computed, 4U);
+}
+
 TEST_P(ExpertOps, StreamWhatWideBatchesLack) {
   // The longer batch gives some experts more rows than one block takes.
   for (const auto& [rows, nth] : {std::pair{17, 1}, {17, 3}, {17, 0}, {520, 4}}) {

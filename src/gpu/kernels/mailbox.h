@@ -9,7 +9,7 @@ namespace varve::gpu {
 /// Of a narrow batch. A "pair" is a row and one of its routes.
 inline constexpr int kMaxRows = 16;
 inline constexpr int kMaxPairs = kMaxRows * kMaxExpertsUsed;
-inline constexpr int kMaxPulls = 8;
+inline constexpr int kMaxPulls = 12;
 
 /// The card and the host number the expert ops of a pass from 1; these are the last that each side has reached.
 /// Each flag has one writer and a cache line of its own.
@@ -33,7 +33,7 @@ struct alignas(16) JobCounts {
   int32_t pulls;  // experts
 };
 
-/// What became of an op's misses. The first distinct ones are pulled, each to the landing of its index.
+/// What became of an op's misses. Those with the most rows are pulled, each to the landing of its index.
 struct MissPlan {
   JobCounts counts;
   uint32_t for_host[kMaxRows];  // a bit for each of a row's routes

@@ -64,6 +64,7 @@ struct PlanShared {
   const uint8_t* records[kMaxExperts];
   int32_t users[kMaxExperts];      // a bit for each row, and above those a count of the rows that need it
   int16_t first_job[kMaxExperts];  // of a cached expert; a miss has its number among the misses
+  int32_t miss_keys[kMaxPairs];
   int32_t row_totals[kMaxRows];
   int32_t pulled_jobs[kMaxPulls];
   const uint8_t* landings[kMaxPulls];

@@ -23,6 +23,16 @@ struct Prefix {
   }
 };
 
+/// Numbers the misses again, those with more rows first: a row costs the host time, and the link none.
+VARVE_DEVICE int busiest_first(PlanShared& shared, bool has_miss, int miss, int rows, int misses) {
+  const int key = rows * kMaxPairs - miss;
+  if (has_miss) shared.miss_keys[miss] = key;
+  block_barrier();
+  int before = 0;
+  for (int i = 0; i < misses; ++i) before += shared.miss_keys[i] > key ? 1 : 0;
+  return before;
+}
+
 /// A warp is a row, and a lane one of its routes. An expert's first user sees to it.
 VARVE_DEVICE void plan(const PlanExpertsArgs& args, PlanShared& shared, int room, float link_share) {
   const Experts& op = args.op;
@@ -44,9 +54,11 @@ VARVE_DEVICE void plan(const PlanExpertsArgs& args, PlanShared& shared, int room
   const bool first = paired && nth == 0;
   constexpr int kMiss = 1 << 16;  // one sum counts both the cached experts' jobs and the distinct misses
   const Prefix prefix(!first ? 0 : cached ? jobs : kMiss, shared.row_totals);
-  const int miss = prefix.before / kMiss, misses = prefix.total / kMiss;
+  const int misses = prefix.total / kMiss;
   // The most that the link delivers before the host would have got round to the last of them.
   const int pulls = minimum(minimum(room, misses), static_cast<int>(static_cast<float>(misses + 1) * link_share));
+  int miss = prefix.before / kMiss;
+  if (pulls > 0 && pulls < misses) miss = busiest_first(shared, first && !cached, miss, users, misses);
   if (first) shared.first_job[expert] = static_cast<int16_t>(cached ? prefix.before % kMiss : miss);
   if (first && !cached && miss < pulls) {
     args.plan->pulled[miss] = expert;
