@@ -21,6 +21,8 @@ Json describe(const Machine& machine) {
     cards.push_back({{"name", card.name},
                      {"total_bytes", card.total_bytes},
                      {"free_bytes", card.free_bytes},
+                     {"link_bytes_per_second", card.link_bytes},
+                     {"matrix_operations_per_second", card.matrix_operations},
                      {"fault", card.fault}});
   }
   return {{"cpu", machine.cpu},
@@ -78,6 +80,11 @@ Machine parse_machine(const Json& document) {
                              .total_bytes = total_bytes,
                              .free_bytes = number(card, "free_bytes", 0, total_bytes),
                              .fault = card.value("fault", "")});
+    const auto read_rate = [&](const char* key, std::uint64_t& rate) {
+      if (card.contains(key)) rate = number(card, key, 1, kMostBytes);
+    };
+    read_rate("link_bytes_per_second", machine.cards.back().link_bytes);
+    read_rate("matrix_operations_per_second", machine.cards.back().matrix_operations);
   }
   return machine;
 }

@@ -12,6 +12,7 @@
 #include "engine/kept_ranking.h"
 #include "engine/model_identity.h"
 #include "engine/rounded_weights.h"
+#include "gpu/card_rates.h"
 #include "gpu/cuda_driver.h"
 #include "gpu/gpu_device.h"
 #include "ops/page_stub.h"
@@ -27,6 +28,13 @@ struct Survey {
   Machine machine = measure_host();
   std::vector<std::unique_ptr<Device>> cards;  // null where one has a fault
 };
+
+void measure_rates(gpu::GpuDevice& device, Card& card) {
+  constexpr std::size_t kBytes = std::size_t{16} << 20;
+  const gpu::CardRates rates = gpu::measure_rates(device.driver(), kBytes);
+  card.link_bytes = static_cast<std::uint64_t>(rates.link);
+  card.matrix_operations = static_cast<std::uint64_t>(rates.arithmetic);
+}
 
 Survey survey(const DeviceChoice& choice, const Simulation& simulation) {
   Survey found;
@@ -49,6 +57,7 @@ Survey survey(const DeviceChoice& choice, const Simulation& simulation) {
     }
     try {
       std::unique_ptr<Accelerator> device = open_card(index, simulation);
+      measure_rates(dynamic_cast<gpu::GpuDevice&>(*device), card);
       card.free_bytes = device->free_bytes();
       found.cards[index] = std::move(device);
     } catch (const Error& error) {
@@ -68,6 +77,7 @@ ModelNeeds needs_of(const ModelSizes& sizes, KvType kv_type) {
                    .dense_bytes = sizes.dense_bytes(all),
                    .expert_bytes = sizes.expert_bytes(all),
                    .largest_bank_bytes = largest_bank_bytes,
+                   .token_bytes = sizes.dense_bytes(all) + sizes.expert_bytes(all) / std::max(sizes.config.experts.count, 1) * sizes.config.experts.used,
                    .state_bytes = sizes.state_bytes(all),
                    .kv_page_bytes = sizes.kv_page_bytes(all, kv_type),
                    .int8_kv_page_bytes = sizes.kv_page_bytes(all, KvType::kInt8),

@@ -5,6 +5,7 @@
 #include <tuple>
 #include <utility>
 
+#include "base/stopwatch.h"
 #include "gpu/background_copies.h"
 #include "gpu/experts/narrow_experts.h"
 #include "gpu/experts/wide_experts.h"
@@ -288,8 +289,7 @@ void Card::conclude(const Script& script) {
     timeline_->profile().stage(script.marks.expert_stage).work.bytes -=
         static_cast<double>(narrow_->shared_bytes(script.turns));
   }
-  timeline_->profile().overhead_seconds +=
-      std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
+  timeline_->profile().overhead_seconds += seconds_since(began);
 }
 
 /// Afterwards nothing of the pass still runs, and the next can begin.

@@ -4,14 +4,13 @@
 #include <utility>
 
 #include "base/log.h"
+#include "base/stopwatch.h"
 #include "cpu/worker_pool.h"
 
 namespace varve {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-
-double seconds_since(Clock::time_point began) { return std::chrono::duration<double>(Clock::now() - began).count(); }
 
 }  // namespace
 

@@ -11,6 +11,9 @@ struct Card {
   std::uint64_t total_bytes = 0;
   std::uint64_t free_bytes = 0;  // once our own driver context and kernels are on it
   std::string fault;             // why it cannot be used; empty if it can
+  // A second. These defaults are a usual desktop's.
+  std::uint64_t link_bytes = 25'000'000'000;
+  std::uint64_t matrix_operations = 150'000'000'000'000;
 };
 
 /// What the planner knows of a computer.

@@ -38,7 +38,7 @@ constexpr int kSmallestChunk = 256;
 constexpr int kFairChunk = 4096;
 constexpr int kCpuChunk = 512;
 constexpr int kResidentChunk = 4096;
-constexpr int kStreamingChunk = 16384;
+constexpr int kLargestChunk = 32768;
 
 /// What a limit in GiB leaves of `bytes`.
 Bytes capped(Bytes bytes, std::optional<double> gib) {
@@ -97,10 +97,10 @@ class Planner {
   Bytes states_bytes(int parallel, int checkpoints) const {
     return (Bytes{2} * parallel + checkpoints) * model_.state_bytes;
   }
-  /// A card's ops take a little more than the activations again, and a wide pass stages most of a layer's experts.
+  /// A card's ops add up to three quarters to the activations, and a wide pass stages most of a layer's experts.
   Bytes workspace_bytes(int rows, bool on_card) const {
     const Bytes activations = model_.activation_bytes(rows);
-    return on_card ? activations / 4 * 9 + model_.largest_bank_bytes / 4 * 3 : activations;
+    return on_card ? activations / 4 * 7 + model_.largest_bank_bytes / 4 * 3 : activations;
   }
   Bytes workspace_bytes(int rows) const { return workspace_bytes(rows, plan_.card.has_value()); }
 
@@ -240,10 +240,24 @@ class Planner {
   }
 
   bool streams_experts() const { return plan_.card && model_.expert_bytes > spare_ / 2; }
-  int ideal_chunk() const { return streams_experts() ? kStreamingChunk : plan_.card ? kResidentChunk : kCpuChunk; }
-  /// The largest whose workspace leaves `bytes`, and half of what there is.
+  /// A chunk costs one pass over the link of the experts that the card lacks, whatever its length.
+  bool hides_link(int rows) const {
+    // A weight takes two operations and about 6.4 bits. Whole prompts reach a quarter of the matrix units' rate.
+    constexpr double kOperationsPerByte = 2.5, kReached = 0.25, kMargin = 1.1;
+    const Bytes cached = std::min(spare_ - std::min(spare_, workspace_bytes(rows)), model_.expert_bytes);
+    const double link = static_cast<double>(model_.expert_bytes - cached) / static_cast<double>(card().link_bytes);
+    const double operations = kOperationsPerByte * static_cast<double>(model_.token_bytes) * rows;
+    return link * kMargin <= operations / (kReached * static_cast<double>(card().matrix_operations));
+  }
+  int ideal_chunk() const {
+    if (!plan_.card) return kCpuChunk;
+    int rows = kResidentChunk;
+    while (rows < kLargestChunk && !hides_link(rows)) rows *= 2;
+    return rows;
+  }
+  /// The largest whose workspace leaves `bytes`, and a third of what there is.
   int chunk_leaving(Bytes bytes) const {
-    const Bytes allowance = std::min(spare_ - std::min(spare_, bytes), spare_ / 2);
+    const Bytes allowance = std::min(spare_ - std::min(spare_, bytes), spare_ / 3 * 2);
     int rows = ideal_chunk();
     while (rows > kSmallestChunk && workspace_bytes(rows) > allowance) rows /= 2;
     return rows;
@@ -267,7 +281,8 @@ class Planner {
     note("prompt chunk", message("{} tokens", plan_.chunk_rows),
          options_.chunk_rows ? "as asked"
          : rows < ideal      ? "a larger one would leave too little memory for the context"
-         : streams           ? message("enough to hide the experts' pass over the link; it borrows about {} from them",
+         : streams           ? message("{} the experts' pass over a link of {:.0f} GB/s; it borrows about {} from them",
+ hides_link(rows) ? "enough to hide" : "the largest, to spread", static_cast<double>(card().link_bytes) / 1e9,
                                        byte_count(workspace_bytes(rows)))
                              : "a larger one would be no faster");
   }

@@ -92,6 +92,7 @@ void Golden::note(int position, std::span<const float> logits) {
 }
 
 void Golden::expect_within_limits(const Backend& backend) const {
+  if (::testing::Test::IsSkipped()) return;
   ASSERT_FALSE(errors_.empty());
   std::vector<RowError> sorted = errors_;
   std::ranges::sort(sorted, {}, &RowError::error);

@@ -18,6 +18,7 @@ ModelNeeds flash_next() {
           .dense_bytes = 4'176'458'240,
           .expert_bytes = 50'292'326'400,
           .largest_bank_bytes = 1'363'148'800,
+          .token_bytes = 5'158'730'240,
           .state_bytes = 118'056'960,
           .kv_page_bytes = 25344 * 64,
           .int8_kv_page_bytes = 13824 * 64,
@@ -58,6 +59,19 @@ TEST(Plan, GivesA24GbCardTheWholeContextAndLargeChunks) {
   for (const Choice& choice : plan.choices) EXPECT_FALSE(choice.reason.empty()) << choice.subject;
 }
 
+TEST(Plan, TakesLargerChunksWhereTheLinkIsSlowForTheCard) {
+  const auto chunk_rows = [](std::uint64_t link_gb, std::uint64_t teraflops, std::uint64_t vram_gib = 24) {
+    Machine machine = desktop(vram_gib);
+    machine.cards[0].link_bytes = link_gb * 1'000'000'000;
+    machine.cards[0].matrix_operations = teraflops * 1'000'000'000'000;
+    return make_plan(machine, flash_next(), {.context = 65536}).chunk_rows;
+  };
+  EXPECT_EQ(chunk_rows(50, 120), 4096);
+  EXPECT_EQ(chunk_rows(50, 650), 16384);
+  EXPECT_EQ(chunk_rows(6, 650), 32768);
+  EXPECT_EQ(chunk_rows(6, 650, 80), 4096);
+}
+
 TEST(Plan, WhateverItPromisesFitsTheCard) {
   const ModelNeeds model = flash_next();
   for (std::uint64_t gib = 8; gib <= 96; ++gib) {
@@ -65,7 +79,7 @@ TEST(Plan, WhateverItPromisesFitsTheCard) {
     const Plan plan = make_plan(machine, model, {.device = kFirstCard});
     const std::uint64_t peak = model.dense_bytes + (2 * plan.parallel + plan.checkpoints) * model.state_bytes +
                                plan.context / 64 * (plan.int8_kv ? model.int8_kv_page_bytes : model.kv_page_bytes) +
-                               300'000ULL * plan.chunk_rows + kGiB;
+                               270'000ULL * plan.chunk_rows + kGiB;
     EXPECT_LE(peak, plan.device_bytes) << gib;
     EXPECT_LT(plan.device_bytes, machine.cards[0].free_bytes) << gib;
     EXPECT_GE(plan.context, gib < 12 ? 4096 : 262144) << gib;

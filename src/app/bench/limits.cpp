@@ -5,10 +5,9 @@
 #include <cstring>
 #include <vector>
 
-#include "app/bench/stopwatch.h"
+#include "base/stopwatch.h"
 #include "gpu/gpu_device.h"
-#include "gpu/kernels/limits.h"
-#include "gpu/queue.h"
+#include "gpu/card_rates.h"
 #include "ops/synthetic.h"
 #include "platform/pages.h"
 
@@ -35,30 +34,8 @@ Limits card_limits(gpu::Driver& driver, double host_memory) {
   constexpr std::size_t kPieceBytes = std::size_t{16} << 20;
   // A loaded model leaves little of the card.
   const std::size_t bytes = std::min(driver.free_bytes() * 7 / 8 / kPieceBytes, std::size_t{16}) * kPieceBytes;
-  constexpr int kReads = 16, kProducts = 1 << 14;
-  gpu::Queue queue(driver);
-  std::uint8_t* on_card = driver.allocate(bytes);
-  std::uint8_t* on_host = driver.allocate_mapped(bytes);
-  const auto seconds = [&](const auto& enqueue) {
-    return least_seconds_of(kTries, [&] {
-      enqueue();
-      driver.synchronize(queue.stream());
-    });
-  };
-
-  const int blocks = driver.info().compute_units * 4;
-  const double link =
-      static_cast<double>(bytes) / seconds([&] { driver.copy(on_card, on_host, bytes, queue.stream()); });
-  const double memory = kReads * static_cast<double>(bytes) /
-                        seconds([&] { queue.launch(gpu::kReadMemory, {blocks}, 0, {on_card, bytes, kReads}); });
-  const double flops = gpu::kBusyMatrixFlops * kProducts * blocks;
-  const double arithmetic = flops / seconds([&] {
-                              queue.launch(gpu::kBusyMatrixUnits, {blocks}, gpu::kBusyMatrixSharedBytes,
-                                           {reinterpret_cast<float*>(on_card), kProducts});
-                            });
-  driver.release(on_card);
-  driver.release(on_host);
-  return {memory, arithmetic, host_memory, link};
+  const gpu::CardRates rates = gpu::measure_rates(driver, bytes);
+  return {rates.memory, rates.arithmetic, host_memory, rates.link};
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 
 #include "app/bench/kernel_cases.h"
 #include "app/bench/limits.h"
-#include "app/bench/stopwatch.h"
+#include "base/stopwatch.h"
 #include "cpu/cpu_device.h"
 #include "cpu/rows.h"
 #include "platform/pages.h"

@@ -6,7 +6,7 @@
 #include "app/bench/replies.h"
 #include "app/bench/round_phases.h"
 #include "app/bench/stage_table.h"
-#include "app/bench/stopwatch.h"
+#include "base/stopwatch.h"
 #include "app/last_model.h"
 #include "app/load_progress.h"
 #include "app/random_tokens.h"

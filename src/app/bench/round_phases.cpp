@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "app/bench/stage_table.h"
-#include "app/bench/stopwatch.h"
+#include "base/stopwatch.h"
 #include "base/error.h"
 
 namespace varve::bench {

@@ -4,13 +4,17 @@
 #include <chrono>
 #include <limits>
 
-namespace varve::bench {
+namespace varve {
+
+inline double seconds_since(std::chrono::steady_clock::time_point began) {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
+}
 
 template <class Job>
 double seconds_of(const Job& job) {
   const auto began = std::chrono::steady_clock::now();
   job();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
+  return seconds_since(began);
 }
 
 template <class Job>
@@ -20,4 +24,4 @@ double least_seconds_of(int tries, const Job& job) {
   return least;
 }
 
-}  // namespace varve::bench
+}  // namespace varve
