@@ -77,7 +77,9 @@ ModelNeeds needs_of(const ModelSizes& sizes, KvType kv_type) {
                    .dense_bytes = sizes.dense_bytes(all),
                    .expert_bytes = sizes.expert_bytes(all),
                    .largest_bank_bytes = largest_bank_bytes,
-                   .token_bytes = sizes.dense_bytes(all) + sizes.expert_bytes(all) / std::max(sizes.config.experts.count, 1) * sizes.config.experts.used,
+                   .token_bytes = sizes.dense_bytes(all) + sizes.expert_bytes(all) /
+                                                               std::max(sizes.config.experts.count, 1) *
+                                                               sizes.config.experts.used,
                    .state_bytes = sizes.state_bytes(all),
                    .kv_page_bytes = sizes.kv_page_bytes(all, kv_type),
                    .int8_kv_page_bytes = sizes.kv_page_bytes(all, KvType::kInt8),

@@ -282,8 +282,8 @@ class Planner {
          options_.chunk_rows ? "as asked"
          : rows < ideal      ? "a larger one would leave too little memory for the context"
          : streams           ? message("{} the experts' pass over a link of {:.0f} GB/s; it borrows about {} from them",
- hides_link(rows) ? "enough to hide" : "the largest, to spread", static_cast<double>(card().link_bytes) / 1e9,
-                                       byte_count(workspace_bytes(rows)))
+                                       hides_link(rows) ? "enough to hide" : "the largest, to spread",
+                                       static_cast<double>(card().link_bytes) / 1e9, byte_count(workspace_bytes(rows)))
                              : "a larger one would be no faster");
   }
 

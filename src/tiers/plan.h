@@ -19,7 +19,7 @@ struct ModelNeeds {
   std::uint64_t dense_bytes = 0;
   std::uint64_t expert_bytes = 0;  // routed experts; 0 in a dense model
   std::uint64_t largest_bank_bytes = 0;
-  std::uint64_t token_bytes = 0;  // of the weights that one token meets
+  std::uint64_t token_bytes = 0;    // of the weights that one token meets
   std::uint64_t state_bytes = 0;    // one recurrent state
   std::uint64_t kv_page_bytes = 0;  // kPageTokens tokens, as f16
   std::uint64_t int8_kv_page_bytes = 0;

@@ -32,7 +32,8 @@ VARVE_ON_EACH_CARD(Products);
 TEST_P(Products, MatchTheReferenceInEveryFormat) {
   for (const WeightTypeInfo& format : kWeightTypes) {
     SCOPED_TRACE(format.name);
-    for (const int rows : {1, 6, 17}) check_project(rows, 512, {{format.type, 52}}, product_error(format.type, rows));
+    for (const int rows : {1, 3, 6, 15, 17})
+      check_project(rows, 512, {{format.type, 52}}, product_error(format.type, rows));
   }
 }
 

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "base/stopwatch.h"
-#include "gpu/gpu_device.h"
 #include "gpu/card_rates.h"
+#include "gpu/gpu_device.h"
 #include "ops/synthetic.h"
 #include "platform/pages.h"
 

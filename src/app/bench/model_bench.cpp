@@ -6,10 +6,10 @@
 #include "app/bench/replies.h"
 #include "app/bench/round_phases.h"
 #include "app/bench/stage_table.h"
-#include "base/stopwatch.h"
 #include "app/last_model.h"
 #include "app/load_progress.h"
 #include "app/random_tokens.h"
+#include "base/stopwatch.h"
 #include "engine/model_executor.h"
 
 namespace varve::bench {

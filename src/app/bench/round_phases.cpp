@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "app/bench/stage_table.h"
-#include "base/stopwatch.h"
 #include "base/error.h"
+#include "base/stopwatch.h"
 
 namespace varve::bench {
 namespace {

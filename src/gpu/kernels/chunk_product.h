@@ -29,8 +29,15 @@ struct ChunkShape {
       kGroups * (is_quantised(kType) ? sizeof(Int8Pair) / 2 : kGroupWeights * sizeof(float));
 };
 
-/// Pair p is rows 2p and 2p + 1, whose fields are neighbours. The input has room for an even number of rows.
-template <class Format>
+/// A lane's results: its two weight rows times one input row of each quad.
+template <int kQuads>
+struct QuadSums {
+  Float2 of_quad[kQuads];
+};
+
+/// Pair p is rows 2p and 2p + 1, whose fields are neighbours. The input has room for an even number of rows, or for
+/// whole quads if it may have several.
+template <class Format, int kQuads>
 class QuantisedChunks : public ChunkShape<Format::kType> {
  public:
   VARVE_DEVICE QuantisedChunks(const SharedInput& input, unsigned lane)
@@ -54,12 +61,20 @@ class QuantisedChunks : public ChunkShape<Format::kType> {
       const Group odd = Format::unpack(row_of<Format>(both, 1), within, codebook);
       const bool counts =
           Shape::kAlwaysWhole || static_cast<int>(group) < groups;  // past a tile's end, bytes are stale
-      add_two_rows(even, odd, inputs, counts, sums_[0], sums_[1]);
-      if (rows_ > 2) add_two_rows(even, odd, inputs + 2 * stride_, counts, sums_[2], sums_[3]);
+      VARVE_UNROLL
+      for (int row = 0; row < kQuads * kBlockRows; row += 2) {
+        // With many rows it pays to branch only between quads.
+        if (row > 0 && (kQuads == 1 || row % kBlockRows == 0) && row >= rows_) break;
+        LaneSums& sums = sums_[row / kBlockRows];
+        add_two_rows(even, odd, inputs + row * stride_, counts, sums[row % kBlockRows], sums[row % kBlockRows + 1]);
+      }
     }
   }
 
-  VARVE_DEVICE Float2 totals() const { return sum_quarters(sums_, 1); }
+  VARVE_DEVICE void total(QuadSums<kQuads>& sums) const {
+    VARVE_UNROLL
+    for (int quad = 0; quad < kQuads; ++quad) sums.of_quad[quad] = sum_quarters(sums_[quad], 1);
+  }
 
  private:
   using Shape = ChunkShape<Format::kType>;
@@ -101,12 +116,18 @@ class QuantisedChunks : public ChunkShape<Format::kType> {
   unsigned stride_;
   int rows_;
   unsigned lane_;
-  LaneSums sums_ = {};
+  LaneSums sums_[kQuads] = {};
 };
 
+/// There is nothing to unpack, so these never take more than one quad.
 template <WeightType kType, class Dots = PortableFloatDots<kType>>
 struct FloatChunks : Dots, ChunkShape<kType> {
   using Dots::Dots;
+
+  template <int kQuads>
+  VARVE_DEVICE void total(QuadSums<kQuads>& sums) const {
+    sums.of_quad[0] = Dots::totals();
+  }
 };
 
 template <class T>
@@ -117,6 +138,7 @@ struct Kind {
 /// These two call `visit` with the Kind of the class for `type`.
 struct OnlyBf16 {
   static constexpr bool kMayBeQuantised = false;
+  static constexpr int kQuads = 1;
 
   template <class Visit>
   VARVE_DEVICE static void with_chunks(WeightType /*type*/, Visit visit) {
@@ -124,8 +146,10 @@ struct OnlyBf16 {
   }
 };
 
-struct AnyFormat {
+template <int kTheQuads>
+struct AnyFormatWith {
   static constexpr bool kMayBeQuantised = true;
+  static constexpr int kQuads = kTheQuads;
 
   template <class Visit>
   VARVE_DEVICE static void with_chunks(WeightType type, Visit visit) {
@@ -138,11 +162,13 @@ struct AnyFormat {
         return OnlyBf16::with_chunks(type, visit);
 #define VARVE_CASE(name, ...) \
   case WeightType::name:      \
-    return visit(Kind<QuantisedChunks<quant::name>>{});
+    return visit(Kind<QuantisedChunks<quant::name, kQuads>>{});
         VARVE_QUANTISED_FORMATS(VARVE_CASE)
 #undef VARVE_CASE
     }
   }
 };
+
+using AnyFormat = AnyFormatWith<1>;
 
 }  // namespace varve::gpu

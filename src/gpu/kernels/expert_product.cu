@@ -81,7 +81,7 @@ VARVE_DEVICE void compute(const Args& args, const Args::Section& section, int bl
   }
   const int pair = lane_index() % kBlockRows;
   product.multiply(uniform(second ? second_row : 0), uniform(own.count),
-                   {pair < own.count ? section.out + own.place(pair) * section.out_stride : nullptr, false});
+                   {section.out + own.place(pair) * section.out_stride, pair < own.count ? 1 : 0});
 }
 
 }  // namespace

@@ -99,7 +99,7 @@ VARVE_DEVICE void hyper_down(const HyperDownArgs& args) {
   take_turn();
   const int row = lane_index() % kBlockRows;
   float* out = args.partial(first_row + row, block_y()) + injects * args.inject_at();
-  product.multiply(0, rows, {row < rows ? out : nullptr, false});
+  product.multiply(0, rows, {out, row < rows ? 1 : 0});
 }
 
 }  // namespace

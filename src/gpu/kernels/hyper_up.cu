@@ -132,7 +132,7 @@ VARVE_DEVICE void hyper_up(const HyperUpArgs& args) {
   }
 
   auto& gates = *reinterpret_cast<HyperUpArgs::Gates*>(shared_at(tiling.end_of_shared()));
-  product.multiply(0, rows, {gates[lane_index() % kBlockRows][stream % kMaxStreams] - first_gate, false});
+  product.multiply(0, rows, {gates[lane_index() % kBlockRows][stream % kMaxStreams] - first_gate, 1});
   block_barrier();
   if (!finishes) return;
   const float mean = own.mix(gates[row], op.residual.streams);

@@ -15,16 +15,18 @@ struct ProjectArgs {
     float* out;
     int32_t first_block;
     int32_t tiles;  // of a block
+    int32_t block_rows;
+    int32_t row_groups;
   };
 
   int32_t rows;
-  int32_t block_rows;
-  int32_t row_groups;
   int32_t adds;  // to what `out` holds
   int32_t count;
   Part parts[kMaxProjections];
 };
 inline constexpr Kernel<ProjectArgs> kProject{"project", kProductThreads, 2};
+/// Its blocks take up to kMostQuads, and so unpack a weight once for them all.
+inline constexpr Kernel<ProjectArgs> kProjectMany{"project_many", kProductThreads};
 
 /// A hyper-connection read is two kernels. A stream's norm is one scalar, so the first multiplies the streams as they
 /// are, in slices, and sums their squares on the side; the second scales and adds the slices' products.

@@ -2,26 +2,37 @@
 #include "gpu/kernels/tile_product.h"
 
 namespace varve::gpu {
+namespace {
 
-VARVE_KERNEL(project, kProject) {
+template <int kQuads>
+VARVE_DEVICE void project(const ProjectArgs& args) {
   release_next();
   int index = 0;
   while (index + 1 < args.count && block_x() >= args.parts[index + 1].first_block) ++index;
   const ProjectArgs::Part& part = args.parts[index];
   const Tiling& tiling = part.tiling;
   const Matrix& matrix = tiling.weights.matrix;
-  const int block = block_x() - part.first_block, share = quotient(block, args.row_groups);
-  const int first_row = (block - share * args.row_groups) * args.block_rows;
-  const int rows = minimum(args.block_rows, args.rows - first_row), row = lane_index() % kBlockRows;
+  const int block = block_x() - part.first_block, share = quotient(block, part.row_groups);
+  const int first_row = (block - share * part.row_groups) * part.block_rows;
+  const int rows = minimum(part.block_rows, args.rows - first_row), row = lane_index() % kBlockRows;
   const int first_tile = share * part.tiles, warp = uniform_warp();
 
   fetch_codebook(tiling);
-  TileProduct<AnyFormat> product(
+  TileProduct<AnyFormatWith<kQuads>> product(
       tiling, {matrix.data, first_tile, minimum(part.tiles, matrix.tiles() - first_tile), warp, tiling.warps}, warp);
   product.prefetch();
   await_previous();
-  fetch_input(tiling, 0, rows, [&](int i) { return first_row + i; });
-  product.multiply(0, rows, {row < rows ? part.out + (first_row + row) * matrix.rows : nullptr, args.adds != 0});
+  VARVE_UNROLL
+  for (int first = 0; first < kQuads * kBlockRows; first += kBlockRows) {
+    fetch_input(tiling, first, rows - first, [&](int i) { return first_row + first + i; });
+  }
+  product.multiply(0, rows,
+                   {part.out + (first_row + row) * matrix.rows, ceil_div(rows - row, kBlockRows), args.adds != 0});
 }
+
+}  // namespace
+
+VARVE_KERNEL(project, kProject) { project<1>(args); }
+VARVE_KERNEL(project_many, kProjectMany) { project<kMostQuads>(args); }
 
 }  // namespace varve::gpu

@@ -68,19 +68,23 @@ struct TileRange {
   int warps;
 };
 
-/// Where a lane's results go. They are for input row lane_index() % kBlockRows.
+/// Where a lane's results go. They are for input row lane_index() % kBlockRows of each quad.
 struct ProductOutput {
-  float* row;  // null if they are not wanted
-  bool adds;   // to what is there
+  float* row;         // of the first quad; the later ones follow, as rows of the matrix's length
+  int quads;          // that have such a row
+  bool adds = false;  // to what is there
 };
 
 template <class Formats>
 class TileProduct {
+  using Post = WarpPost<Formats::kQuads>;
+  using Sums = QuadSums<Formats::kQuads>;
+
  public:
   /// `warp` is uniform_warp().
   VARVE_DEVICE TileProduct(const Tiling& tiling, const TileRange& range, int warp)
       : tiling_(tiling),
-        post_(reinterpret_cast<WarpPost*>(shared_at(tiling.posts_at)) + warp),
+        post_(reinterpret_cast<Post*>(shared_at(tiling.posts_at)) + warp),
         ring_(tiling.rings_at + warp * tiling.ring_bytes()) {
     prepare_runs(post_->arrived, tiling.ring_chunks);
     const int all = uniform(range.tiles * tiling.tile_chunks);
@@ -113,10 +117,10 @@ class TileProduct {
     block_barrier();
 
     // Of a tile that several warps share, the first stores the results, and the others hand it theirs.
-    const auto handed = [](WarpPost* post) -> Float2& {
-      return *reinterpret_cast<Float2*>(post->handed[lane_index()]);
+    const auto handed = [](Post* post, int quad) -> Float2& {
+      return *reinterpret_cast<Float2*>(post->handed[quad][lane_index()]);
     };
-    Float2 sums{};
+    Sums sums{};
     int lacking = 0;
     VARVE_NO_UNROLL
     while (left_ > 0) {
@@ -124,7 +128,8 @@ class TileProduct {
       sums = multiply_tile({static_cast<unsigned>(tiling_.input_at + first_row * tiling_.input_stride),
                             static_cast<unsigned>(tiling_.input_stride), rows});
       if (!starts) {
-        handed(post_) = sums;
+        VARVE_UNROLL
+        for (int quad = 0; quad < Formats::kQuads; ++quad) handed(post_, quad) = sums.of_quad[quad];
       } else if (chunk_ == tiling_.tile_chunks) {
         store(output, sums);
       } else {
@@ -136,9 +141,12 @@ class TileProduct {
     }
     block_barrier();
     if (lacking == 0) return;
-    for (WarpPost* post = post_ + 1; lacking > 0; lacking -= run_, ++post) {
-      const Float2 more = handed(post);
-      sums = {sums.x + more.x, sums.y + more.y};
+    for (Post* post = post_ + 1; lacking > 0; lacking -= run_, ++post) {
+      VARVE_UNROLL
+      for (int quad = 0; quad < Formats::kQuads; ++quad) {
+        const Float2 own = sums.of_quad[quad], more = handed(post, quad);
+        sums.of_quad[quad] = {own.x + more.x, own.y + more.y};
+      }
     }
     store(output, sums);
   }
@@ -157,11 +165,11 @@ class TileProduct {
   }
 
   /// Goes on to the end of the tile or of the run.
-  VARVE_DEVICE Float2 multiply_tile(const SharedInput& input) {
+  VARVE_DEVICE Sums multiply_tile(const SharedInput& input) {
     const int end = minimum(tiling_.tile_chunks, chunk_ + left_);
     const unsigned lane = kept(lane_index());
     left_ -= end - chunk_;
-    Float2 sums{};
+    Sums sums{};
     Formats::with_chunks(tiling_.weights.matrix.type, [&](auto kind) {
       using Chunks = typename decltype(kind)::Chunks;
       Chunks chunks(input, lane % kWarpLanes);
@@ -176,21 +184,27 @@ class TileProduct {
         commit_copies();
         if (++place_ == Chunks::kRing) place_ = 0, ++lap_;
       } while (++chunk_ < end);
-      sums = chunks.totals();
+      chunks.total(sums);
     });
     return sums;
   }
 
-  VARVE_DEVICE void store(const ProductOutput& output, Float2 sums) const {
+  VARVE_DEVICE void store(const ProductOutput& output, const Sums& all) const {
     const bool neighbours = Formats::kMayBeQuantised && tiling_.quantised();
-    const int pair = lane_index() / 4, rows = output.row != nullptr ? tiling_.weights.matrix.rows : 0;
+    const int pair = lane_index() / 4, length = tiling_.weights.matrix.rows;
     const int first = tile_ * kTileRows + (neighbours ? 2 * pair : pair), second = first + (neighbours ? 1 : 8);
-    if (first < rows) output.row[first] = output.adds ? output.row[first] + sums.x : sums.x;
-    if (second < rows) output.row[second] = output.adds ? output.row[second] + sums.y : sums.y;
+    VARVE_UNROLL
+    for (int quad = 0; quad < Formats::kQuads; ++quad) {
+      const Float2 sums = all.of_quad[quad];
+      const int end = quad < output.quads ? length : 0;
+      float* row = output.row + quad * kBlockRows * length;
+      if (first < end) row[first] = output.adds ? row[first] + sums.x : sums.x;
+      if (second < end) row[second] = output.adds ? row[second] + sums.y : sums.y;
+    }
   }
 
   const Tiling& tiling_;
-  WarpPost* post_;
+  Post* post_;
   int ring_;  // in shared memory
   int run_;   // chunks of each warp
 

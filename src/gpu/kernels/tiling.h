@@ -6,8 +6,9 @@
 
 namespace varve::gpu {
 
-/// The most input rows that a warp of a narrow product takes.
+/// The input rows of a narrow product come in quads. A block takes one, except in a projection of many rows.
 inline constexpr int kBlockRows = 4;
+inline constexpr int kMostQuads = 4;
 /// Such a block takes half of a multiprocessor's registers, which leaves room for the next kernel's.
 inline constexpr int kProductWarps = 12;
 inline constexpr int kProductThreads = kProductWarps * kWarpLanes;
@@ -55,9 +56,10 @@ struct Tiling {
 };
 
 /// What a warp has in shared memory besides its ring.
+template <int kQuads>
 struct alignas(16) WarpPost {
-  float handed[kWarpLanes][2];  // to the warp before it
-  uint64_t arrived[3];          // for each place in the ring
+  float handed[kQuads][kWarpLanes][2];  // to the warp before it
+  uint64_t arrived[3];                  // for each place in the ring
 };
 
 }  // namespace varve::gpu

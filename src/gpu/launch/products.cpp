@@ -35,23 +35,39 @@ int piece_columns(std::span<const Projection> parts, int rows) {
   return pieces == 1 ? columns : round_up(ceil_div(columns, pieces), kUnit);
 }
 
-/// In bytes. Unpacking a quantised weight takes about as long as reading a third of a byte.
-double tile_cost(const Matrix& matrix) {
-  return matrix.tile_bytes + (is_quantised(matrix.type) ? kTileRows * matrix.columns / 3.0 : 0);
+/// The input rows that a block takes of a part: several quads if it has to unpack, and they leave room for the weights.
+int block_rows(const Matrix& matrix, int rows, const CardInfo& card) {
+  const int fitting =
+      static_cast<int>(card.max_shared_bytes * 5 / 12) / (kBlockRows * input_bytes(matrix.type, matrix.columns));
+  const int quads = is_quantised(matrix.type) ? std::clamp(fitting, 1, kMostQuads) : 1;
+  return ceil_div(rows, ceil_div(rows, quads * kBlockRows));
 }
 
-/// How many tiles of each part a block takes: as few as let `blocks` blocks have them all.
-std::vector<int> tiles_per_block(std::span<const Projection> parts, int blocks) {
+/// Of a block, in bytes. Unpacking a quantised weight takes about as long as reading a third of a byte, and so does
+/// multiplying it with each further quad.
+double tile_cost(const ProjectArgs::Part& part) {
+  const Matrix& matrix = part.tiling.weights.matrix;
+  const int quads = is_quantised(matrix.type) ? ceil_div(part.block_rows, kBlockRows) : 0;
+  return matrix.tile_bytes + quads * kTileRows * matrix.columns / 3.0;
+}
+
+/// Gives each part's blocks as few tiles as let `most_blocks` have them all. Returns how many that takes.
+int share_tiles(std::span<ProjectArgs::Part> parts, int most_blocks) {
+  const auto tiles_of = [](const ProjectArgs::Part& part) { return part.tiling.weights.matrix.tiles(); };
   double cost = 0;
-  for (const Projection& part : parts) cost += part.weights.tiles() * tile_cost(part.weights);
-  std::vector<int> tiles(parts.size());
-  for (double share = cost / blocks;; share *= 1.02) {
-    int needed = 0;
-    for (std::size_t i = 0; i < parts.size(); ++i) {
-      tiles[i] = std::max(static_cast<int>(share / tile_cost(parts[i].weights)), 1);
-      needed += ceil_div(parts[i].weights.tiles(), tiles[i]);
+  int fewest_blocks = 0;
+  for (const ProjectArgs::Part& part : parts) {
+    cost += tiles_of(part) * part.row_groups * tile_cost(part);
+    fewest_blocks += part.row_groups;
+  }
+  for (double share = cost / most_blocks;; share *= 1.02) {
+    int blocks = 0;
+    for (ProjectArgs::Part& part : parts) {
+      part.first_block = blocks;
+      part.tiles = std::max(static_cast<int>(share / tile_cost(part)), 1);
+      blocks += ceil_div(tiles_of(part), part.tiles) * part.row_groups;
     }
-    if (needed <= std::max(blocks, static_cast<int>(parts.size()))) return tiles;
+    if (blocks <= std::max(most_blocks, fewest_blocks)) return blocks;
   }
 }
 
@@ -119,21 +135,28 @@ void Products::project_columns(const Operand& input, int rows, std::span<const P
                                int columns) {
   const CardInfo& card = queue_.card();
   const SharedShares shares(card);
-  ProjectArgs args{.rows = rows, .row_groups = ceil_div(rows, kBlockRows), .adds = first > 0 ? 1 : 0};
-  args.block_rows = ceil_div(rows, args.row_groups);
-  const std::vector<int> tiles = tiles_per_block(parts, std::max(card.compute_units / args.row_groups, 1));
-
-  int blocks = 0, shared_bytes = 0;
-  for (std::size_t i = 0; i < parts.size(); ++i) {
-    const Matrix matrix = some_columns(parts[i].weights, first, columns);
-    Tiling tiling =
-        make_tiling(weights(matrix), {.rows = args.block_rows, .warps = kProductWarps, .shared_bytes = shares.large});
+  const auto rows_of = [&](const Projection& part) {
+    return block_rows(some_columns(part.weights, first, columns), rows, card);
+  };
+  const bool many = std::ranges::any_of(parts, [&](const Projection& part) { return rows_of(part) > kBlockRows; });
+  ProjectArgs args{.rows = rows, .adds = first > 0 ? 1 : 0};
+  int shared_bytes = 0;
+  for (const Projection& part : parts) {
+    const Matrix matrix = some_columns(part.weights, first, columns);
+    const int own_rows = rows_of(part);
+    const TilingWish few_rows{.rows = own_rows, .warps = kProductWarps, .shared_bytes = shares.large};
+    const TilingWish many_rows{.rows = round_up(own_rows, kBlockRows),
+                               .warps = kProductWarps,
+                               .shared_bytes = static_cast<int>(card.max_shared_bytes),
+                               .post_bytes = sizeof(WarpPost<kMostQuads>)};
+    Tiling tiling = make_tiling(weights(matrix), many ? many_rows : few_rows);
     tiling.input = input.rows_for(matrix, first);
-    args.parts[args.count++] = {tiling, parts[i].out, blocks, tiles[i]};
-    blocks += ceil_div(matrix.tiles(), tiles[i]) * args.row_groups;
+    args.parts[args.count++] = {
+        .tiling = tiling, .out = part.out, .block_rows = own_rows, .row_groups = ceil_div(rows, own_rows)};
     shared_bytes = std::max(shared_bytes, tiling.end_of_shared());
   }
-  queue_.launch(kProject, {blocks}, shares.of_large(shared_bytes), args);
+  const int blocks = share_tiles(std::span(args.parts, args.count), card.compute_units);
+  queue_.launch(many ? kProjectMany : kProject, {blocks}, std::max(shares.of_large(shared_bytes), shared_bytes), args);
 }
 
 HalfRows Products::take_half_rows(int rows, int width) {

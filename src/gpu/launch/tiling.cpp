@@ -37,7 +37,7 @@ Tiling make_tiling(const Weights& weights, const TilingWish& wish) {
 
   constexpr int kAllBanks = 128, kBankShift = 32;  // rows start in different banks
   tiling.posts_at = weights.codebook.size * int{sizeof(uint32_t)};
-  tiling.input_at = tiling.posts_at + wish.warps * int{sizeof(WarpPost)};
+  tiling.input_at = tiling.posts_at + wish.warps * wish.post_bytes;
   tiling.input_bytes = input_bytes(matrix.type, matrix.columns);
   tiling.input_stride = round_up(tiling.input_bytes, kAllBanks) + kBankShift;
   tiling.rings_at = round_up(tiling.input_at + round_up(wish.rows, 2) * tiling.input_stride, kAllBanks);

@@ -23,6 +23,7 @@ struct TilingWish {
   int warps;  // of the block; fewer do the work if shared memory is short, by multiples of `warp_step`
   int shared_bytes;
   int warp_step = 1;
+  int post_bytes = sizeof(WarpPost<1>);
 };
 
 /// For the matrix's `columns`, which may be fewer than its tiles hold. Throws if not even two warps fit.
