@@ -16,6 +16,7 @@ if(VARVE_FUZZ)
 endif()
 
 include(cmake/targets.cmake)
+include(cmake/llguidance.cmake)
 
 # A folder may use only those before it.
 set(VARVE_FOLDERS base platform format text ops cpu gpu tiers model engine chat server app)

@@ -10,7 +10,7 @@ STRANGERS = {"cpu", "gpu"}
 VENDOR = re.compile(r"cu(da|blas|te|tlass|b/)|nv|hip/|hsa/|roc|amd|mma\.h|cooperative_groups")
 # Any other header with an extension counts as an operating system's.
 PORTABLE = re.compile(
-    r"\w+$|(stddef|stdint|math|string|immintrin|cpuid|httplib|pcre2|utf8proc)\.h$"
+    r"\w+$|(stddef|stdint|math|string|immintrin|cpuid|httplib|llguidance|pcre2|utf8proc)\.h$"
     r"|(fmt|nlohmann|CLI|curl|sanitizer)/"
 )
 

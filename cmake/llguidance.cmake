@@ -1,0 +1,30 @@
+# The target `llguidance`. conda-forge has it only as a Python module, so cargo builds it from its pinned crates.
+
+find_program(VARVE_CARGO cargo REQUIRED)
+cmake_path(REPLACE_FILENAME VARVE_CARGO rustc OUTPUT_VARIABLE rustc)
+string(REPLACE "g++" "gcc" linker "${CMAKE_CXX_COMPILER}")
+
+# Beside ccache's files, if it has a place, one build serves every preset and checkout.
+set(cargo_folder ${CMAKE_BINARY_DIR}/cargo)
+if(DEFINED ENV{CCACHE_DIR})
+  cmake_path(SET cargo_folder NORMALIZE "$ENV{CCACHE_DIR}/../cargo")
+endif()
+
+set(crate ${CMAKE_CURRENT_LIST_DIR}/llguidance)
+set(built ${CMAKE_BINARY_DIR}/llguidance)
+file(MAKE_DIRECTORY ${built})
+add_custom_command(
+  OUTPUT ${built}/libvarve_llguidance.a ${built}/llguidance.h
+  COMMAND ${CMAKE_COMMAND} -E env RUSTC=${rustc} CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=${linker}
+          ${VARVE_CARGO} build --quiet --release --locked --manifest-path ${crate}/Cargo.toml --target-dir ${cargo_folder}
+  COMMAND ${CMAKE_COMMAND} -E copy ${cargo_folder}/release/libvarve_llguidance.a ${cargo_folder}/release/llguidance.h ${built}
+  DEPENDS ${crate}/Cargo.toml ${crate}/Cargo.lock ${crate}/lib.rs
+  COMMENT "Building llguidance"
+  VERBATIM)
+add_custom_target(llguidance_build DEPENDS ${built}/libvarve_llguidance.a ${built}/llguidance.h)
+
+add_library(llguidance STATIC IMPORTED)
+add_dependencies(llguidance llguidance_build)
+set_target_properties(llguidance PROPERTIES IMPORTED_LOCATION ${built}/libvarve_llguidance.a)
+target_include_directories(llguidance INTERFACE ${built})
+target_link_libraries(llguidance INTERFACE Threads::Threads ${CMAKE_DL_LIBS})

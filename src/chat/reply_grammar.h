@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include "chat/reply_format.h"
+
+namespace varve {
+
+/// Of each schema that is enforced.
+inline constexpr std::size_t kMostEnforcedSchemaBytes = 256 << 10;
+
+/// What may follow a reply's thinking, in llguidance's dialect of Lark. Throws RequestError for a schema that is too
+/// large, or that a call cannot express.
+std::string reply_grammar(const ReplyFormat& format);
+
+}  // namespace varve

@@ -1,0 +1,1 @@
+varve_test(grammar USES chat)
