@@ -1,0 +1,205 @@
+#!/usr/bin/env python3
+"""Starts a server and keeps it busy with clients that talk, hang up and misbehave. See docs/scheduling.md."""
+
+import argparse
+import contextlib
+import http.client
+import json
+import random
+import re
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+HOST = "127.0.0.1"
+CHAT = "/v1/chat/completions"
+MIB = 1 << 20
+PATIENCE_SECONDS = 300
+# For each route, what ends a streamed reply, and the member that a whole one has.
+ENDINGS = {CHAT: (b"data: [DONE]", "choices"), "/v1/messages": (b"event: message_stop", "stop_reason")}
+CHOICE = {
+    "type": "object",
+    "properties": {"ok": {"type": "boolean"}},
+    "required": ["ok"],
+    "additionalProperties": False,
+}
+BAD_BODIES = [
+    b"",
+    b'{"messages": [',
+    b"\xff\xfe",
+    b"[" * 10_000,
+    b'{"messages": 3, "max_tokens": 5}',
+    b'{"messages": [{"role": "user", "content": "a"}], "max_tokens": "many"}',
+    b'{"messages": [{"role": "nobody", "content": "a"}], "max_tokens": 5}',
+]
+
+
+class Fault(Exception):
+    pass
+
+
+class Client:
+    """Holds one conversation after another, and now and then does something else."""
+
+    def __init__(self, port: int, seed: int, words: int) -> None:
+        self.port = port
+        self.random = random.Random(seed)
+        self.words = words
+        self.messages: list[dict[str, str]] = []
+        self.done: Counter[str] = Counter()
+        self.faults: list[str] = []
+
+    def run(self, deadline: float) -> None:
+        acts = [self.take_turn, self.ask_aside, self.ask_for_json, self.hang_up, self.stop_sending, self.send_nonsense]
+        while time.monotonic() < deadline and not self.faults:
+            [act] = self.random.choices(acts, weights=[8, 3, 1, 3, 1, 2])
+            try:
+                act()
+                self.done[act.__name__] += 1
+            except (Fault, OSError, http.client.HTTPException, ValueError, LookupError) as error:
+                self.faults.append(f"{act.__name__}: {error!r}")
+
+    def text(self, most_words: int) -> str:
+        return " ".join(self.random.choices(["row", "status", "ok", "7", "é"], k=self.random.randint(1, most_words)))
+
+    def next_request(self, **fields: object) -> dict[str, Any]:
+        if len(self.messages) > 8 or self.random.random() < 0.1:
+            del self.messages[2 * self.random.randint(0, 1) :]
+        messages = [*self.messages, {"role": "user", "content": self.text(self.words)}]
+        return {"model": "any", "messages": messages, "max_tokens": self.random.randint(1, 40), **fields}
+
+    @contextlib.contextmanager
+    def sent(self, path: str, body: bytes, length: int | None = None) -> Iterator[http.client.HTTPConnection]:
+        with contextlib.closing(http.client.HTTPConnection(HOST, self.port, timeout=PATIENCE_SECONDS)) as connection:
+            headers = {"Content-Type": "application/json", "Content-Length": str(length or len(body))}
+            connection.request("POST", path, body, headers)
+            yield connection
+
+    def answer(self, path: str, request: dict[str, Any]) -> bytes:
+        with self.sent(path, json.dumps(request).encode()) as connection:
+            response = connection.getresponse()
+            body = response.read()
+        last_event, member = ENDINGS[path]
+        if response.status != 200 or not (last_event in body if request.get("stream") else member in json.loads(body)):
+            raise Fault(f"{path} gave {response.status} and {body[-300:]!r}")
+        return body
+
+    def take_turn(self) -> None:
+        request = self.next_request(stream=self.random.random() < 0.5)
+        self.answer(self.random.choice(list(ENDINGS)), request)
+        self.messages = [*request["messages"], {"role": "assistant", "content": self.text(20)}]
+
+    def ask_aside(self) -> None:
+        self.answer(CHAT, {"messages": [{"role": "user", "content": self.text(10)}], "max_tokens": 4})
+
+    def ask_for_json(self) -> None:
+        wanted = {"type": "json_schema", "json_schema": {"name": "choice", "schema": CHOICE, "strict": True}}
+        request = self.next_request(response_format=wanted, reasoning_effort="none", max_tokens=200)
+        [choice] = json.loads(self.answer(CHAT, request))["choices"]
+        if choice["finish_reason"] == "stop" and not isinstance(json.loads(choice["message"]["content"])["ok"], bool):
+            raise Fault(f"{choice} does not fit its schema")
+
+    def hang_up(self) -> None:
+        request = self.next_request(stream=self.random.random() < 0.7, max_tokens=2000)
+        with self.sent(self.random.choice(list(ENDINGS)), json.dumps(request).encode()) as connection:
+            if request["stream"] and self.random.random() < 0.5:
+                connection.getresponse().read(self.random.randint(1, 3000))
+            else:
+                time.sleep(self.random.expovariate(10))
+
+    def stop_sending(self) -> None:
+        with self.sent(CHAT, b'{"messages"', length=1000):
+            pass
+
+    def send_nonsense(self) -> None:
+        body = self.random.choice(BAD_BODIES)
+        with self.sent(self.random.choice(list(ENDINGS)), body) as connection:
+            response = connection.getresponse()
+            if response.status != 400 or not json.loads(response.read())["error"]["message"]:
+                raise Fault(f"{body[:80]!r} gave {response.status}")
+
+
+def free_port() -> int:
+    with socket.create_server((HOST, 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def await_health(server: subprocess.Popen[bytes], port: int) -> None:
+    while server.poll() is None:
+        with contextlib.suppress(OSError), contextlib.closing(http.client.HTTPConnection(HOST, port)) as connection:
+            connection.request("GET", "/health")
+            if connection.getresponse().status == 200:
+                return
+        time.sleep(0.2)
+    raise Fault("the server ended as it started")
+
+
+def resident_mib(process: int) -> float:
+    found = re.search(r"RssAnon:\s*(\d+) kB", Path(f"/proc/{process}/status").read_text())
+    if not found:
+        raise Fault("the server has ended")
+    return int(found[1]) * 1024 / MIB
+
+
+def soak(server: subprocess.Popen[bytes], port: int, options: argparse.Namespace) -> None:
+    await_health(server, port)
+    seconds = 60 * options.minutes
+    clients = [Client(port, options.seed + index, options.words) for index in range(options.clients)]
+    deadline = time.monotonic() + seconds
+    for thread in (
+        threads := [threading.Thread(target=client.run, args=[deadline], daemon=True) for client in clients]
+    ):
+        thread.start()
+    memory = []
+    while any(thread.is_alive() for thread in threads):
+        memory.append(resident_mib(server.pid))
+        time.sleep(seconds / 200)
+    done = sum((client.done for client in clients), Counter[str]())
+    print(", ".join(f"{act}: {count}" for act, count in done.most_common()))
+    if faults := [fault for client in clients for fault in client.faults]:
+        raise Fault("\n".join(faults))
+
+    # The caches fill in the first half.
+    quarters = [statistics.median(memory[i * len(memory) // 4 : (i + 1) * len(memory) // 4]) for i in range(4)]
+    print("resident MiB in each quarter:", ", ".join(f"{mib:.0f}" for mib in quarters))
+    if quarters[3] > quarters[2] + options.growth_mib:
+        raise Fault("memory is still growing")
+    server.terminate()
+    if server.wait(20) != 0:
+        raise Fault(f"the server ended with status {server.returncode}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--minutes", type=float, default=20)
+    parser.add_argument("--clients", type=int, default=8)
+    parser.add_argument("--words", type=int, default=100, help="the most in a message; five must fit the context")
+    parser.add_argument("--growth-mib", type=float, default=16, help="allowed from the third quarter to the fourth")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("command", nargs="+", help="varve serve MODEL ...; --port and --state-dir are added")
+    options = parser.parse_args()
+
+    port = free_port()
+    with tempfile.TemporaryDirectory() as state, tempfile.TemporaryFile() as log:
+        server = subprocess.Popen([*options.command, "--port", str(port), "--state-dir", state], stdout=log, stderr=log)
+        try:
+            soak(server, port, options)
+        except (Fault, subprocess.TimeoutExpired) as fault:
+            log.seek(0)
+            sys.exit(f"{log.read()[-6000:].decode(errors='replace')}\nFailed: {fault}")
+        finally:
+            server.kill()
+            server.wait()
+    print("Passed.")
+
+
+if __name__ == "__main__":
+    main()
