@@ -1,217 +1,159 @@
 #include "engine/disk_cache.h"
 
 #include <algorithm>
-#include <array>
-#include <charconv>
-#include <cstring>
 #include <set>
-#include <string_view>
 #include <utility>
 
 #include "base/error.h"
 #include "base/log.h"
-#include "platform/file.h"
 
 namespace varve {
 namespace {
 
-namespace fs = std::filesystem;
+constexpr DiskCache::Patience kEndless = std::chrono::hours(24);
+/// Enough to keep a fast disk busy.
+constexpr int kPartsReadAhead = 4;
 
-/// The part follows, and then the tokens that it covers.
-struct Header {
-  std::array<char, 8> magic = {'V', 'A', 'R', 'V', 'P', 'A', 'R', 'T'};
-  std::uint64_t version = 1;  // also of how devices lay out states and pages
-  std::uint64_t model = 0;
-  std::uint64_t text = 0;  // the hash of all the tokens behind the part
-  std::uint64_t checksum = 0;
-};
-
-constexpr std::string_view kPrefix = "part-";
-
-std::uint64_t hash_of(std::string_view bytes) { return std::hash<std::string_view>{}(bytes); }
-
-std::string_view bytes_of(std::span<const TokenId> tokens) {
-  return {reinterpret_cast<const char*>(tokens.data()), tokens.size_bytes()};
-}
-
-int last_part_of(std::span<const TokenId> text) { return last_part(static_cast<int>(text.size())); }
-
-std::span<const TokenId> behind(std::span<const TokenId> text, int part) {
-  return part == last_part_of(text) ? text : text.first(tokens_behind_part(part));
-}
-
-std::string_view covered_by(std::span<const TokenId> text, int part) {
-  return bytes_of(behind(text, part).subspan(std::size_t{kPartTokens} * part));
-}
-
-std::string prefix_of_last_parts(std::uint64_t model) { return message("{}{:016x}-end-", kPrefix, model); }
-
-bool is_there(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(path, ignored);
+bool is_ready(const auto& future, DiskCache::Patience patience) {
+  return future.wait_for(patience) == std::future_status::ready;
 }
 
 }  // namespace
 
-DiskCache::DiskCache(Executor& executor, DiskPlace place) : executor_(executor), place_(std::move(place)) {
-  trim(place_.budget_bytes);
-}
+DiskCache::DiskCache(Executor& executor, const DiskPlace& place)
+    : executor_(executor),
+      files_(place),
+      lengths_(files_.trim(place.budget_bytes).lengths),
+      budget_bytes_(place.budget_bytes) {}
 
 int DiskCache::find(std::span<const TokenId> text, int known) const {
   for (const int length : lengths_) {
-    if (length - known < length / 4) break;  // all of it would be loaded, at a few times the speed of reading it
-    if (length <= std::ssize(text) && is_there(path_of(text.first(length), last_part(length)))) return length;
+    if (length - known < std::max(length / 4, 1))
+      break;  // all of it would be loaded, at a few times the speed of reading it
+    if (length <= std::ssize(text) && files_.has(text.first(length), last_part(length))) return length;
   }
   return 0;
 }
 
-std::unique_ptr<Executor::Snapshot> DiskCache::load(std::span<const TokenId> text) {
-  fs::path in_hand;
+void DiskCache::begin_loading(std::span<const TokenId> text) {
+  load_.emplace(Load{.text = {text.begin(), text.end()}});
+}
+
+std::optional<KeptText> DiskCache::go_on_loading(Patience patience) {
+  Load& load = load_.value();
+  const std::span<const TokenId> text = load.text;
+  const int last = last_part_of(text);
+  const auto part_at = [last](int index) { return index == 0 ? last : index - 1; };
+  while (std::ssize(load.reading) < std::min(kPartsReadAhead, last + 1 - load.decoded)) {
+    const int part = part_at(load.decoded + static_cast<int>(load.reading.size()));
+    load.reading.emplace_back(std::async(std::launch::async, [this, text, part] { return files_.read(text, part); }));
+  }
+  if (!is_ready(load.reading.front(), patience)) return std::nullopt;
+
+  const int part = part_at(load.decoded);
   try {
-    auto snapshot = executor_.decode(static_cast<int>(text.size()), [&](int part) {
-      in_hand = path_of(text, part);
-      return read(text, part);
-    });
-    touch(text);
-    return snapshot;
+    const std::string& bytes = load.reading.front().get();
+    if (load.snapshot) {
+      executor_.decode_part(*load.snapshot, part, bytes);
+    } else {
+      load.snapshot = executor_.decode(static_cast<int>(text.size()), bytes);
+    }
   } catch (const OutOfMemory&) {
     throw;
   } catch (const Error& error) {
-    log_warning("passing over the saved conversation in {}: {}", in_hand.string(), error.what());
-    std::error_code ignored;
-    fs::remove(in_hand, ignored);
-    fs::remove(path_of(text, last_part_of(text)), ignored);
-    lengths_.erase(std::ranges::find(lengths_, std::ssize(text)));  // even if it cannot be removed
-    return nullptr;
+    log_warning("passing over the saved conversation in {}: {}", files_.path_of(text, part).string(), error.what());
+    files_.remove(text, part);
+    files_.remove(text, last);
+    // Even if it cannot be removed.
+    if (const auto listed = std::ranges::find(lengths_, std::ssize(text)); listed != lengths_.end())
+      lengths_.erase(listed);
+    give_up_loading();
+    return std::nullopt;
   }
+  load.reading.pop_front();
+  if (++load.decoded <= last) return std::nullopt;
+  files_.touch(text);
+  std::unique_ptr<Executor::Snapshot> snapshot = std::move(load.snapshot);
+  return KeptText{give_up_loading(), std::move(snapshot)};
 }
 
-void DiskCache::save(std::span<const KeptText> checkpoints, const Interrupted& interrupted) {
+Tokens DiskCache::give_up_loading() {
+  Tokens text = std::move(load_.value().text);  // which the reads that are waited for below still see
+  load_.reset();
+  return text;
+}
+
+void DiskCache::begin_saving(std::vector<KeptText> checkpoints) {
   if (checkpoints.empty()) return;
   try {
-    if (fs::create_directories(place_.folder)) fs::permissions(place_.folder, fs::perms::owner_all);
-    const std::uint64_t budget =
-        std::min(place_.budget_bytes, (trim(UINT64_MAX) + fs::space(place_.folder).available) / 2);
-
-    // All that is to stay becomes the newest before anything is written, so that nothing written displaces it.
-    std::vector<const KeptText*> chosen;
-    std::set<fs::path> counted;
-    std::uint64_t total = 0;
-    for (const KeptText& checkpoint : checkpoints) {
-      std::vector<fs::path> added;
-      std::uint64_t bytes = place_.state_bytes;
-      for (int part = 0; part <= last_part_of(checkpoint.text); ++part) {
-        fs::path path = path_of(checkpoint.text, part);
-        if (counted.contains(path)) continue;
-        added.push_back(std::move(path));
-        const std::size_t covered = covered_by(checkpoint.text, part).size();
-        bytes += sizeof(Header) + covered + (covered / sizeof(TokenId) / kPageTokens + 1) * place_.page_bytes;
-      }
-      if (total + bytes > budget) continue;
-      total += bytes;
-      counted.insert(added.begin(), added.end());
-      chosen.push_back(&checkpoint);
-    }
-    for (auto checkpoint = chosen.rbegin(); checkpoint != chosen.rend(); ++checkpoint) touch((*checkpoint)->text);
-
-    for (const KeptText* checkpoint : chosen) {
-      for (int part = 0; part <= last_part_of(checkpoint->text); ++part) {
-        if (is_there(path_of(checkpoint->text, part))) continue;
-        if (interrupted()) return;
-        write(*checkpoint, part, budget);
-      }
-      touch(checkpoint->text);
-    }
-    for (auto checkpoint = chosen.rbegin(); checkpoint != chosen.rend(); ++checkpoint) touch((*checkpoint)->text);
+    budget_bytes_ = files_.prepare();
   } catch (const std::exception& error) {
-    log_warning("a conversation was not saved ({}); see --state-dir and --disk-cache-gib", error.what());
+    return give_up_saving(error);
   }
-}
-
-fs::path DiskCache::path_of(std::span<const TokenId> text, int part) const {
-  const std::span<const TokenId> tokens = behind(text, part);
-  const std::string prefix = part == last_part_of(text) ? prefix_of_last_parts(place_.model)
-                                                        : message("{}{:016x}-pages-", kPrefix, place_.model);
-  return fs::path(place_.folder) / message("{}{}-{:016x}", prefix, tokens.size(), hash_of(bytes_of(tokens)));
-}
-
-std::string DiskCache::read(std::span<const TokenId> text, int part) const {
-  const File file(path_of(text, part));
-  Header header;
-  file.read(0, {reinterpret_cast<std::uint8_t*>(&header), sizeof(header)});
-  if (header.magic != Header{}.magic) fail("it is some other kind of file");
-  if (header.version != Header{}.version) {
-    fail("it is in version {} of its format, and only {} is known", header.version, Header{}.version);
-  }
-  if (header.model != place_.model) fail("it is for another model");
-  if (file.size() > place_.budget_bytes) fail("it is too large");
-
-  std::string contents(file.size() - sizeof(header), '\0');
-  file.read(sizeof(header), {reinterpret_cast<std::uint8_t*>(contents.data()), contents.size()});
-  if (hash_of(contents) != header.checksum) fail("its checksum is wrong");
-  const std::string_view tokens = covered_by(text, part);
-  if (header.text != hash_of(bytes_of(behind(text, part))) || !contents.ends_with(tokens))
-    fail("it is for another text");
-  contents.resize(contents.size() - tokens.size());
-  return contents;
-}
-
-void DiskCache::write(const KeptText& checkpoint, int part, std::uint64_t budget_bytes) {
-  const std::span<const TokenId> text = checkpoint.text;
-  std::string contents(sizeof(Header), '\0');
-  contents.append(executor_.encode(*checkpoint.snapshot, part)).append(covered_by(text, part));
-  const Header header{.model = place_.model,
-                      .text = hash_of(bytes_of(behind(text, part))),
-                      .checksum = hash_of(std::string_view(contents).substr(sizeof(Header)))};
-  std::memcpy(contents.data(), &header, sizeof(header));
-
-  if (contents.size() > budget_bytes) fail("it is larger than the budget of {}", byte_count(budget_bytes));
-  trim(budget_bytes - contents.size());
-  const fs::path path = path_of(text, part);
-  replace_file(path, contents);
-  fs::last_write_time(path, fs::file_time_type::clock::now());  // the system's own stamp may lag behind `touch`
-  if (part == last_part_of(text)) trim(budget_bytes);
-}
-
-void DiskCache::touch(std::span<const TokenId> text) const {
-  std::error_code ignored;
-  for (int part = last_part_of(text); part >= 0; --part) {
-    fs::last_write_time(path_of(text, part), fs::file_time_type::clock::now(), ignored);
-  }
-}
-
-std::uint64_t DiskCache::trim(std::uint64_t bytes) {
-  struct Entry {
-    fs::file_time_type time;
-    std::uint64_t bytes;
-    fs::path path;
-  };
-  // Another server may be using the folder too. What a killed one left half written ages like the rest.
-  std::vector<Entry> entries;
-  std::error_code error;
-  for (fs::directory_iterator file(place_.folder, error); file != fs::directory_iterator(); file.increment(error)) {
-    Entry entry{file->last_write_time(error), file->file_size(error), file->path()};
-    if (!error && entry.path.filename().string().starts_with(kPrefix)) entries.push_back(std::move(entry));
-  }
-  std::ranges::sort(entries, std::greater(), &Entry::time);
-
-  const std::string prefix = prefix_of_last_parts(place_.model);
-  std::uint64_t seen = 0, kept = 0;
-  lengths_.clear();
-  for (const Entry& entry : entries) {
-    seen += entry.bytes;
-    if (seen > bytes) {
-      fs::remove(entry.path, error);
-      continue;
+  std::vector<std::shared_ptr<const KeptText>> chosen;
+  std::vector<Unwritten> added;
+  std::set<std::filesystem::path> counted;
+  std::uint64_t total = 0;
+  for (KeptText& checkpoint : checkpoints) {
+    std::vector<int> parts;  // that none before it has
+    std::uint64_t bytes = 0;
+    for (int part = 0; part <= last_part_of(checkpoint.text); ++part) {
+      if (counted.contains(files_.path_of(checkpoint.text, part))) continue;
+      parts.push_back(part);
+      bytes += files_.bytes_of(checkpoint.text, part);
     }
-    kept = seen;
-    const std::string name = entry.path.filename().string();
-    int length = 0;
-    if (name.starts_with(prefix)) std::from_chars(name.data() + prefix.size(), name.data() + name.size(), length);
-    if (length >= kLeastTokens) lengths_.push_back(length);
+    if (total + bytes > budget_bytes_) continue;
+    total += bytes;
+    const auto& kept = chosen.emplace_back(std::make_shared<const KeptText>(std::move(checkpoint)));
+    for (const int part : parts) {
+      counted.insert(files_.path_of(kept->text, part));
+      if (!files_.has(kept->text, part)) added.push_back({kept, part});
+    }
   }
-  std::ranges::sort(lengths_, std::greater());
-  return kept;
+  // All that is to stay becomes the newest before anything is written, so that nothing written displaces it.
+  for (auto checkpoint = chosen.rbegin(); checkpoint != chosen.rend(); ++checkpoint) {
+    files_.touch((*checkpoint)->text);
+    if (!added.empty()) to_stay_.push_back((*checkpoint)->text);
+  }
+  unwritten_.insert(unwritten_.begin(), added.begin(), added.end());
+}
+
+void DiskCache::go_on_saving(Patience patience) {
+  if (writing_.valid() && !is_ready(writing_, patience)) return;
+  end_writing();
+  if (unwritten_.empty()) return;
+  const auto [checkpoint, part] = std::move(unwritten_.front());
+  unwritten_.pop_front();
+  try {
+    writing_ = std::async(std::launch::async, [this, text = checkpoint->text, part, budget = budget_bytes_,
+                                               bytes = executor_.encode(*checkpoint->snapshot, part)] {
+      if (!files_.has(text, part)) files_.write(text, part, bytes, budget);
+    });
+  } catch (const std::exception& error) {
+    give_up_saving(error);
+  }
+}
+
+void DiskCache::finish_saving(const Interrupted& interrupted) {
+  while (!unwritten_.empty() && !interrupted()) go_on_saving(kEndless);
+  unwritten_.clear();
+  end_writing();
+}
+
+void DiskCache::end_writing() {
+  try {
+    if (writing_.valid()) writing_.get();
+  } catch (const std::exception& error) {
+    give_up_saving(error);
+  }
+  if (!unwritten_.empty() || to_stay_.empty()) return;
+  for (const Tokens& text : std::exchange(to_stay_, {})) files_.touch(text);
+  lengths_ = files_.trim(budget_bytes_).lengths;
+}
+
+void DiskCache::give_up_saving(const std::exception& error) {
+  log_warning("a conversation was not saved ({}); see --state-dir and --disk-cache-gib", error.what());
+  unwritten_.clear();
 }
 
 }  // namespace varve

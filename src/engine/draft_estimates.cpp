@@ -1,6 +1,7 @@
 #include "engine/draft_estimates.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 namespace varve {
@@ -8,6 +9,14 @@ namespace {
 
 /// No measurement counts as more than this many times what was expected.
 constexpr double kLargestSurprise = 2;
+
+auto& of_confidence(auto& odds, double confidence) {
+  return odds[std::min(static_cast<std::size_t>(confidence * static_cast<double>(odds.size())), odds.size() - 1)];
+}
+
+auto& of_match_length(auto& odds, int length) {
+  return odds[std::min<std::size_t>(std::bit_width(static_cast<unsigned>(length)), odds.size() - 1)];
+}
 
 }  // namespace
 
@@ -67,6 +76,35 @@ void Odds::age() {
 double Odds::chance(double prior) const {
   constexpr double kPriorGuesses = 2;
   return (right_ + kPriorGuesses * prior) / (tried_ + kPriorGuesses);
+}
+
+double GuessOdds::layer_chance() const {
+  constexpr double kPrior = 0.7;
+  return of_layer_.chance(kPrior);
+}
+
+double GuessOdds::layer_chance(double confidence) const {
+  return of_confidence(by_confidence_, confidence).chance(confidence);
+}
+
+double GuessOdds::lookup_chance(int match_length) const {
+  constexpr double kEvenOddsLength = 4;
+  return of_match_length(by_match_length_, match_length).chance(match_length / (match_length + kEvenOddsLength));
+}
+
+void GuessOdds::note_layer_guess(double confidence, bool right) {
+  of_layer_.note(right);
+  of_confidence(by_confidence_, confidence).note(right);
+}
+
+void GuessOdds::note_lookup_guess(int match_length, bool right) {
+  of_match_length(by_match_length_, match_length).note(right);
+}
+
+void GuessOdds::age() {
+  of_layer_.age();
+  for (Odds& odds : by_confidence_) odds.age();
+  for (Odds& odds : by_match_length_) odds.age();
 }
 
 }  // namespace varve

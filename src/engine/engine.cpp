@@ -113,7 +113,7 @@ class Engine::Worker {
     Scheduler scheduler(*executor);
     while (collect(scheduler, *executor)) scheduler.step();
     scheduler.fail_all(kStopped);
-    scheduler.save_conversations([deadline = Clock::now() + kSavingAtShutdown] { return Clock::now() > deadline; });
+    scheduler.cache().save([deadline = Clock::now() + kSavingAtShutdown] { return Clock::now() > deadline; });
   }
 
   /// Hands new jobs to the scheduler, sleeping while there is nothing to do. False when it is time to stop.
@@ -128,7 +128,7 @@ class Engine::Worker {
       lock.lock();
       if (!wake_.wait_for(lock, kQuietBeforeSaving, needed)) {
         lock.unlock();
-        scheduler.save_conversations([&] {
+        scheduler.cache().save([&] {
           const std::scoped_lock briefly(mutex_);
           return needed();
         });
@@ -140,6 +140,7 @@ class Engine::Worker {
     std::vector<Errand> errands = std::exchange(errands_, {});
     const bool goes_on = !stopping_;
     lock.unlock();
+    if (!errands.empty()) scheduler.retire();  // a reply that its client has seen end is a conversation by now
     for (Errand& errand : errands) errand(scheduler);
     return goes_on;
   }
@@ -181,11 +182,11 @@ EventStream Engine::submit(Request request) {
 }
 
 void Engine::save_conversations() {
-  worker_->between_passes([](Scheduler& scheduler) { scheduler.save_conversations([] { return false; }); });
+  worker_->between_passes([](Scheduler& scheduler) { scheduler.cache().save([] { return false; }); });
 }
 
 void Engine::forget_conversations() {
-  worker_->between_passes([](Scheduler& scheduler) { scheduler.forget_conversations(); });
+  worker_->between_passes([](Scheduler& scheduler) { scheduler.cache().clear(); });
 }
 
 void Engine::stop() { worker_->stop(); }

@@ -4,8 +4,10 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <span>
+#include <string>
+#include <string_view>
+#include <vector>
 
 #include "base/ids.h"
 #include "engine/disk_place.h"
@@ -33,6 +35,7 @@ struct Limits {
   int state_tokens = 0;               // a checkpoint's state takes as much memory as the pages of so many tokens
   std::size_t idle_bytes = SIZE_MAX;  // of the device, for what only checkpoints hold and cannot be parked
   Drafting drafting = Drafting::kNone;
+  int narrow_prompt_tokens = 0;  // up to so many are read sooner in narrow passes than in one that is wide
 };
 
 /// The model as the scheduler sees it. One thread uses it, and it outlives its readers and snapshots.
@@ -55,12 +58,27 @@ class Executor {
     /// allows `rewind`, and is only for a pass of at most kNarrowRows.
     std::span<const SampleRow> samples;
     std::span<const TokenId> upcoming = {};  // the rest of a prompt
+    /// After so many of the tokens, a snapshot is wanted. Ascending, inside a run of more than kNarrowRows.
+    std::span<const int> marks = {};
 
     bool tentative() const { return samples.size() > 1; }
   };
 
-  /// Receives the draft layer's likeliest next token. Returns the token to go on from, or nothing to stop.
-  using GuessSink = std::function<std::optional<TokenId>(const TokenChoice& guess)>;
+  /// A reader to draft for, and the token that it will read next.
+  struct DraftStart {
+    Reader* reader;
+    TokenId next;
+  };
+
+  /// How many tokens of a reader's tentative run stay: at least one.
+  struct KeptRun {
+    Reader* reader;
+    int tokens;
+  };
+
+  /// Receives the draft layer's likeliest next token for each reader. If it returns true, the draft goes on from those
+  /// tokens, which it may change.
+  using GuessSink = std::function<bool(std::span<TokenChoice> guesses)>;
 
   virtual ~Executor() = default;
 
@@ -70,24 +88,28 @@ class Executor {
   /// Called once when nothing has run for a while.
   virtual void rest() {}
   virtual std::unique_ptr<Snapshot> save(const Reader& reader) = 0;
+  /// One for each mark of the reader's run in the last pass.
+  virtual std::vector<std::unique_ptr<Snapshot>> take_marks(Reader& reader) = 0;
   /// Moves what only snapshots hold from the device to RAM, until `most_bytes` are freed. `open` brings it back.
   virtual Parked park(std::size_t most_bytes) = 0;
   /// Whether what `open` would bring back would lie in the way of the largest pass.
   virtual bool crowds(const Snapshot& /*snapshot*/) const { return false; }
   virtual std::string encode(const Snapshot& snapshot, int part) = 0;
-  /// Keeps only the first `keep` tokens of the reader's run in the last pass, which was tentative.
-  virtual void rewind(Reader& reader, int keep) = 0;
+  /// For all the runs of the last pass, which was tentative, in order.
+  virtual void rewind(std::span<const KeptRun> runs) = 0;
 
   // These throw OutOfMemory if memory is short, and then no reader has changed.
 
   /// Goes on from `from`, or starts empty if it is null.
   virtual std::unique_ptr<Reader> open(const Snapshot* from) = 0;
-  /// The snapshot of `length` tokens whose parts `read` gives. Throws Error if they do not fit.
-  virtual std::unique_ptr<Snapshot> decode(int length, const PartSource& read) = 0;
+  /// A snapshot of `length` tokens from its last part. It cannot be opened until `decode_part` has given it the others.
+  /// Both throw Error if a part does not fit.
+  virtual std::unique_ptr<Snapshot> decode(int length, std::string_view last) = 0;
+  virtual void decode_part(Snapshot& snapshot, int part, std::string_view bytes) = 0;
   /// Appends each run to its reader, in one pass. Returns a choice for each sample, in order, until the next pass.
   virtual std::span<const TokenChoice> forward(std::span<const Run> batch) = 0;
-  /// Guesses what follows `next`, which the reader will read next. Only with Drafting::kLayer. It may guess nothing.
-  virtual void draft(Reader& reader, TokenId next, const GuessSink& sink) = 0;
+  /// Guesses what follows, for up to kNarrowRows readers in step. Only with Drafting::kLayer. It may guess nothing.
+  virtual void draft(std::span<const DraftStart> starts, const GuessSink& sink) = 0;
 };
 
 }  // namespace varve

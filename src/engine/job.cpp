@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/portable.h"
+#include "engine/checkpoint_points.h"
 #include "ops/device.h"
 
 namespace varve {
@@ -12,6 +13,7 @@ namespace varve {
 Job::Job(Request request, std::shared_ptr<EventQueue> events)
     : tokens_(std::move(request.prompt)),
       prompt_length_(length()),
+      reading_end_(prompt_length_),
       max_tokens_(request.max_tokens),
       id_(request.id),
       landmarks_(std::move(request.landmarks)),
@@ -25,12 +27,16 @@ Job::Job(Request request, std::shared_ptr<EventQueue> events)
   std::ranges::stable_sort(landmarks_, {}, &Landmark::length);
 }
 
-void Job::start(std::unique_ptr<Executor::Reader> reader, const Reuse& reuse, const Limits& limits) {
+void Job::start(std::unique_ptr<Executor::Reader> reader, const Reuse& reuse, int vocabulary) {
   reader_ = std::move(reader);
+  vocabulary_ = vocabulary;
+  read_ = turn_start_ = reuse.length;
+  reading_end_ = length();
+  points_ = checkpoint_points(length(), reuse, landmarks_);
+  if (has_started()) return;
+
   started_ = Clock::now();
-  vocabulary_ = limits.vocabulary;
-  read_ = cached_tokens_ = last_checkpoint_ = reuse.length;
-  choose_cuts(reuse.shared, std::min(kTokensWorthAPass, ceil_div(limits.chunk_tokens, 4)));
+  cached_tokens_ = read_;
   const auto landmark = std::ranges::find(landmarks_, read_, &Landmark::length);
   events_->push(Started{.cached_tokens = read_,
                         .time = started_,
@@ -38,20 +44,6 @@ void Job::start(std::unique_ptr<Executor::Reader> reader, const Reuse& reuse, co
                         .diverges = reuse.diverges,
                         .from_disk = reuse.from_disk,
                         .landmark = landmark != landmarks_.end() ? landmark->name : ""});
-}
-
-/// A wide pass takes the experts that the card lacks over the link, whatever its length, and a narrow one costs little.
-/// So a landmark near the prompt's end is always cut. `parting` is where the prompt leaves the other texts.
-void Job::choose_cuts(int parting, int least_saving) {
-  const auto saving = [&](int point) {
-    const auto later = std::ranges::upper_bound(cuts_, point);
-    return point - (later == cuts_.begin() ? read_ : *std::prev(later));
-  };
-  for (const Landmark& landmark : landmarks_) {
-    const bool cheap = prompt_length_ - landmark.length <= kNarrowRows;
-    if (saving(landmark.length) >= (cheap ? 1 : least_saving)) cuts_.push_back(landmark.length);
-  }
-  if (saving(parting) >= least_saving) cuts_.insert(std::ranges::upper_bound(cuts_, parting), parting);
 }
 
 RequestActivity Job::activity() const {
@@ -71,17 +63,30 @@ RequestActivity Job::activity() const {
 }
 
 int Job::next_rows(int most_rows) const {
-  const auto cut = std::ranges::upper_bound(cuts_, read_);
-  const int ahead = (cut != cuts_.end() ? *cut : length()) - read_;
-  return ceil_div(ahead, ceil_div(ahead, most_rows));
+  const int unread = unread_tokens();
+  const int even = ceil_div(unread, ceil_div(unread, most_rows));
+  if (even > kNarrowRows) return even;
+  const auto point = std::ranges::upper_bound(points_, read_);
+  return std::min({kNarrowRows, most_rows, (point != points_.end() ? *point : length()) - read_});
 }
 
 Executor::Run Job::next_run(int most_rows) {
   const int rows = next_rows(most_rows);
-  Executor::Run run{reader_.get(), std::span(tokens_).subspan(read_, rows)};
-  run.upcoming = std::span(tokens_).subspan(read_ + rows);
-  if (read_ + rows == length()) run.samples = sample_rows({});
-  return run;
+  marks_.clear();
+  for (const int point : points_) {
+    if (point > read_ && point < read_ + rows) marks_.push_back(point - read_);
+  }
+  return {.reader = reader_.get(),
+          .tokens = text().subspan(read_, rows),
+          .samples = read_ + rows == length() ? sample_rows({}) : std::span<const SampleRow>(),
+          .upcoming = text().subspan(read_ + rows),
+          .marks = marks_};
+}
+
+bool Job::forgo_marks() {
+  const std::vector<int> marks = std::exchange(marks_, {});
+  return !decoding() &&
+         std::erase_if(points_, [&](int point) { return std::ranges::binary_search(marks, point - read_); }) > 0;
 }
 
 Executor::Run Job::window(std::span<const TokenId> guesses) {
@@ -135,16 +140,13 @@ bool Job::take(const TokenChoice& choice, std::optional<TokenId> guess) {
     end(Finished{Finished::Reason::kEndToken});
   } else if (tokens_left() == 0) {
     end(Finished{Finished::Reason::kLength});
+  } else if (!end_tokens_.empty() && loops_.ends_in_loop(text().subspan(prompt_length_))) {
+    end(Finished{Finished::Reason::kLoop});
   }
   return guessed && !over();
 }
 
-bool Job::claim_checkpoint() {
-  const int interval = std::max(kCheckpointInterval, (prompt_length_ - read_) / 4);
-  const bool due = std::ranges::binary_search(cuts_, read_) || (!decoding() && read_ - last_checkpoint_ >= interval);
-  if (due) last_checkpoint_ = read_;
-  return due;
-}
+bool Job::wants_checkpoint() const { return std::ranges::binary_search(points_, read_); }
 
 void Job::fail(const std::string& message) {
   end(Failed{message});

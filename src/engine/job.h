@@ -8,6 +8,7 @@
 #include "engine/activity.h"
 #include "engine/event_stream.h"
 #include "engine/executor.h"
+#include "engine/loop_finder.h"
 #include "engine/prefix_tree.h"
 #include "engine/prompt_lookup.h"
 #include "engine/rule_set.h"
@@ -18,28 +19,30 @@ namespace varve {
 /// A request on its way through the engine.
 class Job {
  public:
-  /// Inside a long prompt, a checkpoint is due after a piece that ends this far from the last one, or a quarter as far
-  /// as from the prompt's end if that is more.
-  static constexpr int kCheckpointInterval = 2048;
-
-  /// A cut that takes one more wide pass is worth it if it may save so many tokens, or a quarter of a chunk.
-  static constexpr int kTokensWorthAPass = 1000;
-
   /// `request` has been checked against the model's limits.
   Job(Request request, std::shared_ptr<EventQueue> events);
 
-  std::span<const TokenId> prompt() const { return std::span(tokens_).first(prompt_length_); }
   /// Shortest first.
   std::span<const Landmark> landmarks() const { return landmarks_; }
-  void start(std::unique_ptr<Executor::Reader> reader, const Reuse& reuse, const Limits& limits);
+  /// The prompt and the reply so far.
+  std::span<const TokenId> text() const { return tokens_; }
+  /// `reader` has read some of that.
+  void start(std::unique_ptr<Executor::Reader> reader, const Reuse& reuse, int vocabulary);
+  /// Gives up its reader, until it is started again.
+  void pause() { reader_.reset(); }
+  bool has_started() const { return started_ != Clock::time_point{}; }
+  /// Since it was last started.
+  int tokens_read_in_turn() const { return read_ - turn_start_; }
   RequestActivity activity() const;
 
-  /// Whether the whole prompt has been read.
-  bool decoding() const { return read_ >= prompt_length_; }
+  /// Whether it has read all the text that it started with.
+  bool decoding() const { return read_ >= reading_end_; }
   int unread_tokens() const { return length() - read_; }
-  /// How much to read next, up to `most_rows`. A prompt is cut where it wants a checkpoint, and otherwise evenly.
+  /// How much to read next, up to `most_rows`. A narrow run ends where a checkpoint is wanted; a wide one has marks.
   int next_rows(int most_rows) const;
   Executor::Run next_run(int most_rows);
+  /// Does without the marks of that run, to save memory. False if it had none.
+  bool forgo_marks();
   /// For a job that is decoding: its last token, and then `guesses`.
   Executor::Run window(std::span<const TokenId> guesses);
   /// Counts a pass that has read the run of a job that is decoding.
@@ -48,12 +51,11 @@ class Job {
   bool take(const TokenChoice& choice, std::optional<TokenId> guess = {});
   /// Called after the pass that read a run of `rows`.
   void advance(int rows) { read_ += rows; }
-  /// After that. True if what has been read deserves a checkpoint, which the caller then takes.
-  bool claim_checkpoint();
+  /// After that. True if what has been read deserves a checkpoint.
+  bool wants_checkpoint() const;
   std::span<const TokenId> text_read() const { return std::span(tokens_).first(read_); }
 
   // For drafting, once the job is decoding.
-  std::span<const TokenId> text() const { return tokens_; }
   int tokens_left() const { return prompt_length_ + max_tokens_ - length(); }
   Executor::Reader& reader() { return *reader_; }
   /// It has seen at least the text that there was at the first call.
@@ -65,12 +67,13 @@ class Job {
 
  private:
   int length() const { return static_cast<int>(tokens_.size()); }
-  void choose_cuts(int parting, int least_saving);
   std::span<const SampleRow> sample_rows(std::span<const TokenId> guesses);
   void end(Event last);
 
-  Tokens tokens_;  // the prompt and the reply so far
+  Tokens tokens_;
   int prompt_length_;
+  int reading_end_;
+  int turn_start_ = 0;
   int read_ = 0;
   int max_tokens_;
   int cached_tokens_ = 0;
@@ -78,12 +81,13 @@ class Job {
   std::uint64_t id_;
   Clock::time_point submitted_ = Clock::now(), started_, first_token_;
   std::vector<Landmark> landmarks_;
-  std::vector<int> cuts_;  // where the prompt gets checkpoints; ascending
-  int last_checkpoint_ = 0;
+  std::vector<int> points_;  // where the text gets checkpoints; ascending
+  std::vector<int> marks_;   // those inside the last run, counted from its start
   Tokens end_tokens_;
   std::optional<int> top_logprobs_;
   Sampler sampler_;
   RuleSet rules_;
+  LoopFinder loops_;
   Tokens window_;
   std::optional<PromptLookup> lookup_;
   DraftCounts drafts_;

@@ -7,6 +7,9 @@
 namespace varve {
 namespace {
 
+/// Where experts must cross the link, the shortest wide pass takes as long as several narrow ones.
+constexpr int kNarrowPromptTokens = 4 * kNarrowRows;
+
 class ModelExecutor final : public Executor {
  public:
   explicit ModelExecutor(std::unique_ptr<LoadedModel> loaded) : loaded_(std::move(loaded)), model_(loaded_->model()) {}
@@ -20,7 +23,8 @@ class ModelExecutor final : public Executor {
             .checkpoints = plan.prefix_cache.checkpoints,
             .state_tokens = plan.prefix_cache.state_tokens,
             .idle_bytes = plan.prefix_cache.idle_bytes,
-            .drafting = loaded_->drafting()};
+            .drafting = loaded_->drafting(),
+            .narrow_prompt_tokens = streams_experts() ? kNarrowPromptTokens : 0};
   }
 
   ExpertStatistics expert_statistics() const override { return loaded_->residence().statistics(); }
@@ -29,6 +33,14 @@ class ModelExecutor final : public Executor {
 
   std::unique_ptr<Snapshot> save(const Reader& reader) override {
     return std::make_unique<ModelSnapshot>(model_.save(dynamic_cast<const ModelReader&>(reader).sequence));
+  }
+
+  std::vector<std::unique_ptr<Snapshot>> take_marks(Reader& reader) override {
+    std::vector<std::unique_ptr<Snapshot>> snapshots;
+    for (Checkpoint& mark : model_.take_marks(sequence_of(reader))) {
+      snapshots.push_back(std::make_unique<ModelSnapshot>(std::move(mark)));
+    }
+    return snapshots;
   }
 
   Parked park(std::size_t most_bytes) override { return model_.park(most_bytes); }
@@ -42,8 +54,12 @@ class ModelExecutor final : public Executor {
     return model_.encode(dynamic_cast<const ModelSnapshot&>(snapshot).checkpoint, part);
   }
 
-  std::unique_ptr<Snapshot> decode(int length, const PartSource& read) override {
-    return std::make_unique<ModelSnapshot>(model_.decode(length, read));
+  std::unique_ptr<Snapshot> decode(int length, std::string_view last) override {
+    return std::make_unique<ModelSnapshot>(model_.decode(length, last));
+  }
+
+  void decode_part(Snapshot& snapshot, int part, std::string_view bytes) override {
+    model_.decode_part(dynamic_cast<ModelSnapshot&>(snapshot).checkpoint, part, bytes);
   }
 
   std::unique_ptr<Reader> open(const Snapshot* from) override {
@@ -58,17 +74,26 @@ class ModelExecutor final : public Executor {
       const LogitRows logits = run.tentative()       ? LogitRows::kAll
                                : run.samples.empty() ? LogitRows::kNone
                                                      : LogitRows::kLast;
-      runs_.push_back(
-          {.sequence = &sequence_of(*run.reader), .tokens = run.tokens, .logits = logits, .upcoming = run.upcoming});
+      runs_.push_back({.sequence = &sequence_of(*run.reader),
+                       .tokens = run.tokens,
+                       .logits = logits,
+                       .upcoming = run.upcoming,
+                       .marks = run.marks});
       samples_.insert(samples_.end(), run.samples.begin(), run.samples.end());
     }
     return model_.sample(runs_, samples_, {.tentative = std::ranges::any_of(batch, &Run::tentative)});
   }
 
-  void rewind(Reader& reader, int keep) override { model_.rewind(sequence_of(reader), keep); }
+  void rewind(std::span<const KeptRun> runs) override {
+    std::vector<varve::KeptRun> kept;
+    for (const auto& [reader, tokens] : runs) kept.push_back({&sequence_of(*reader), tokens});
+    model_.rewind(kept);
+  }
 
-  void draft(Reader& reader, TokenId next, const GuessSink& sink) override {
-    model_.guess(sequence_of(reader), next, sink);
+  void draft(std::span<const DraftStart> starts, const GuessSink& sink) override {
+    std::vector<varve::DraftStart> sequences;
+    for (const auto& [reader, next] : starts) sequences.push_back({&sequence_of(*reader), next});
+    model_.guess(sequences, sink);
   }
 
  private:
@@ -83,6 +108,12 @@ class ModelExecutor final : public Executor {
   };
 
   static Sequence& sequence_of(Reader& reader) { return dynamic_cast<ModelReader&>(reader).sequence; }
+
+  bool streams_experts() const {
+    std::size_t experts = 0;
+    for (const ExpertBank& bank : model_.expert_banks()) experts += bank.experts;
+    return loaded_->plan().card && 2 * expert_statistics().cached < experts;
+  }
 
   std::unique_ptr<LoadedModel> loaded_;
   Model& model_;

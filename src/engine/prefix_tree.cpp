@@ -38,7 +38,7 @@ Reuse PrefixTree::find(std::span<const TokenId> text) {
 void PrefixTree::favour(std::span<const TokenId> text) {
   Node& node = last_within(text);
   if (node.length < std::ssize(text)) return;
-  node.favoured = true;
+  ++node.favours;
   node.base_worth = evicted_worth_;
 }
 
@@ -63,13 +63,25 @@ void PrefixTree::add(std::span<const TokenId> text, std::shared_ptr<const Execut
 
 bool PrefixTree::evict() {
   if (nodes_.empty()) return false;
-  const Node& latest = nodes_.back();
-  Node& least = *std::ranges::min_element(
-      nodes_, {}, [&](const Node& node) { return std::tuple(&node == &latest, &node == latest.parent, worth(node)); });
+  Node& least = least_worth();
   evicted_worth_ = std::max(evicted_worth_, worth(least));
   least.parent->base_worth = std::max(least.parent->base_worth, least.base_worth);  // it now serves in its place
   remove(least);
   return true;
+}
+
+std::vector<KeptText> PrefixTree::claim_doomed(int least_length) {
+  if (nodes_.empty()) return {};
+  Node& end = least_worth();
+  if (!end.children.empty() || end.claimed) return {};
+  const Node* fork = end.parent;
+  while (fork != &root_ && fork->children.size() == 1) fork = fork->parent;
+  if (end.length - fork->length < least_length) return {};
+
+  for (Node* node = &end; node != fork; node = node->parent) node->claimed = true;
+  std::vector<KeptText> texts = {kept_text(end)};
+  if (end.parent->length >= least_length) texts.push_back(kept_text(*end.parent));
+  return texts;
 }
 
 void PrefixTree::forget(std::span<const TokenId> text) {
@@ -85,13 +97,22 @@ std::vector<KeptText> PrefixTree::ends(int least_length) const {
     }
   }
   std::vector<KeptText> texts;
-  for (const Node* last : chosen) {
-    Tokens& text = texts.emplace_back(KeptText{Tokens(last->length), last->snapshot}).text;
-    for (const Node* node = last; node != &root_; node = node->parent) {
-      std::ranges::copy(node->edge, text.begin() + node->parent->length);
-    }
-  }
+  for (const Node* last : chosen) texts.push_back(kept_text(*last));
   return texts;
+}
+
+KeptText PrefixTree::kept_text(const Node& last) const {
+  Tokens text(last.length);
+  for (const Node* node = &last; node != &root_; node = node->parent) {
+    std::ranges::copy(node->edge, text.begin() + node->parent->length);
+  }
+  return {std::move(text), last.snapshot};
+}
+
+PrefixTree::Node& PrefixTree::least_worth() {
+  const Node& latest = nodes_.back();
+  return *std::ranges::min_element(
+      nodes_, {}, [&](const Node& node) { return std::tuple(&node == &latest, &node == latest.parent, worth(node)); });
 }
 
 PrefixTree::Node& PrefixTree::last_within(std::span<const TokenId> text) {
@@ -110,10 +131,13 @@ void PrefixTree::use(Node& node) {
 }
 
 double PrefixTree::worth(const Node& node) const {
-  const auto saved = static_cast<double>(node.edge.size());
+  // The end of a conversation that has not gone another way, and a point that requests keep naming, are expected to
+  // serve exactly, however near the checkpoint before them is.
+  const bool expected = node.favours > 1 || (node.children.empty() && node.parent->children.size() == 1);
+  const double saved = std::max(static_cast<double>(node.edge.size()), expected ? node.length / kOddsOfAnEnd : 0);
   // The pages of a checkpoint with children are theirs too.
   if (node.children.empty()) return node.base_worth + kOddsOfAnEnd * saved / (state_tokens_ + saved);
-  return node.base_worth + (node.favoured ? kOddsOfAnEnd : 1) * saved / std::max(state_tokens_, 1);
+  return node.base_worth + (node.favours > 0 ? kOddsOfAnEnd : 1) * saved / std::max(state_tokens_, 1);
 }
 
 void PrefixTree::remove(Node& node) {

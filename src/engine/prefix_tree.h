@@ -45,6 +45,9 @@ class PrefixTree {
   /// Drops the checkpoint of least worth. The latest and its parent, which a next turn needs one of, go last. False if
   /// there is none.
   bool evict();
+  /// If the next to be evicted ends a branch of `least_length` tokens, it and the checkpoint before it. Each
+  /// conversation is given once, and not again for each of its checkpoints.
+  std::vector<KeptText> claim_doomed(int least_length);
   /// Drops every checkpoint within `text`.
   void forget(std::span<const TokenId> text);
   /// What next turns would go on from: the end of each conversation and then the checkpoint before it, latest first.
@@ -58,9 +61,12 @@ class PrefixTree {
     int length = 0;
     std::shared_ptr<const Executor::Snapshot> snapshot;
     double base_worth = 0;
-    bool favoured = false;
+    int favours = 0;
+    bool claimed = false;  // it, or one below it
   };
 
+  KeptText kept_text(const Node& last) const;
+  Node& least_worth();
   Node& last_within(std::span<const TokenId> text);
   void use(Node& node);
   double worth(const Node& node) const;

@@ -27,13 +27,14 @@ struct Request {
   Tokens prompt;
   /// At least 1. Shortened to the room that the prompt leaves in the context.
   int max_tokens = std::numeric_limits<int>::max();
-  /// Sampling one of these ends the reply. It is delivered like any other token.
+  /// Sampling one of these ends the reply. It is delivered like any other token. Without any, not even a loop does.
   Tokens end_tokens;
   Sampling sampling;
   /// Asks for each token's log-probability, and for this many of the likeliest tokens beside it: kMaxLikeliest at most.
   std::optional<int> top_logprobs;
-  /// In any order. Each gets a checkpoint, unless cutting the prompt there would cost more than it can save. Naming one
-  /// again in later requests keeps it from being evicted. The end of the reply gets one unasked.
+  /// In any order. Of those that are not cached, the first two and the last two get checkpoints, and the others if
+  /// they are far apart. Naming one again in later requests keeps it from being evicted. The reply's end gets one
+  /// unasked.
   std::vector<Landmark> landmarks;
   /// A token must be allowed by all of them. No other request shares them.
   std::vector<std::shared_ptr<TokenRule>> rules;

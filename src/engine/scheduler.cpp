@@ -10,12 +10,14 @@
 namespace varve {
 
 Scheduler::Scheduler(Executor& executor, SecondsClock clock)
-    : executor_(executor), limits_(executor.limits()), cache_(executor) {
+    : executor_(executor), limits_(executor.limits()), cache_(executor), places_(limits_.parallel) {
   if (limits_.drafting != Drafting::kNone) speculator_.emplace(executor, std::move(clock));
 }
 
 void Scheduler::step() {
   retire();
+  // With nothing to run, the wait keeps this thread from spinning, and is short enough for new arrivals.
+  cache_.go_on_with_disk(std::chrono::milliseconds(running_.empty() ? 2 : 0));
   admit();
   choose_pass();
   if (members_.empty()) return;
@@ -28,7 +30,7 @@ void Scheduler::step() {
 }
 
 void Scheduler::describe(Activity& activity) const {
-  const auto list = [](const std::list<Job>& jobs, std::vector<RequestActivity>& out) {
+  const auto list = [](const Jobs& jobs, std::vector<RequestActivity>& out) {
     out.clear();
     for (const Job& job : jobs) {
       if (!job.over()) out.push_back(job.activity());
@@ -52,9 +54,9 @@ void Scheduler::retire() {
       if (job->failed()) {
         cache_.forget(job->text_read());  // the fault may lie in one of those
       } else {
-        for (const Landmark& landmark : job->landmarks()) cache_.favour(job->prompt().first(landmark.length));
-        cache_.keep(job->text_read(), job->reader());
+        keep_progress(*job);
       }
+      places_ = limits_.parallel;
       job = running_.erase(job);
     } else {
       ++job;
@@ -64,30 +66,61 @@ void Scheduler::retire() {
 
 void Scheduler::admit() {
   waiting_.remove_if([](const Job& job) { return job.over(); });
-  while (!waiting_.empty() && std::ssize(running_) < limits_.parallel) {
-    try {
-      start(waiting_.front());
-      running_.splice(running_.end(), waiting_, waiting_.begin());
-      decode_passes_owed_ = 0;
-    } catch (const std::exception& error) {
-      waiting_.front().fail(error.what());
-      waiting_.pop_front();
+  for (auto next = waiting_.begin(); next != waiting_.end();) {
+    const auto job = next++;
+    const bool has_place = std::ssize(running_) < places_;
+    const auto displaced = has_place ? running_.end() : giving_way_to(*job);
+    if ((!has_place && displaced == running_.end()) || cache_.awaits_disk(job->text())) continue;
+    if (!has_place) pause(displaced);
+    start(job);
+  }
+}
+
+Scheduler::Jobs::iterator Scheduler::giving_way_to(const Job& job) {
+  if (job.has_started() || job.tokens_left() > kShortReplyTokens) return running_.end();
+  const auto youngest = std::find_if(running_.rbegin(), running_.rend(), [&](const Job& other) {
+    return other.tokens_read_in_turn() >= kLeastTurnTokens &&
+           (other.tokens_left() > kShortReplyTokens ||
+            other.unread_tokens() > limits_.chunk_tokens + std::ssize(job.text()));
+  });
+  return youngest == running_.rend() ? running_.end() : std::prev(youngest.base());
+}
+
+void Scheduler::start(Jobs::iterator job) {
+  try {
+    auto [reader, reuse] = cache_.open(job->text());
+    for (const Landmark& landmark : job->landmarks()) {
+      if (landmark.length <= reuse.length) cache_.favour(job->text().first(landmark.length));
+    }
+    job->start(std::move(reader), reuse, limits_.vocabulary);
+    running_.splice(running_.end(), waiting_, job);
+    decode_passes_owed_ = 0;
+  } catch (const std::exception& error) {
+    if (dynamic_cast<const OutOfMemory*>(&error) != nullptr && !running_.empty()) {
+      places_ = static_cast<int>(running_.size());
+    } else {
+      job->fail(error.what());
     }
   }
 }
 
-void Scheduler::start(Job& job) {
-  auto [reader, reuse] = cache_.open(job.prompt());
-  job.start(std::move(reader), reuse, limits_);
+void Scheduler::pause(Jobs::iterator job) {
+  keep_progress(*job);
+  job->pause();
+  waiting_.splice(waiting_.begin(), running_, job);
+}
+
+void Scheduler::keep(const Job& job, std::size_t length, std::unique_ptr<Executor::Snapshot> snapshot) {
+  cache_.keep(job.text().first(length), std::move(snapshot));
+  if (std::ranges::count(job.landmarks(), static_cast<int>(length), &Landmark::length) > 0)
+    cache_.favour(job.text().first(length));
 }
 
 void Scheduler::choose_pass() {
   members_.clear();
   const auto decoding = std::ranges::count_if(running_, &Job::decoding);
   if (decoding == 0 || (decoding < std::ssize(running_) && decode_passes_owed_ == 0)) {
-    most_rows_ = ceil_div(limits_.chunk_tokens, decoding == 0 ? 1 : kSharedChunkDivisor);
-    choose_prompt_pieces();
-    decode_passes_owed_ = kDecodePassesPerPiece;
+    choose_prompt_pieces(decoding > 0);
   } else {
     most_rows_ = 1;
     for (Job& job : running_) {
@@ -98,12 +131,25 @@ void Scheduler::choose_pass() {
 }
 
 /// Shortest first, so that a small request does not wait for a long prompt; then whatever else fits.
-void Scheduler::choose_prompt_pieces() {
+void Scheduler::choose_prompt_pieces(bool beside_replies) {
   std::vector<Job*> reading;
+  int unread = 0;
   for (Job& job : running_) {
-    if (!job.decoding()) reading.push_back(&job);
+    if (job.decoding()) continue;
+    reading.push_back(&job);
+    unread += job.unread_tokens();
   }
+  if (reading.empty()) return;
   std::ranges::stable_sort(reading, {}, &Job::unread_tokens);
+
+  const bool narrow = unread <= limits_.narrow_prompt_tokens;
+  const int piece = ceil_div(limits_.chunk_tokens, kSharedChunkDivisor);
+  const int shortest = reading.front()->unread_tokens();
+  most_rows_ = std::min(limits_.chunk_tokens, narrow                 ? kNarrowRows
+                                              : !beside_replies      ? limits_.chunk_tokens
+                                              : shortest < 2 * piece ? std::max(shortest, piece)
+                                                                     : piece);
+  decode_passes_owed_ = narrow ? 0 : kDecodePassesPerPiece;
 
   int room = most_rows_;
   for (Job* job : reading) {
@@ -115,16 +161,24 @@ void Scheduler::choose_prompt_pieces() {
 
 void Scheduler::run_pass() {
   try {
-    if (speculator_ && members_.size() == 1 && members_.front()->decoding()) {
-      speculator_->run_round(*members_.front());
+    if (speculator_ && members_.size() < kNarrowRows && members_.front()->decoding()) {
+      speculator_->run_round(members_);
     } else {
       read_runs();
     }
   } catch (const OutOfMemory& error) {
-    // Nothing has changed, so the next step tries again with what this frees.
-    if (!cache_.make_room()) running_.back().fail(error.what());
+    cope_with(error);
     decode_passes_owed_ = 0;
   }
+}
+
+/// Nothing has changed, so the next step tries again. What costs least is given up first.
+void Scheduler::cope_with(const OutOfMemory& error) {
+  if (executor_.park(SIZE_MAX).freed_bytes > 0) return;
+  if (std::ranges::count_if(members_, &Job::forgo_marks) > 0 || cache_.make_room()) return;
+  if (running_.size() == 1) return running_.back().fail(error.what());
+  pause(std::prev(running_.end()));
+  places_ = static_cast<int>(running_.size());
 }
 
 void Scheduler::read_runs() {
@@ -135,8 +189,14 @@ void Scheduler::read_runs() {
     Job& job = *members_[i];
     if (job.decoding()) job.begin_round(0);
     if (!runs_[i].samples.empty()) job.take(*choice++);
+    if (!runs_[i].marks.empty()) {
+      auto mark = runs_[i].marks.begin();
+      for (auto& snapshot : executor_.take_marks(job.reader())) {
+        keep(job, job.text_read().size() + *mark++, std::move(snapshot));
+      }
+    }
     job.advance(static_cast<int>(runs_[i].tokens.size()));
-    if (job.claim_checkpoint()) cache_.keep(job.text_read(), job.reader());
+    if (job.wants_checkpoint()) keep_progress(job);
   }
 }
 

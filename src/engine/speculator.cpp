@@ -8,91 +8,133 @@ namespace varve {
 double steady_seconds() { return std::chrono::duration<double>(Clock::now().time_since_epoch()).count(); }
 
 Speculator::Speculator(Executor& executor, SecondsClock clock)
-    : executor_(executor), clock_(std::move(clock)), has_layer_(executor.limits().drafting == Drafting::kLayer) {}
+    : executor_(executor), clock_(std::move(clock)), has_layer_(executor.limits().drafting == Drafting::kLayer) {
+  for (int replies = 1; replies < kNarrowRows; ++replies) policies_.emplace_back(replies);
+}
 
-void Speculator::run_round(Job& job) {
-  const int most = std::min(job.tokens_left(), kNarrowRows) - 1;
-  const Draft copied = look_up(job, most);
-  const double copied_gain = policy_.best(copied.chances).gain;
-  Draft guessed = ask_layer(job, most, copied_gain);
-  const int steps = static_cast<int>(guessed.tokens.size());
+void Speculator::run_round(std::span<Job* const> jobs) {
+  jobs_ = jobs;
+  std::vector<Draft> drafts;
+  std::vector<std::size_t> known;
+  for (Job* job : jobs) {
+    drafts.push_back(look_up(*job));
+    known.push_back(job->text().size());
+  }
+  const std::vector<Draft> guessed = ask_layer(policy().best(chances_of(drafts)).gain);
+  for (std::size_t i = 0; i < jobs.size(); ++i) drafts[i] = better_of(guessed[i], drafts[i], most_guesses(*jobs[i]));
 
+  verify(drafts, policy().commit(chances_of(drafts), static_cast<int>(guessed.front().tokens.size())));
+  odds_.age();
+  for (std::size_t i = 0; i < jobs.size(); ++i) judge(guessed[i], jobs[i]->text().subspan(known[i]));
+}
+
+std::vector<Chances> Speculator::chances_of(std::span<const Draft> drafts) {
+  std::vector<Chances> chances;
+  for (const Draft& draft : drafts) chances.push_back(draft.chances);
+  return chances;
+}
+
+int Speculator::most_guesses(const Job& job) const {
+  return std::min(job.tokens_left() - 1, kNarrowRows - static_cast<int>(jobs_.size()));
+}
+
+/// The lookup is judged on every token of the reply, whether or not its guess was verified.
+Speculator::Draft Speculator::look_up(Job& job) {
+  const std::span<const TokenId> text = job.text();
+  PromptLookup& lookup = job.lookup();
+  for (; lookup.length() < std::ssize(text); lookup.advance(text)) {
+    if (lookup.match_length() == 0) continue;
+    odds_.note_lookup_guess(lookup.match_length(), lookup.guess(text, 1).front() == text[lookup.length()]);
+  }
+  Draft draft{.tokens = lookup.guess(text, most_guesses(job))};
+  for (int i = 0; i < std::ssize(draft.tokens); ++i) {
+    draft.chances.push_back(odds_.lookup_chance(lookup.match_length() + i));
+  }
+  return draft;
+}
+
+std::vector<Speculator::Draft> Speculator::ask_layer(double rival_gain) {
+  std::vector<Draft> drafts(jobs_.size());
+  std::vector<Executor::DraftStart> starts;
+  int most = 0;
+  for (Job* job : jobs_) {
+    starts.push_back({&job->reader(), job->text().back()});
+    most = std::max(most, most_guesses(*job));
+  }
+  const auto wants_step = [&] {
+    return policy().wants_step(chances_of(drafts), odds_.layer_chance(), most, rival_gain);
+  };
+  if (!has_layer_ || !wants_step()) return drafts;
+  double began = clock_();
+  executor_.draft(starts, [&](std::span<const TokenChoice> guesses) {
+    bool all_added = true;
+    for (std::size_t i = 0; i < guesses.size(); ++i) all_added &= add_guess(drafts[i], guesses[i]);
+    const double now = clock_();
+    policy().note_step(now - std::exchange(began, now));
+    return all_added && wants_step();
+  });
+  return drafts;
+}
+
+bool Speculator::add_guess(Draft& draft, const TokenChoice& guess) {
+  if (guess.token == TokenChoice::kNone) {
+    odds_.note_layer_guess(0, false);  // a damaged draft layer is a useless one, and no reason to fail a request
+    return false;
+  }
+  draft.tokens.push_back(guess.token);
+  draft.confidences.push_back(guess.confidence);
+  draft.chances.push_back(odds_.layer_chance(guess.confidence));
+  return true;
+}
+
+Speculator::Draft Speculator::better_of(Draft guessed, const Draft& copied, int most) {
+  const std::size_t steps = std::min<std::size_t>(guessed.tokens.size(), most);
+  guessed.tokens.resize(steps);
+  guessed.chances.resize(steps);
   // Where the two agree, the lookup carries the layer's draft on.
-  if (steps < std::ssize(copied.tokens) && std::ranges::equal(guessed.tokens, std::span(copied.tokens).first(steps))) {
+  if (steps < copied.tokens.size() && std::ranges::equal(guessed.tokens, std::span(copied.tokens).first(steps))) {
     guessed.tokens = copied.tokens;
     guessed.chances.resize(copied.chances.size());
     std::ranges::transform(guessed.chances, copied.chances, guessed.chances.begin(),
                            [](double a, double b) { return std::max(a, b); });
   }
-  const Draft& draft = policy_.best(guessed.chances).gain >= copied_gain ? guessed : copied;
-
-  const std::size_t known = job.text().size();
-  verify(job, std::span(draft.tokens).first(policy_.commit(draft.chances, steps)));
-  judge(guessed, job.text().subspan(known));
+  const auto gain_of = [this](const Draft& draft) { return policy().best({&draft.chances, 1}).gain; };
+  if (gain_of(copied) > gain_of(guessed)) return copied;
+  return guessed;
 }
 
-/// The lookup is judged on every token of the reply, whether or not its guess was verified.
-Speculator::Draft Speculator::look_up(Job& job, int most) {
-  const std::span<const TokenId> text = job.text();
-  PromptLookup& lookup = job.lookup();
-  for (; lookup.length() < std::ssize(text); lookup.advance(text)) {
-    if (lookup.match_length() == 0) continue;
-    policy_.note_lookup_guess(lookup.match_length(), lookup.guess(text, 1).front() == text[lookup.length()]);
-  }
-  Draft draft{.tokens = lookup.guess(text, most)};
-  for (int i = 0; i < std::ssize(draft.tokens); ++i) {
-    draft.chances.push_back(policy_.lookup_chance(lookup.match_length() + i));
-  }
-  return draft;
-}
-
-Speculator::Draft Speculator::ask_layer(Job& job, int most, double rival_gain) {
-  Draft draft;
-  if (!has_layer_ || !policy_.wants_step({}, most, rival_gain)) return draft;
-  double began = clock_();
-  executor_.draft(job.reader(), job.text().back(), [&](const TokenChoice& guess) -> std::optional<TokenId> {
-    const bool added = add_guess(draft, guess);
-    const double now = clock_();
-    policy_.note_step(now - std::exchange(began, now));
-    if (!added || !policy_.wants_step(draft.chances, most, rival_gain)) return std::nullopt;
-    return draft.tokens.back();
-  });
-  return draft;
-}
-
-bool Speculator::add_guess(Draft& draft, const TokenChoice& guess) {
-  if (guess.token == TokenChoice::kNone) {
-    policy_.note_layer_guess(0, false);  // a damaged draft layer is a useless one, and no reason to fail a request
-    return false;
-  }
-  draft.tokens.push_back(guess.token);
-  draft.confidences.push_back(guess.confidence);
-  draft.chances.push_back(policy_.layer_chance(guess.confidence));
-  return true;
-}
-
-void Speculator::verify(Job& job, std::span<const TokenId> guesses) {
+void Speculator::verify(std::span<const Draft> drafts, std::span<const int> counts) {
   const double began = clock_();
-  const Executor::Run run = job.window(guesses);
-  const std::span<const TokenChoice> choices = executor_.forward({&run, 1});
-  const int rows = static_cast<int>(choices.size());
-  job.begin_round(rows - 1);
-  int kept = 1;
-  while (job.take(choices[kept - 1], kept < rows ? std::optional(guesses[kept - 1]) : std::nullopt)) ++kept;
-  const double read = clock_();
-  policy_.note_pass(rows, read - began);
-  if (kept < rows) {
-    executor_.rewind(job.reader(), kept);
-    policy_.note_rewind(clock_() - read);
+  std::vector<Executor::Run> runs;
+  for (std::size_t i = 0; i < jobs_.size(); ++i)
+    runs.push_back(jobs_[i]->window(std::span(drafts[i].tokens).first(counts[i])));
+  const std::span<const TokenChoice> choices = executor_.forward(runs);
+
+  std::vector<Executor::KeptRun> kept;
+  bool all_right = true;
+  auto choice = choices.begin();
+  for (std::size_t i = 0; i < jobs_.size(); ++i) {
+    Job& job = *jobs_[i];
+    job.begin_round(counts[i]);
+    int right = 0;
+    while (job.take(choice[right], right < counts[i] ? std::optional(drafts[i].tokens[right]) : std::nullopt)) ++right;
+    job.advance(1 + right);
+    kept.push_back({&job.reader(), 1 + right});
+    all_right &= right == counts[i];
+    choice += 1 + counts[i];
   }
-  job.advance(kept);
+  const double read = clock_();
+  policy().note_pass(static_cast<int>(choices.size()), read - began);
+  if (all_right) return;
+  executor_.rewind(kept);
+  policy().note_rewind(clock_() - read);
 }
 
 /// A guess after a wrong one says nothing.
 void Speculator::judge(const Draft& of_layer, std::span<const TokenId> sampled) {
   for (std::size_t i = 0; i < std::min(of_layer.confidences.size(), sampled.size()); ++i) {
     const bool right = of_layer.tokens[i] == sampled[i];
-    policy_.note_layer_guess(of_layer.confidences[i], right);
+    odds_.note_layer_guess(of_layer.confidences[i], right);
     if (!right) return;
   }
 }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -14,33 +13,40 @@ namespace varve {
 using SecondsClock = std::function<double()>;
 double steady_seconds();
 
-/// Writes a reply in rounds: it guesses some tokens, reads them in one pass behind the last sampled token, and keeps
-/// them for as long as each is the very token that the job samples in its place.
+/// Writes replies in rounds: it guesses some tokens of each, reads them in one pass behind the last sampled tokens, and
+/// keeps a reply's guesses for as long as each is the very token that its job samples in that place.
 class Speculator {
  public:
   Speculator(Executor& executor, SecondsClock clock);
 
-  /// Gives a job that is decoding at least one token. If it throws OutOfMemory, the job has not changed.
-  void run_round(Job& job);
+  /// Gives each of fewer than kNarrowRows jobs that are decoding at least one token. If it throws OutOfMemory, no job
+  /// has changed.
+  void run_round(std::span<Job* const> jobs);
 
  private:
   struct Draft {
     Tokens tokens;
     Chances chances;
-    std::vector<double> confidences;  // of the guesses that the draft layer made, which come first
+    std::vector<double> confidences;  // only if the draft layer made it
   };
 
-  Draft look_up(Job& job, int most);
-  Draft ask_layer(Job& job, int most, double rival_gain);
+  static std::vector<Chances> chances_of(std::span<const Draft> drafts);
+  DraftPolicy& policy() { return policies_[jobs_.size() - 1]; }
+  int most_guesses(const Job& job) const;
+  Draft look_up(Job& job);
+  std::vector<Draft> ask_layer(double rival_gain);
   /// False if the layer's logits were no numbers.
   bool add_guess(Draft& draft, const TokenChoice& guess);
-  void verify(Job& job, std::span<const TokenId> guesses);
+  Draft better_of(Draft guessed, const Draft& copied, int most);
+  void verify(std::span<const Draft> drafts, std::span<const int> counts);
   void judge(const Draft& of_layer, std::span<const TokenId> sampled);
 
   Executor& executor_;
   SecondsClock clock_;
   bool has_layer_;
-  DraftPolicy policy_;
+  GuessOdds odds_;
+  std::vector<DraftPolicy> policies_;  // for each number of jobs from 1
+  std::span<Job* const> jobs_;         // of the round under way
 };
 
 }  // namespace varve

@@ -60,6 +60,8 @@ PassInputs carve_inputs(const ModelConfig& config, StageRole role, const PassSha
   const size_t pages = ceil_div(shape.context_bound, kPageTokens);
   return {.segments = arena.take<Segment>(shape.segments),
           .segment_of_row = arena.take<std::int32_t>(rows),
+          .legs = arena.take<Segment>(shape.leg_rows.size()),
+          .zeros = arena.take<std::int32_t>(shape.leg_rows.empty() ? 0 : rows),
           .picked_rows = arena.take<std::int32_t>(shape.picked_rows),
           .samples = arena.take<SampleRow>(shape.choices == PassShape::Choices::kNone ? 0 : shape.picked_rows),
           .rotary = arena.take<float>(rows * config.rotary.dims),

@@ -38,6 +38,8 @@ struct PassShape {
   Choices choices = Choices::kNone;
   int first_kept_row = 0;  // of a replay
   std::vector<int> tapped_layers;
+  /// If states are wanted from inside a segment, the rows of each leg: a stretch that the stateful ops take by itself.
+  std::vector<int> leg_rows;
 
   auto operator<=>(const PassShape&) const = default;
 };
@@ -53,6 +55,8 @@ std::uint64_t new_pass_key();
 struct PassInputs {
   Segment* segments;
   std::int32_t* segment_of_row;
+  Segment* legs;        // each is the only segment of its own batch...
+  std::int32_t* zeros;  // ...whose `segment_of_row` these are
   std::int32_t* picked_rows;
   SampleRow* samples;  // for each of those, if the pass makes choices
   float* rotary;

@@ -10,7 +10,12 @@ namespace {
 
 using enum CellRun::Kind;
 
-PassShape guessing_row() { return {.rows = 1, .picked_rows = 1, .choices = PassShape::Choices::kTokens}; }
+/// A row of each of so many sequences.
+PassShape guessing_rows(int count) {
+  return {.rows = count, .segments = count, .picked_rows = count, .choices = PassShape::Choices::kTokens};
+}
+
+int rows_of(const CellRun& cells) { return static_cast<int>(cells.tokens.size()); }
 
 }  // namespace
 
@@ -21,7 +26,7 @@ CellRunner::CellRunner(const ModelFile& trunk_file, const ModelFile& draft_file,
       device_(residence.device()),
       trunk_head_(head),
       rows_(trunk_file, config_, pool),
-      guess_(static_cast<TokenChoice*>(device_.allocate_mapped(sizeof(TokenChoice)))) {
+      guesses_(static_cast<TokenChoice*>(device_.allocate_mapped(kNarrowRows * sizeof(TokenChoice)))) {
   const std::size_t dense_bytes = sizes.layer.dense_bytes;
   const std::size_t total = dense_bytes + sizes.expert_bytes();
   Arena memory({residence.allocate(dense_bytes), dense_bytes});
@@ -35,10 +40,17 @@ CellRunner::CellRunner(const ModelFile& trunk_file, const ModelFile& draft_file,
   progress(total, total);
 }
 
-CellRunner::CellShape CellRunner::shape_of(CellRun::Kind kind, int start, int rows) const {
-  PassShape pass = kind == kSilent ? PassShape{} : guessing_row();
-  pass.rows = rows;
-  pass.context_bound = context_bound(config_, rows, start + rows);
+CellRunner::CellShape CellRunner::shape_of(std::span<const CellRun> runs) const {
+  const CellRun::Kind kind = runs.front().kind;
+  const int count = static_cast<int>(runs.size());
+  PassShape pass = kind == kSilent ? PassShape{.segments = count} : guessing_rows(count);
+  pass.rows = 0;
+  int longest = 0;
+  for (const CellRun& cells : runs) {
+    pass.rows += rows_of(cells);
+    longest = std::max(longest, cells.start + rows_of(cells));
+  }
+  pass.context_bound = context_bound(config_, pass.rows, longest);
   return {kind, pass};
 }
 
@@ -55,47 +67,57 @@ CellRunner::Needs CellRunner::needs_of(const CellShape& shape) {
   return needs;
 }
 
-std::size_t CellRunner::workspace_bytes(CellRun::Kind kind, int start, int rows) {
-  const Needs needs = needs_of(shape_of(kind, start, rows));
+std::size_t CellRunner::workspace_bytes(std::span<const CellRun> runs) {
+  const Needs needs = needs_of(shape_of(runs));
   return needs.activation_bytes + needs.scratch_bytes;
 }
 
-void CellRunner::run(const CellRun& cells, std::span<std::uint8_t> workspace, const std::function<void()>& meanwhile) {
-  const int rows = static_cast<int>(cells.tokens.size());
-  const CellShape shape = shape_of(cells.kind, cells.start, rows);
+void CellRunner::run(std::span<const CellRun> runs, std::span<std::uint8_t> workspace,
+                     const std::function<void()>& meanwhile) {
+  const CellShape shape = shape_of(runs);
   const Needs needs = needs_of(shape);
   Arena arena(workspace);
   const CellValues values = carve_cells(config_, shape.pass, arena);
 
-  send_inputs(cells, shape.pass, needs.input_bytes, values.inputs);
-  if (cells.kind != kProvisional) {
-    device_.copy(values.followed, cells.residuals, sizeof(float) * rows * config_.residual_width());
+  send_inputs(runs, shape.pass, needs.input_bytes, values.inputs);
+  if (shape.kind != kProvisional) {
+    float* followed = values.followed;
+    for (const CellRun& cells : runs) {
+      const std::size_t floats = cells.tokens.size() * config_.residual_width();
+      device_.copy(followed, cells.residuals, sizeof(float) * floats);
+      followed += floats;
+    }
   }
   device_.run({.issue = [&] { issue(shape, values); }, .key = needs.key, .meanwhile = meanwhile},
               workspace.subspan(needs.activation_bytes, needs.scratch_bytes));
   logits_ = values.activations.head.logits;
 }
 
-void CellRunner::send_inputs(const CellRun& cells, const PassShape& shape, std::size_t input_bytes,
+void CellRunner::send_inputs(std::span<const CellRun> runs, const PassShape& shape, std::size_t input_bytes,
                              const PassInputs& on_device) {
   const std::span<std::uint8_t> sent = residence_.outbox(input_bytes);
   Arena arena(sent);
   const PassInputs inputs = carve_cell_inputs(config_, shape, arena);
-  *inputs.segments = {.first_row = 0,
-                      .rows = shape.rows,
-                      .start = cells.start,
-                      .state_in = cells.state_in,
-                      .state_out = cells.state_out,
-                      .pages = on_device.pages};
-  std::fill_n(inputs.segment_of_row, shape.rows, 0);
-  std::fill_n(inputs.samples, shape.picked_rows, SampleRow{});
+  std::uint8_t** pages = inputs.pages;
   rows_.clear();
-  rows_.add({.tokens = cells.tokens, .positions = cells.positions}, {});
+  for (int index = 0; index < shape.segments; ++index) {
+    const CellRun& cells = runs[index];
+    inputs.segments[index] = {.first_row = rows_.size(),
+                              .rows = rows_of(cells),
+                              .start = cells.start,
+                              .state_in = cells.state_in,
+                              .state_out = cells.state_out,
+                              .pages = on_device.pages + (pages - inputs.pages)};
+    std::fill_n(inputs.segment_of_row + rows_.size(), rows_of(cells), index);
+    rows_.add({.tokens = cells.tokens, .positions = cells.positions}, {});
+    if (index < shape.picked_rows) inputs.picked_rows[index] = rows_.size() - 1;
+    const std::span used = cells.pages.first(ceil_div(cells.start + rows_of(cells), kPageTokens));
+    pages = std::ranges::transform(used, pages, &SharedBlock::get).out;
+  }
+  std::fill_n(inputs.samples, shape.picked_rows, SampleRow{});
   rows_.write_rotary(0, shape.rows, inputs.rotary);
   rows_.write_embeddings(inputs.entering);
-  const std::span pages = cells.pages.first(ceil_div(cells.start + shape.rows, kPageTokens));
-  std::uint8_t** end = std::ranges::transform(pages, inputs.pages, &SharedBlock::get).out;
-  device_.upload(on_device.segments, sent.data(), reinterpret_cast<std::uint8_t*>(end) - sent.data());
+  device_.upload(on_device.segments, sent.data(), reinterpret_cast<std::uint8_t*>(pages) - sent.data());
 }
 
 void CellRunner::issue(const CellShape& shape, const CellValues& values) {
@@ -110,14 +132,18 @@ void CellRunner::issue(const CellShape& shape, const CellValues& values) {
   cells.settle();
 
   // Nothing reads what the other cells would go on to compute.
-  const PassShape one_row = guessing_row();
+  const PassShape last_rows = guessing_rows(shape.pass.segments);
   Activations of_last = values.activations;
-  of_last.residual += static_cast<std::size_t>(shape.pass.rows - 1) * config_.residual_width();
-  Layers last(device_, config_, one_row, values.inputs, of_last);
+  if (last_rows.rows < shape.pass.rows) {
+    of_last.residual = values.normalised;
+    device_.copy_rows({last_rows.rows, config_.residual_width(), 1, values.inputs.picked_rows,
+                       values.activations.residual, of_last.residual});
+  }
+  Layers last(device_, config_, last_rows, values.inputs, of_last);
   last.feed_forward(layer);
   last.head({draft.head_read, trunk_head_.output}, 0);
   last.copy_residual(draft.carried);
-  last.sample(guess_);
+  last.sample(guesses_);
 }
 
 }  // namespace varve

@@ -41,10 +41,12 @@ class CellRunner {
   std::size_t state_bytes() const { return weights_.state_bytes; }
   std::size_t page_bytes() const { return weights_.page_bytes; }
 
-  std::size_t workspace_bytes(CellRun::Kind kind, int start, int rows);
-  void run(const CellRun& cells, std::span<std::uint8_t> workspace, const std::function<void()>& meanwhile = {});
-  /// Of the last run, which was not silent. They last until the next pass on the device.
-  const TokenChoice& guess() const { return *guess_; }
+  /// A pass takes a run of one kind from each of some sequences. Unless they are silent, it is narrow.
+  std::size_t workspace_bytes(std::span<const CellRun> runs);
+  void run(std::span<const CellRun> runs, std::span<std::uint8_t> workspace,
+           const std::function<void()>& meanwhile = {});
+  /// One for each run of the last pass, which was not silent. They last until the next pass on the device.
+  const TokenChoice* guesses() const { return guesses_; }
   std::span<const float> read_logits() { return residence_.receive(logits_, config_.vocabulary); }
 
  private:
@@ -62,9 +64,10 @@ class CellRunner {
     std::optional<std::uint64_t> key;
   };
 
-  CellShape shape_of(CellRun::Kind kind, int start, int rows) const;
+  CellShape shape_of(std::span<const CellRun> runs) const;
   Needs needs_of(const CellShape& shape);
-  void send_inputs(const CellRun& cells, const PassShape& shape, std::size_t input_bytes, const PassInputs& on_device);
+  void send_inputs(std::span<const CellRun> runs, const PassShape& shape, std::size_t input_bytes,
+                   const PassInputs& on_device);
   void issue(const CellShape& shape, const CellValues& values);
 
   const ModelConfig& config_;
@@ -74,7 +77,7 @@ class CellRunner {
   StageWeights weights_;
   std::map<CellShape, Needs> narrow_needs_;
   HostRows rows_;
-  TokenChoice* guess_;  // mapped
+  TokenChoice* guesses_;  // mapped
   const float* logits_ = nullptr;
 };
 

@@ -53,37 +53,34 @@ std::string CheckpointCodec::encode(const Checkpoint& checkpoint, int part) cons
   return bytes;
 }
 
-Checkpoint CheckpointCodec::decode(int length, const PartSource& read, KeptBlocks& kept) const {
-  Checkpoint checkpoint;
-  const auto load = [&](int part, std::string_view bytes) {
-    for (const Slot& slot : slots_of(checkpoint, part)) {
-      if (bytes.size() < slot.home.bytes) misfit();
-      const SharedBlock block = slot.home.residence->take(slot.home.bytes);
-      slot.home.residence->device().upload(block.get(), bytes.data(), slot.home.bytes);
-      bytes.remove_prefix(slot.home.bytes);
-      checkpoint.blocks_.resize(std::max(checkpoint.blocks_.size(), slot.index + 1));
-      checkpoint.blocks_[slot.index] = kept.keep(block, slot.home);
-    }
-    if (!bytes.empty()) misfit();
-  };
-
-  const std::string rest = read(last_part(length));
+Checkpoint CheckpointCodec::decode(int length, std::string_view last, KeptBlocks& kept) const {
   Trailer trailer{};
-  if (rest.size() < sizeof(trailer)) misfit();
-  std::memcpy(&trailer, rest.data() + rest.size() - sizeof(trailer), sizeof(trailer));
+  if (last.size() < sizeof(trailer)) misfit();
+  std::memcpy(&trailer, last.data() + last.size() - sizeof(trailer), sizeof(trailer));
   const int waiting = trailer.waiting_rows;
   if (trailer.cursor.length != length || waiting < 0 || waiting > std::min(kNarrowRows, length) ||
       trailer.cells != (owners_.back().is_draft ? length - waiting : 0) || trailer.side < 0 || trailer.side > 1) {
     misfit();
   }
+  Checkpoint checkpoint;
   checkpoint.cursor_ = trailer.cursor;
   checkpoint.draft_ = {.cells = trailer.cells,
                        .side = trailer.side,
                        .waiting = {trailer.waiting.begin(), trailer.waiting.begin() + waiting}};
-
-  load(last_part(length), std::string_view(rest).substr(0, rest.size() - sizeof(trailer)));
-  for (int part = 0; part < last_part(length); ++part) load(part, read(part));
+  decode_part(checkpoint, last_part(length), last.substr(0, last.size() - sizeof(trailer)), kept);
   return checkpoint;
+}
+
+void CheckpointCodec::decode_part(Checkpoint& checkpoint, int part, std::string_view bytes, KeptBlocks& kept) const {
+  for (const Slot& slot : slots_of(checkpoint, part)) {
+    if (bytes.size() < slot.home.bytes) misfit();
+    const SharedBlock block = slot.home.residence->take(slot.home.bytes);
+    slot.home.residence->device().upload(block.get(), bytes.data(), slot.home.bytes);
+    bytes.remove_prefix(slot.home.bytes);
+    checkpoint.blocks_.resize(std::max(checkpoint.blocks_.size(), slot.index + 1));
+    checkpoint.blocks_[slot.index] = kept.keep(block, slot.home);
+  }
+  if (!bytes.empty()) misfit();
 }
 
 std::vector<CheckpointCodec::Slot> CheckpointCodec::slots_of(const Checkpoint& checkpoint, int part) const {

@@ -2,6 +2,7 @@
 
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -24,8 +25,9 @@ class CheckpointCodec {
   explicit CheckpointCodec(std::vector<Owner> owners) : owners_(std::move(owners)) {}
 
   std::string encode(const Checkpoint& checkpoint, int part) const;
-  /// Throws Error if a part does not fit this model.
-  Checkpoint decode(int length, const PartSource& read, KeptBlocks& kept) const;
+  /// As the model's.
+  Checkpoint decode(int length, std::string_view last, KeptBlocks& kept) const;
+  void decode_part(Checkpoint& checkpoint, int part, std::string_view bytes, KeptBlocks& kept) const;
 
  private:
   struct Slot {

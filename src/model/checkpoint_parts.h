@@ -1,8 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <functional>
-#include <string>
 
 #include "ops/device.h"
 
@@ -18,7 +16,5 @@ inline constexpr int kPartTokens = 16 * kPageTokens;
 constexpr int last_part(int length) { return std::max(length - kNarrowRows, 0) / kPartTokens; }
 /// A cell of the draft layer reads the token after its own.
 constexpr int tokens_behind_part(int part) { return (part + 1) * kPartTokens + 1; }
-
-using PartSource = std::function<std::string(int part)>;
 
 }  // namespace varve

@@ -14,6 +14,20 @@ namespace varve {
 /// first pass. If no draft comes, they run silently when there is no room for more.
 class DraftLayer {
  public:
+  /// A run that the trunk has read. Its residuals are on the device.
+  struct TrunkRun {
+    std::span<const TokenId> tokens;
+    std::span<const Position> positions;
+    const float* residuals;
+    std::span<const int> marks;
+  };
+
+  struct Start {
+    DraftMemory* memory;
+    TokenId next;
+    int next_position;  // rotary
+  };
+
   /// As for CellRunner.
   DraftLayer(const ModelFile& trunk_file, const ModelFile& draft_file, const DraftSizes& sizes, const HeadWeights& head,
              Residence& residence, cpu::WorkerPool& pool, const Progress& progress);
@@ -25,26 +39,28 @@ class DraftLayer {
   DraftMemory resume(DraftMemory memory);
 
   /// Before the trunk reads `tokens`: takes all the memory that `follow` will need, and returns its workspace's size.
-  std::size_t prepare(DraftMemory& memory, std::span<const TokenId> tokens);
-  /// After the trunk has read them, and left `residuals` on the device.
-  void follow(DraftMemory& memory, std::span<const TokenId> tokens, std::span<const Position> positions,
-              const float* residuals, std::span<std::uint8_t> workspace);
+  std::size_t prepare(DraftMemory& memory, std::span<const TokenId> tokens, std::span<const int> marks);
+  /// After that. Each of `at_marks` has come from `start`, and becomes `memory` as of one mark, but for its pages.
+  void follow(DraftMemory& memory, const TrunkRun& run, std::span<DraftMemory* const> at_marks,
+              std::span<std::uint8_t> workspace);
 
-  /// As Model::guess. `next_position` is the rotary position of `next`. Each step's Pass gets `meanwhile`.
-  void draft(DraftMemory& memory, TokenId next, int next_position, const GuessSink& on_guess,
-             const std::function<void()>& meanwhile);
-  /// Those behind the guess that the sink has been given.
+  /// As Model::guess. Each step's Pass gets `meanwhile`.
+  void draft(std::span<const Start> starts, const GuessSink& on_guesses, const std::function<void()>& meanwhile);
+  /// Those behind the first guess that the sink has been given.
   std::span<const float> read_logits() { return runner_.read_logits(); }
 
  private:
   /// Gives the sequence a state that no checkpoint shares, and pages for so many cells.
   void make_room(DraftMemory& memory, int cells);
-  /// Runs the cells of the waiting residuals.
-  void catch_up(DraftMemory& memory, TokenId next, CellRun::Kind kind, const std::function<void()>& meanwhile = {});
+  /// Runs the cells of each sequence's waiting residuals, but for the last `spared`: 0 or 1.
+  void catch_up(std::span<const Start> starts, CellRun::Kind kind, int spared,
+                const std::function<void()>& meanwhile = {});
+  /// Adds rows [first, end) of `run` to those that wait.
+  void let_wait(DraftMemory& memory, const TrunkRun& run, int first, int end);
   /// The next cells on true inputs. `advance` moves past them.
   CellRun true_cells(const DraftMemory& memory, CellRun::Kind kind, std::span<const TokenId> tokens,
                      std::span<const Position> positions, const float* residuals) const;
-  void run_alone(const CellRun& cells, const std::function<void()>& meanwhile);
+  void run_alone(std::span<const CellRun> runs, const std::function<void()>& meanwhile);
 
   Residence& residence_;
   CellRunner runner_;

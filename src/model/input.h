@@ -34,6 +34,21 @@ struct TokenRun {
   std::span<const OwnEmbeddings> embeddings = {};
   /// What the sequence is likely to read next, so that its n-gram rows can leave the disk meanwhile.
   std::span<const TokenId> upcoming = {};
+  /// After so many of the tokens, the state is kept for `Model::take_marks`. Ascending, inside a run of more than
+  /// kNarrowRows.
+  std::span<const int> marks = {};
+};
+
+/// How much of a sequence's run in a tentative pass stays.
+struct KeptRun {
+  Sequence* sequence;
+  int tokens;
+};
+
+/// A sequence to draft for, and the token that it will read next.
+struct DraftStart {
+  Sequence* sequence;
+  TokenId next;
 };
 
 /// Receives the logits that follow `tokens[row]` of the run `batch[run]`, in order. It may change them, and may not
@@ -44,8 +59,9 @@ using LogitsSink = std::function<void(int run, int row, std::span<float> logits)
 /// token to go on from, or nothing to end the draft.
 using DraftSink = std::function<std::optional<TokenId>(const TokenChoice& guess, std::span<const float> logits)>;
 
-/// The same for only its likeliest token, and its confidence in that.
-using GuessSink = std::function<std::optional<TokenId>(const TokenChoice& guess)>;
+/// Receives the draft layer's guess at one more token of each sequence. If it returns true, the draft goes on from
+/// their tokens, which it may change.
+using GuessSink = std::function<bool(std::span<TokenChoice> guesses)>;
 
 /// Receives the residual after a layer: [rows of the batch, streams, width].
 using TapSink = std::function<void(int layer, std::span<const float> residual)>;

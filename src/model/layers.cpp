@@ -224,54 +224,78 @@ void Layers::replay(const LayerWeights& weights) {
   }
 }
 
+template <class Issue>
+void Layers::for_each_leg(const Issue& issue) const {
+  if (shape_.leg_rows.empty()) return issue(batch_, 0);
+  Batch leg = batch_;
+  leg.segment_count = 1;
+  leg.segments = inputs_.legs;
+  leg.segment_of_row = inputs_.zeros;
+  std::size_t first_row = 0;
+  for (const int rows : shape_.leg_rows) {
+    leg.rows = rows;
+    leg.rotary = batch_.rotary + first_row * batch_.rotary_dims;
+    issue(leg, first_row);
+    ++leg.segments;
+    first_row += rows;
+  }
+}
+
 void Layers::delta_net(const DeltaWeights& w, const DeltaInputs& in) {
   device_.begin_stage("delta net");
-  device_.delta_net({.batch = batch_,
-                     .key_heads = config_.delta.key_heads,
-                     .value_heads = config_.delta.value_heads,
-                     .gate = config_.delta.gate,
-                     .epsilon = config_.epsilon,
-                     .state_offset = w.state_offset,
-                     .convolution = w.convolution,
-                     .decay = w.decay,
-                     .alpha_bias = w.alpha_bias,
-                     .norm = w.norm,
-                     .qkv = in.qkv,
-                     .z = in.z,
-                     .alpha = in.alpha,
-                     .beta = in.beta,
-                     .out = replaying() ? nullptr : a_.delta.mixed});
+  for_each_leg([&](const Batch& batch, std::size_t first) {
+    device_.delta_net({.batch = batch,
+                       .key_heads = config_.delta.key_heads,
+                       .value_heads = config_.delta.value_heads,
+                       .gate = config_.delta.gate,
+                       .epsilon = config_.epsilon,
+                       .state_offset = w.state_offset,
+                       .convolution = w.convolution,
+                       .decay = w.decay,
+                       .alpha_bias = w.alpha_bias,
+                       .norm = w.norm,
+                       .qkv = in.qkv + first * config_.delta.channels(),
+                       .z = in.z + first * config_.delta.value_width(),
+                       .alpha = in.alpha + first * config_.delta.value_heads,
+                       .beta = in.beta + first * config_.delta.value_heads,
+                       .out = replaying() ? nullptr : a_.delta.mixed + first * config_.delta.value_width()});
+  });
 }
 
 void Layers::select_blocks(const AttentionWeights& w, const IndexInputs& in, std::int32_t* blocks) {
   const IndexWeights& index = w.index.value();
   device_.begin_stage("indexer");
-  device_.select_blocks({.batch = batch_,
-                         .kv = w.kv,
-                         .heads = config_.attention.index_heads,
-                         .budget = config_.attention.block_budget,
-                         .epsilon = config_.epsilon,
-                         .state_offset = index.state_offset,
-                         .query_norm = index.query_norm,
-                         .key_norm = index.key_norm,
-                         .queries = in.queries,
-                         .raw_keys = in.keys,
-                         .blocks = blocks});
+  for_each_leg([&](const Batch& batch, std::size_t first) {
+    device_.select_blocks({.batch = batch,
+                           .kv = w.kv,
+                           .heads = config_.attention.index_heads,
+                           .budget = config_.attention.block_budget,
+                           .epsilon = config_.epsilon,
+                           .state_offset = index.state_offset,
+                           .query_norm = index.query_norm,
+                           .key_norm = index.key_norm,
+                           .queries = in.queries + first * config_.attention.index_heads * kIndexHeadSize,
+                           .raw_keys = in.keys + first * kIndexHeadSize,
+                           .blocks = blocks == nullptr ? nullptr : blocks + first * config_.attention.block_budget});
+  });
 }
 
 void Layers::ngram_mix(const NgramWeights& w, const NgramInputs& in, float* residual) {
   device_.begin_stage("n-gram");
-  device_.ngram_mix({.batch = batch_,
-                     .residual = {residual, rows_, config_.streams, config_.width},
-                     .dilation = config_.ngram.value().longest(),
-                     .epsilon = config_.epsilon,
-                     .state_offset = w.state_offset,
-                     .key_norm = w.key_norm,
-                     .query_norm = w.query_norm,
-                     .convolution_norm = w.convolution_norm,
-                     .convolution = w.convolution,
-                     .key = in.key,
-                     .value = in.value});
+  for_each_leg([&](const Batch& batch, std::size_t first) {
+    device_.ngram_mix(
+        {.batch = batch,
+         .residual = {residual + first * config_.residual_width(), batch.rows, config_.streams, config_.width},
+         .dilation = config_.ngram.value().longest(),
+         .epsilon = config_.epsilon,
+         .state_offset = w.state_offset,
+         .key_norm = w.key_norm,
+         .query_norm = w.query_norm,
+         .convolution_norm = w.convolution_norm,
+         .convolution = w.convolution,
+         .key = in.key + first * config_.residual_width(),
+         .value = in.value + first * config_.width});
+  });
 }
 
 void Layers::project(const float* input, std::initializer_list<Projection> parts) {

@@ -47,6 +47,9 @@ class Layers {
   void select_blocks(const AttentionWeights& weights, const IndexInputs& inputs, std::int32_t* blocks);
   void ngram_mix(const NgramWeights& weights, const NgramInputs& inputs, float* residual);
 
+  /// Calls `issue(batch, first_row)` for each leg of the pass, or else once for all of it.
+  template <class Issue>
+  void for_each_leg(const Issue& issue) const;
   void project(const float* input, std::initializer_list<Projection> parts);
   bool tentative() const { return shape_.kind == PassShape::Kind::kTentative; }
   bool replaying() const { return shape_.kind == PassShape::Kind::kReplay; }

@@ -26,6 +26,21 @@ void drop_unused_pages(std::vector<StageMemory>& stages, int length) {
   for (StageMemory& memory : stages) memory.pages.resize(ceil_div(length, kPageTokens));
 }
 
+/// The rows of each leg, or none if no run has a mark.
+std::vector<int> legs_of(std::span<const TokenRun> batch) {
+  std::vector<int> legs;
+  for (const TokenRun& run : batch) {
+    int done = 0;
+    for (const int mark : run.marks) {
+      require(mark > done && mark < rows_of(run) && rows_of(run) > kNarrowRows, "marks ascend inside a wide run");
+      legs.push_back(mark - std::exchange(done, mark));
+    }
+    legs.push_back(rows_of(run) - done);
+  }
+  if (legs.size() == batch.size()) legs.clear();
+  return legs;
+}
+
 }  // namespace
 
 class Model::Parts {
@@ -96,6 +111,16 @@ class Model::Parts {
     return checkpoint;
   }
 
+  std::vector<Checkpoint> take_marks(Sequence& sequence) {
+    std::vector<Checkpoint> checkpoints;
+    for (Sequence& mark : std::exchange(sequence.marks_, {})) {
+      for (std::size_t s = 0; s < stages_.size(); ++s) mark.stages_[s].pages = sequence.stages_[s].pages;
+      mark.draft_.pages = sequence.draft_.pages;
+      checkpoints.push_back(save(mark));
+    }
+    return checkpoints;
+  }
+
   Sequence resume(const Checkpoint& checkpoint) {
     const std::vector<KeptBlocks::Handle> fetched = kept_.fetch(checkpoint.blocks_);
     try {
@@ -109,7 +134,10 @@ class Model::Parts {
   Parked park(std::size_t most_bytes) { return kept_.park(most_bytes); }
 
   std::string encode(const Checkpoint& checkpoint, int part) const { return codec().encode(checkpoint, part); }
-  Checkpoint decode(int length, const PartSource& read) { return codec().decode(length, read, kept_); }
+  Checkpoint decode(int length, std::string_view last) { return codec().decode(length, last, kept_); }
+  void decode_part(Checkpoint& checkpoint, int part, std::string_view bytes) {
+    codec().decode_part(checkpoint, part, bytes, kept_);
+  }
 
   void forward(std::span<const TokenRun> batch, const LogitsSink& on_logits, const ForwardOptions& options) {
     append(batch, {}, options);
@@ -124,40 +152,54 @@ class Model::Parts {
     return stages_.back().choices();
   }
 
-  void rewind(Sequence& sequence, int keep) {
-    const Sequence::Undo undo = std::exchange(sequence.undo_, {});
-    const int rows = sequence.length() - undo.before.length;
-    require(undo.pass == pass_ && pass_ > 0, "a run is rewound once, right after its tentative pass");
-    require(keep >= 0 && keep <= rows, "a run has the tokens that are kept");
-    if (keep == rows) return;
-
-    for (std::size_t s = 0; s < stages_.size(); ++s) {
-      require(sequence.stages_[s].state.use_count() == 1, "a run that has been saved is not rewound");
-      if (keep == 0) {
-        std::swap(sequence.stages_[s].state, sequence.previous_states_[s]);
+  void rewind(std::span<const KeptRun> runs) {
+    int rows = 0;
+    int kept = 0;
+    for (const auto& [sequence, tokens] : runs) {
+      const Sequence::Undo& undo = sequence->undo_;
+      require(undo.pass == pass_ && pass_ > 0, "a run is rewound once, right after its tentative pass");
+      require(undo.first_row == runs.front().sequence->undo_.first_row + rows, "the runs are consecutive");
+      require(tokens >= (runs.size() > 1 ? 1 : 0) && tokens <= tentative_rows(*sequence),
+              "a run has the tokens that are kept");
+      rows += tentative_rows(*sequence);
+      kept += tokens;
+    }
+    for (std::size_t s = 0; s < stages_.size() && kept < rows; ++s) {
+      if (kept > 0) {
+        replay(runs, rows, s);
       } else {
-        replay(sequence, s, undo, keep);
+        std::swap(runs.front().sequence->stages_[s].state, runs.front().sequence->previous_states_[s]);
       }
     }
-    sequence.cursor_ = undo.before;
-    rows_.advance(sequence.cursor_, undo.first_row, keep);
-    if (draft_) sequence.draft_.waiting.resize(sequence.length() - sequence.draft_.cells);
+    for (const auto& [sequence, tokens] : runs) {
+      const Sequence::Undo undo = std::exchange(sequence->undo_, {});
+      sequence->cursor_ = undo.before;
+      rows_.advance(sequence->cursor_, undo.first_row, tokens);
+      if (draft_) sequence->draft_.waiting.resize(sequence->length() - sequence->draft_.cells);
+    }
   }
 
-  void guess(Sequence& sequence, TokenId next, const GuessSink& on_guess) {
+  void guess(std::span<const DraftStart> starts, const GuessSink& on_guesses) {
     ++pass_;
-    window_.assign(1, next);
-    const GuessSink note_guess = [&](const TokenChoice& guess) {
-      const std::optional<TokenId> token = on_guess(guess);
-      if (token) window_.push_back(*token);
-      return token;
+    std::vector<DraftLayer::Start> drafted;
+    for (const auto& [sequence, next] : starts) {
+      drafted.push_back({&sequence->draft_, next, sequence->cursor_.next_position});
+    }
+    window_.assign(1, starts.front().next);
+    const GuessSink note_guess = [&](std::span<TokenChoice> guesses) {
+      const bool goes_on = on_guesses(guesses);
+      window_.push_back(guesses.front().token);
+      return goes_on;
     };
-    draft_.value().draft(sequence.draft_, next, sequence.cursor_.next_position, note_guess,
-                         [&] { rows_.expect(sequence.cursor_, window_); });
+    draft_.value().draft(drafted, note_guess, [&] { rows_.expect(starts.front().sequence->cursor_, window_); });
   }
 
   void draft(Sequence& sequence, TokenId next, const DraftSink& on_logits) {
-    guess(sequence, next, [&](const TokenChoice& choice) { return on_logits(choice, draft_->read_logits()); });
+    guess(std::array{DraftStart{&sequence, next}}, [&](std::span<TokenChoice> guesses) {
+      const std::optional<TokenId> token = on_logits(guesses.front(), draft_->read_logits());
+      guesses.front().token = token.value_or(TokenChoice::kNone);
+      return token.has_value();
+    });
   }
 
  private:
@@ -173,6 +215,8 @@ class Model::Parts {
     streamers_.try_emplace(stages_.size() - 1, *place.kv_streaming, stage.page_parts(), config().attention.block_budget,
                            stage.home_for(stage.page_bytes()), kept_);
   }
+
+  static int tentative_rows(const Sequence& sequence) { return sequence.length() - sequence.undo_.before.length; }
 
   CheckpointCodec codec() const {
     std::vector<CheckpointCodec::Owner> owners;
@@ -219,7 +263,10 @@ class Model::Parts {
     try {
       run_stages(batch, samples, shape, options);
     } catch (...) {
-      for (const TokenRun& run : batch) drop_unused_pages(run.sequence->stages_, run.sequence->length());
+      for (const TokenRun& run : batch) {
+        drop_unused_pages(run.sequence->stages_, run.sequence->length());
+        run.sequence->marks_.clear();
+      }
       throw;
     }
     if (draft_) hand_to_draft_layer(batch);
@@ -249,7 +296,8 @@ class Model::Parts {
             .context_bound = context_bound(config(), rows_.size(), longest),
             .picked_rows = static_cast<int>(picked_.size()),
             .choices = choices_for(samples),
-            .tapped_layers = {options.tapped_layers.begin(), options.tapped_layers.end()}};
+            .tapped_layers = {options.tapped_layers.begin(), options.tapped_layers.end()},
+            .leg_rows = legs_of(batch)};
   }
 
   void run_stages(std::span<const TokenRun> batch, std::span<const SampleRow> samples, const PassShape& shape,
@@ -259,7 +307,10 @@ class Model::Parts {
     } else {
       for (const TokenRun& run : batch) stream_pages(*run.sequence);
     }
-    for (const TokenRun& run : batch) make_room(*run.sequence, rows_of(run));
+    for (const TokenRun& run : batch) {
+      make_room(*run.sequence, rows_of(run));
+      make_room_for_marks(run);
+    }
     const std::size_t draft_bytes = draft_ ? prepare_draft_layer(batch) : 0;
 
     for (std::size_t s = 0; s < stages_.size(); ++s) {
@@ -272,7 +323,7 @@ class Model::Parts {
         stages_[s - 1].read_residual(inputs.entering);
         stages_[s - 1].end();
       }
-      describe(batch, s, inputs);
+      describe(batch, s, inputs, !shape.leg_rows.empty());
       stage.run(options.probe, [&] {
         if (shape.rows > kNarrowRows) rows_.read_upcoming();
         rows_.write_ngrams(inputs.ngram);
@@ -304,10 +355,22 @@ class Model::Parts {
     }
   }
 
+  void make_room_for_marks(const TokenRun& run) {
+    std::vector<Sequence>& marks = run.sequence->marks_;
+    marks.clear();
+    while (marks.size() < run.marks.size()) {
+      Sequence mark;
+      for (Stage& stage : stages_) mark.stages_.push_back({.state = stage.take_state()});
+      if (draft_) mark.draft_ = draft_->start();
+      marks.push_back(std::move(mark));
+    }
+  }
+
   /// Returns the workspace that it will need after the trunk's pass.
   std::size_t prepare_draft_layer(std::span<const TokenRun> batch) {
     std::size_t bytes = 0;
-    for (const TokenRun& run : batch) bytes = std::max(bytes, draft_->prepare(run.sequence->draft_, run.tokens));
+    for (const TokenRun& run : batch)
+      bytes = std::max(bytes, draft_->prepare(run.sequence->draft_, run.tokens, run.marks));
     return bytes;
   }
 
@@ -315,20 +378,39 @@ class Model::Parts {
     const Stage& last = stages_.back();
     std::size_t first = 0;
     for (const TokenRun& run : batch) {
-      draft_->follow(run.sequence->draft_, run.tokens, rows_.positions().subspan(first, run.tokens.size()),
-                     last.residual() + first * config().residual_width(), last.spare_workspace());
+      std::vector<DraftMemory*> at_marks;
+      for (Sequence& mark : run.sequence->marks_) at_marks.push_back(&mark.draft_);
+      draft_->follow(run.sequence->draft_,
+                     {run.tokens, rows_.positions().subspan(first, run.tokens.size()),
+                      last.residual() + first * config().residual_width(), run.marks},
+                     at_marks, last.spare_workspace());
       first += run.tokens.size();
     }
   }
 
-  void describe(std::span<const TokenRun> batch, std::size_t s, const PassInputs& inputs) {
+  void describe(std::span<const TokenRun> batch, std::size_t s, const PassInputs& inputs, bool in_legs) {
     for (const TokenRun& run : batch) {
       const Sequence& sequence = *run.sequence;
       const StageMemory& memory = sequence.stages_[s];
       stages_[s].add_segment(rows_of(run), sequence.length(), memory.state, sequence.previous_states_[s], memory.pages);
+      if (in_legs) describe_legs(run, s);
     }
     rows_.write_rotary(0, rows_.size(), inputs.rotary);
     std::ranges::transform(picked_, inputs.picked_rows, &PickedRow::batch_row);
+  }
+
+  /// Each leg goes on from the state that the one before leaves.
+  void describe_legs(const TokenRun& run, std::size_t s) {
+    const Sequence& sequence = *run.sequence;
+    const SharedBlock* before = &sequence.stages_[s].state;
+    int done = 0;
+    for (std::size_t i = 0; i < run.marks.size(); ++i) {
+      const SharedBlock& after = sequence.marks_[i].stages_[s].state;
+      stages_[s].add_leg(sequence.length() + done, *before, after);
+      before = &after;
+      done = run.marks[i];
+    }
+    stages_[s].add_leg(sequence.length() + done, *before, sequence.previous_states_[s]);
   }
 
   void commit(std::span<const TokenRun> batch, bool tentative) {
@@ -336,7 +418,12 @@ class Model::Parts {
     for (const TokenRun& run : batch) {
       Sequence& sequence = *run.sequence;
       if (tentative) sequence.undo_ = {pass_, first, sequence.cursor_};
-      rows_.advance(sequence.cursor_, first, rows_of(run));
+      int done = 0;
+      for (std::size_t i = 0; i < run.marks.size(); done = run.marks[i++]) {
+        rows_.advance(sequence.cursor_, first + done, run.marks[i] - done);
+        sequence.marks_[i].cursor_ = sequence.cursor_;
+      }
+      rows_.advance(sequence.cursor_, first + done, rows_of(run) - done);
       for (std::size_t s = 0; s < stages_.size(); ++s)
         std::swap(sequence.stages_[s].state, sequence.previous_states_[s]);
       first += rows_of(run);
@@ -353,16 +440,26 @@ class Model::Parts {
     }
   }
 
-  /// Computes the state after `keep` rows anew from the state before them. Their keys and values are in place.
-  void replay(const Sequence& sequence, std::size_t s, const Sequence::Undo& undo, int keep) {
-    const int start = undo.before.length;
+  /// Computes the states after the kept tokens anew from those before them. Their keys and values are in place. The
+  /// pass has all the `rows` of the runs, so that one recording serves whatever is kept.
+  void replay(std::span<const KeptRun> runs, int rows, std::size_t s) {
+    const int first_row = runs.front().sequence->undo_.first_row;
+    int longest = 0;
+    for (const KeptRun& run : runs) longest = std::max(longest, run.sequence->length());
     Stage& stage = stages_[s];
     const PassInputs& inputs = stage.begin({.kind = PassShape::Kind::kReplay,
-                                            .rows = keep,
-                                            .context_bound = context_bound(config(), keep, start + keep),
-                                            .first_kept_row = undo.first_row});
-    rows_.write_rotary(undo.first_row, keep, inputs.rotary);
-    stage.add_segment(keep, start, sequence.previous_states_[s], sequence.stages_[s].state, sequence.stages_[s].pages);
+                                            .rows = rows,
+                                            .segments = static_cast<int>(runs.size()),
+                                            .context_bound = context_bound(config(), rows, longest),
+                                            .first_kept_row = first_row});
+    rows_.write_rotary(first_row, rows, inputs.rotary);
+    for (const auto& [sequence, tokens] : runs) {
+      const StageMemory& memory = sequence->stages_[s];
+      require(memory.state.use_count() == 1, "a run that has been saved is not rewound");
+      stage.add_segment(tentative_rows(*sequence), sequence->undo_.before.length, sequence->previous_states_[s],
+                        memory.state, memory.pages);
+      stage.shorten_segment(tokens);
+    }
     stage.run();
     stage.end();
   }
@@ -372,7 +469,7 @@ class Model::Parts {
   std::optional<DraftLayer> draft_;
   KeptBlocks kept_;
   std::map<std::size_t, PageStreamer> streamers_;  // by stage
-  Tokens window_;                                  // of the draft under way
+  Tokens window_;                                  // of the first sequence of the draft under way
 
   // The last batch.
   std::uint64_t pass_ = 0;
@@ -394,6 +491,8 @@ Sequence Model::start() { return parts_->start(); }
 
 Checkpoint Model::save(const Sequence& sequence) { return parts_->save(sequence); }
 
+std::vector<Checkpoint> Model::take_marks(Sequence& sequence) { return parts_->take_marks(sequence); }
+
 Sequence Model::resume(const Checkpoint& checkpoint) { return parts_->resume(checkpoint); }
 
 Parked Model::park(std::size_t most_bytes) { return parts_->park(most_bytes); }
@@ -406,7 +505,11 @@ std::size_t Model::parked_bytes(const Checkpoint& checkpoint) {
 
 std::string Model::encode(const Checkpoint& checkpoint, int part) const { return parts_->encode(checkpoint, part); }
 
-Checkpoint Model::decode(int length, const PartSource& read) { return parts_->decode(length, read); }
+Checkpoint Model::decode(int length, std::string_view last) { return parts_->decode(length, last); }
+
+void Model::decode_part(Checkpoint& checkpoint, int part, std::string_view bytes) {
+  parts_->decode_part(checkpoint, part, bytes);
+}
 
 void Model::forward(std::span<const TokenRun> batch, const LogitsSink& on_logits, const ForwardOptions& options) {
   parts_->forward(batch, on_logits, options);
@@ -417,10 +520,10 @@ std::span<const TokenChoice> Model::sample(std::span<const TokenRun> batch, std:
   return parts_->sample(batch, samples, options);
 }
 
-void Model::rewind(Sequence& sequence, int keep) { parts_->rewind(sequence, keep); }
+void Model::rewind(std::span<const KeptRun> runs) { parts_->rewind(runs); }
 
-void Model::guess(Sequence& sequence, TokenId next, const GuessSink& on_guess) {
-  parts_->guess(sequence, next, on_guess);
+void Model::guess(std::span<const DraftStart> starts, const GuessSink& on_guesses) {
+  parts_->guess(starts, on_guesses);
 }
 
 void Model::draft(Sequence& sequence, TokenId next, const DraftSink& on_logits) {

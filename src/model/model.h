@@ -2,6 +2,8 @@
 
 #include <memory>
 #include <span>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/log.h"
@@ -32,6 +34,8 @@ class Model {
   Sequence start();
   /// Copies nothing on a device: the checkpoint shares the sequence's pages and its present state.
   Checkpoint save(const Sequence& sequence);
+  /// A checkpoint for each mark of the sequence's run in the last pass.
+  std::vector<Checkpoint> take_marks(Sequence& sequence);
   /// Any number of sequences may go on from one checkpoint. Whatever of it is parked comes back, and stays in RAM too.
   Sequence resume(const Checkpoint& checkpoint);
   /// Moves the states and pages that only checkpoints hold to their stages' parking lots, until `most_bytes` are freed.
@@ -41,8 +45,10 @@ class Model {
   static std::size_t parked_bytes(const Checkpoint& checkpoint);
   /// One of its parts, from wherever it lies.
   std::string encode(const Checkpoint& checkpoint, int part) const;
-  /// The checkpoint of `length` tokens whose parts `read` gives. Throws Error, or what `read` throws.
-  Checkpoint decode(int length, const PartSource& read);
+  /// A checkpoint of `length` tokens from its last part. It cannot be used until `decode_part` has given it the others.
+  /// Both throw Error if a part does not fit this model, and may be called again after OutOfMemory.
+  Checkpoint decode(int length, std::string_view last);
+  void decode_part(Checkpoint& checkpoint, int part, std::string_view bytes);
 
   /// Appends each run to its sequence, in one pass; a sequence occurs once in `batch`. Any number of rows will do,
   /// memory allowing. If memory is short it throws Error and no sequence has changed.
@@ -53,16 +59,17 @@ class Model {
   std::span<const TokenChoice> sample(std::span<const TokenRun> batch, std::span<const SampleRow> samples,
                                       const ForwardOptions& options = {});
 
-  /// Keeps only the first `keep` tokens of the sequence's run in the last pass, which was tentative. It may
-  /// be called once for each run, and not once the sequence has been saved.
-  void rewind(Sequence& sequence, int keep);
+  /// Shortens consecutive runs of the last pass, which was tentative; only a run that is alone here to no tokens. A run
+  /// is rewound at most once, and not once its sequence has been saved.
+  void rewind(std::span<const KeptRun> runs);
+  void rewind(Sequence& sequence, int keep) { rewind(std::array{KeptRun{&sequence, keep}}); }
 
-  /// Only with a draft layer. Guesses, for as long as the sink asks, the tokens after `next`, which is the token that
-  /// the sequence will read next. Should it read another, its later drafts are a little worse. Nothing is guessed
-  /// unless it has read something since its last draft. The trunk's state does not change, even if this throws for want
-  /// of memory.
-  void guess(Sequence& sequence, TokenId next, const GuessSink& on_guess);
-  /// The same, with whole logits.
+  /// Only with a draft layer. Guesses, for as long as the sink asks, the tokens after each `next`, for up to
+  /// kNarrowRows sequences in step. Should one then read another token than its `next`, its later drafts are a little
+  /// worse. Nothing is guessed unless all have read something since their last draft. The trunk's state does not
+  /// change, even if this throws for want of memory.
+  void guess(std::span<const DraftStart> starts, const GuessSink& on_guesses);
+  /// The same for one sequence, with whole logits.
   void draft(Sequence& sequence, TokenId next, const DraftSink& on_logits);
 
  private:

@@ -75,6 +75,7 @@ class Sequence {
   /// For each stage, the state before the last pass. The next pass writes over it, unless a checkpoint holds it too.
   std::vector<SharedBlock> previous_states_;
   Undo undo_;
+  std::vector<Sequence> marks_;  // itself at each mark of its last run, without pages
 };
 
 }  // namespace varve

@@ -145,7 +145,18 @@ void Stage::add_segment(int rows, int start, const SharedBlock& state_in, const 
                                             .state_in = state_in.get(),
                                             .state_out = state_out.get(),
                                             .pages = inputs_.pages + added_.pages};
-  added_ = {added_.segments + 1, added_.rows + rows, added_.pages + page_count};
+  added_ = {added_.segments + 1, added_.rows + rows, added_.pages + page_count, added_.legs};
+}
+
+void Stage::add_leg(int start, const SharedBlock& state_in, const SharedBlock& state_out) {
+  const int rows = shape_.leg_rows.at(added_.legs);
+  std::fill_n(host_inputs_.zeros, rows, 0);
+  host_inputs_.legs[added_.legs++] = {.first_row = 0,
+                                      .rows = rows,
+                                      .start = start,
+                                      .state_in = state_in.get(),
+                                      .state_out = state_out.get(),
+                                      .pages = host_inputs_.segments[added_.segments - 1].pages};
 }
 
 void Stage::send(const void* begin, const void* end) {

@@ -44,6 +44,10 @@ class Stage {
   const PassInputs& begin(const PassShape& shape, std::span<const SampleRow> samples = {}, std::size_t spare_bytes = 0);
   void add_segment(int rows, int start, const SharedBlock& state_in, const SharedBlock& state_out,
                    std::span<const SharedBlock> pages);
+  /// Has the stateful ops take only the first `rows` of the last segment, in a replay.
+  void shorten_segment(int rows) { host_inputs_.segments[added_.segments - 1].rows = rows; }
+  /// Adds the next of the shape's legs, which starts after `start` tokens of the last segment's sequence.
+  void add_leg(int start, const SharedBlock& state_in, const SharedBlock& state_out);
   /// `write_ngrams` fills that input, if the pass has it. A wide pass calls it only when the layers before are under
   /// way.
   void run(Probe* probe = nullptr, const std::function<void()>& write_ngrams = {});
@@ -102,6 +106,7 @@ class Stage {
     int segments;
     int rows;
     int pages;
+    int legs;
   } added_{};
 };
 

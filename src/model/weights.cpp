@@ -29,7 +29,7 @@ class WeightPlacer {
         .embedding = square_of(both, 0),
         .hidden = square_of(both, width_),
         .head_read = config_.hyper_rank > 0 ? final_read("nextn.hc_head") : norm_read("nextn.shared_head_norm.weight"),
-        .carried = memory_.take<float>(config_.residual_width())};
+        .carried = memory_.take<float>(std::size_t{kNarrowRows} * config_.residual_width())};
     return std::move(stage_);
   }
 

@@ -79,7 +79,7 @@ struct DraftWeights {
   const float* hidden_norm;  // one norm over all the streams
   Matrix embedding, hidden;
   HyperWeights head_read;  // before the trunk's output matrix
-  float* carried;          // room for one residual, from a step of a draft to the next
+  float* carried;          // room for a residual of each sequence, from a step of a draft to the next
 };
 
 /// Rows that are to be packed at `target`, after widening them to F32 if that is its type.

@@ -1,10 +1,12 @@
 #include "engine/disk_cache.h"
 
 #include <gtest/gtest.h>
+#include <sys/resource.h>
 
+#include <csignal>
 #include <map>
 
-#include "engine/prefix_cache.h"
+#include "engine/scheduler.h"
 #include "platform/file.h"
 #include "support/fake_executor.h"
 #include "support/files.h"
@@ -33,12 +35,13 @@ class DiskCacheTest : public ::testing::Test {
     PrefixCache cache(model_);
     int cached_tokens = 0;
     for (const Tokens& text : texts) {
+      while (cache.awaits_disk(text) || cache.uses_disk()) cache.go_on_with_disk(std::chrono::seconds(1));
       const auto [reader, reuse] = cache.open(text);
       cached_tokens = reuse.length;
       const SampleRow greedy;
       const Executor::Run run{reader.get(), std::span(text).subspan(cached_tokens), {&greedy, 1}};
       EXPECT_EQ(model_.forward({&run, 1}).front().token, testing::fake_reply(text, 1).front());
-      cache.keep(text, *reader);
+      cache.keep(text, model_.save(*reader));
     }
     cache.save(interrupted);
     return cached_tokens;
@@ -113,6 +116,56 @@ TEST_F(DiskCacheTest, ASaveThatIsCutShortLosesOnlyItself) {
   EXPECT_EQ(cached_tokens_of(text_of(1, 5001)), 1500);
 }
 
+/// No file may then grow past `bytes`. A write that would is refused, or with SIG_DFL kills the process.
+void limit_files_to(rlim_t bytes, void (*on_excess)(int)) {
+  const rlimit none{0, 0}, limit{bytes, bytes};
+  setrlimit(RLIMIT_CORE, &none);
+  setrlimit(RLIMIT_FSIZE, &limit);
+  std::signal(SIGXFSZ, on_excess);
+}
+
+TEST_F(DiskCacheTest, AFullDiskOrAKillInTheMiddleOfAFileLosesOnlyThatSave) {
+  serve({text_of(1, 1500)});
+  const auto sound = files();
+  const auto grow = [&](void (*on_excess)(int)) {
+    limit_files_to(3000, on_excess);
+    std::_Exit(serve({text_of(1, 5000)}) == 1500 ? 0 : 1);
+  };
+  EXPECT_EXIT(grow(SIG_IGN), ::testing::ExitedWithCode(0), "not saved");
+  EXPECT_EQ(files(), sound);
+  EXPECT_EXIT(grow(SIG_DFL), ::testing::KilledBySignal(SIGXFSZ), "");
+  EXPECT_EQ(cached_tokens_of(text_of(1, 5001)), 1500);
+  serve({text_of(1, 5000)});
+  EXPECT_EQ(cached_tokens_of(text_of(1, 5001)), 5000);
+}
+
+TEST_F(DiskCacheTest, AConversationThatIsEvictedIsWrittenOnceAndComesBack) {
+  std::vector<Tokens> texts;
+  for (int length = 1100; length <= 1500; length += 100) texts.push_back(text_of(1, length));
+  for (int side = 0; side < 400; ++side) texts.push_back({90 + side % 10, side / 10, 1});
+  texts.push_back(text_of(1, 1501));
+  EXPECT_EQ(serve(texts, [] { return true; }), 1500);
+  EXPECT_EQ(files().size(), 3) << "its pages, and its last two states";
+}
+
+TEST_F(DiskCacheTest, OtherRequestsGoOnWhileAConversationIsLoaded) {
+  serve({text_of(1, 9000)});
+  Scheduler scheduler(model_);
+  const auto returning = std::make_shared<EventQueue>(), other = std::make_shared<EventQueue>();
+  scheduler.add(Job({.prompt = text_of(1, 9001), .max_tokens = 1, .sampling = {.temperature = 0}}, returning));
+  scheduler.add(Job({.prompt = {5}, .max_tokens = 3}, other));
+  for (int pass = 0; pass < 3; ++pass) scheduler.step();
+  for (int event = 0; event < 4; ++event) other->pop({});
+  EXPECT_TRUE(std::holds_alternative<Finished>(other->pop({}).value()));
+  EXPECT_FALSE(returning->pop({}));
+
+  while (!scheduler.idle()) scheduler.step();
+  const auto started = std::get<Started>(returning->pop({}).value());
+  EXPECT_EQ(started.cached_tokens, 9000);
+  EXPECT_TRUE(started.from_disk);
+  EXPECT_EQ(std::get<Sampled>(returning->pop({}).value()).token, testing::fake_reply(text_of(1, 9001), 1).front());
+}
+
 TEST_F(DiskCacheTest, TheLongestUnusedGiveWayToTheBudget) {
   model_.disk.budget_bytes = 30'000;  // two conversations, at five bytes a token
   fs::create_directories(folder());
@@ -141,7 +194,9 @@ TEST_F(DiskCacheTest, AFolderThatCannotBeWrittenFailsNoRequest) {
 TEST_F(DiskCacheTest, ALoadThatFindsNoMemoryKeepsTheFiles) {
   serve({text_of(1, 2500)});
   model_.memory = 2000;
-  EXPECT_EQ(PrefixCache(model_).open(text_of(1, 2501)).reuse.length, 0);
+  PrefixCache cache(model_);
+  while (cache.awaits_disk(text_of(1, 2501))) cache.go_on_with_disk(std::chrono::seconds(1));
+  EXPECT_EQ(cache.open(text_of(1, 2501)).reuse.length, 0);
   EXPECT_EQ(files().size(), 3);
 }
 

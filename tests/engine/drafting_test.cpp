@@ -93,7 +93,7 @@ class Drafted : public ::testing::Test {
 
   static constexpr Limits kLimits{.vocabulary = 100,
                                   .context = 10'000,
-                                  .parallel = 2,
+                                  .parallel = 4,
                                   .chunk_tokens = 512,
                                   .checkpoints = 2,
                                   .drafting = Drafting::kLayer};
@@ -199,6 +199,41 @@ TEST_F(Drafted, SamplesAsPlainDecodingDoesWithEachPenalty) {
       }
     }
   }
+}
+
+TEST_F(Drafted, SharesItsPassesAmongSeveralReplies) {
+  row_seconds_ = 0.1;
+  step_seconds_ = 0.01;
+  guess_right(80);
+  constexpr int kTokens = 600;
+  std::vector<std::shared_ptr<EventQueue>> queues;
+  for (TokenId topic = 0; topic < 4; ++topic) {
+    scheduler_.add(
+        Job({.prompt = Tokens(1 + topic, topic), .max_tokens = kTokens + 7 * topic, .sampling = {.temperature = 0}},
+            queues.emplace_back(std::make_shared<EventQueue>())));
+  }
+  while (!scheduler_.idle()) scheduler_.step();
+  EXPECT_LT(now(), 0.8 * kTokens * (1 + 3 * row_seconds_)) << "that is without drafts";
+  for (TokenId topic = 0; topic < 4; ++topic) {
+    Reply reply;
+    while (const std::optional<Event> event = queues[topic]->pop({})) {
+      if (const auto* sampled = std::get_if<Sampled>(&*event)) {
+        reply.tokens.push_back(sampled->token);
+        reply.drafts = sampled->drafts;
+      }
+    }
+    EXPECT_EQ(reply.tokens, fake_reply(Tokens(1 + topic, topic), kTokens + 7 * topic));
+    EXPECT_GT(reply.drafts.accepted, kTokens / 2);
+  }
+}
+
+TEST(DraftPolicy, GivesRowsToTheLikeliestGuesses) {
+  DraftPolicy policy(3);
+  for (int round = 0; round < 20; ++round) {
+    for (const int rows : {3, 4, 5, 6, 8, 12, 16}) policy.note_pass(rows, 0.7 + 0.1 * rows);
+  }
+  const std::vector<Chances> drafts = {{0.1, 1, 1}, {0.99, 0.99, 0.99, 0.99}, {0.9, 0.1}};
+  EXPECT_EQ(policy.commit(drafts, 0), (std::vector{0, 4, 1}));
 }
 
 TEST_F(Drafted, OutlivesALayerThatGivesNoNumbers) {

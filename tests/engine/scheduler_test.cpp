@@ -5,6 +5,7 @@
 #include <numeric>
 #include <random>
 
+#include "engine/checkpoint_points.h"
 #include "support/fake_executor.h"
 
 namespace varve {
@@ -111,7 +112,7 @@ TEST_F(SchedulerTest, AReplyGoesOnWhileALongPromptIsReadInSmallerPieces) {
   EventStream reply = add({.prompt = {1}, .max_tokens = 200});
   step(2);
   model_.passes.clear();
-  EventStream reader = add({.prompt = run_of(0, 48), .max_tokens = 1});
+  EventStream reader = add({.prompt = run_of(0, 64), .max_tokens = 1});
   step(Scheduler::kDecodePassesPerPiece + 2);
 
   Passes expected(Scheduler::kDecodePassesPerPiece + 2, {1});
@@ -119,7 +120,7 @@ TEST_F(SchedulerTest, AReplyGoesOnWhileALongPromptIsReadInSmallerPieces) {
   EXPECT_EQ(model_.passes, expected);
   finish();
   EXPECT_EQ(drain(reply).tokens, fake_reply({1}, 200));
-  EXPECT_EQ(drain(reader).tokens, fake_reply(run_of(0, 48), 1));
+  EXPECT_EQ(drain(reader).tokens, fake_reply(run_of(0, 64), 1));
 }
 
 TEST_F(SchedulerTest, AShortRequestDoesNotWaitForALongPrompt) {
@@ -194,13 +195,64 @@ TEST_F(SchedulerTest, CheckpointsGiveWayWhenMemoryIsShort) {
   EXPECT_EQ(model_.memory_used(), 104);
 }
 
-TEST_F(SchedulerTest, TheYoungestFailsWhenMemoryRunsOut) {
+TEST_F(SchedulerTest, TheYoungestWaitsWhenMemoryRunsOutAndFailsOnlyIfItCannotFitAlone) {
   model_.memory = 100;
   EventStream older = add({.prompt = run_of(0, 30), .max_tokens = 40});
   EventStream younger = add({.prompt = run_of(1, 30), .max_tokens = 40});
+  EventStream too_long = add({.prompt = run_of(2, 30), .max_tokens = 80});
   finish();
   EXPECT_EQ(drain(older).tokens, fake_reply(run_of(0, 30), 40));
-  EXPECT_EQ(drain(younger).failure, "out of memory");
+  EXPECT_EQ(drain(younger).tokens, fake_reply(run_of(1, 30), 40));
+  EXPECT_EQ(drain(too_long).failure, "out of memory");
+}
+
+TEST_F(SchedulerTest, DoesWithoutACheckpointThatMemoryDoesNotHold) {
+  model_.memory = 70;
+  EXPECT_EQ(ask(run_of(0, 60), 30), 0);
+}
+
+TEST_F(SchedulerTest, AShortRequestTakesThePlaceOfALongOneForAWhile) {
+  model_.ram = 100'000;
+  for (const int prompt_tokens : {5, 64'000}) {  // long replies, and then long prompts
+    const int max_tokens = prompt_tokens == 5 ? 2000 : 1;
+    std::vector<EventStream> streams;
+    for (int i = 0; i < kLimits.parallel; ++i)
+      streams.push_back(add({.prompt = run_of(i, prompt_tokens), .max_tokens = max_tokens}));
+    step(Scheduler::kLeastTurnTokens);
+    EventStream another_long_one = add({.prompt = {7}, .max_tokens = 2000});
+    EventStream side = add({.prompt = {8}, .max_tokens = 4});
+    step(4);
+    EXPECT_EQ(drain(side).tokens, fake_reply({8}, 4));
+    EXPECT_EQ(drain(another_long_one).cached_tokens, -1);
+    finish();
+    for (int i = 0; i < kLimits.parallel; ++i) {
+      const Seen seen = drain(streams[i]);
+      EXPECT_EQ(seen.cached_tokens, 0);
+      EXPECT_EQ(seen.tokens, fake_reply(run_of(i, prompt_tokens), max_tokens));
+    }
+  }
+}
+
+TEST_F(SchedulerTest, EndsAReplyThatLoopsUnlessItsLengthWasAskedFor) {
+  const auto length_of = [&](Request request, Finished::Reason reason) {
+    request.prompt = {1};
+    request.max_tokens = 5000;
+    EventStream stream = add(std::move(request));
+    finish();
+    const Seen seen = drain(stream);
+    EXPECT_EQ(seen.finished, reason);
+    return seen.tokens.size();
+  };
+  for (const std::size_t period : {1, 7, LoopFinder::kLongestPassage}) {
+    model_.next_token = [=](const Tokens& history) {
+      return history.size() <= 100 ? 50 : history.size() % period == 0;
+    };
+    EXPECT_EQ(length_of({.end_tokens = {99}}, Finished::Reason::kLoop), 100 + LoopFinder::kLoopTokens) << period;
+  }
+  length_of({}, Finished::Reason::kLength);
+  // Numbered lines that are otherwise the same.
+  model_.next_token = [](const Tokens& history) { return history.size() % 100 == 0 ? history.size() / 100 : 98; };
+  length_of({.end_tokens = {99}}, Finished::Reason::kLength);
 }
 
 TEST_F(SchedulerTest, AFaultFailsItsPassAndFreesItsState) {
@@ -301,9 +353,9 @@ TEST_F(PrefixCacheTest, LearnsWherePromptsPart) {
   EXPECT_EQ(ask(system + run_of(2, 30)), 0);
   EXPECT_EQ(ask(system + run_of(3, 30)), 200);
 
-  model_.passes.clear();
+  const auto before = model_.snapshots();
   EXPECT_EQ(ask(system + run_of(3, 5) + run_of(50, 25)), 200);
-  EXPECT_EQ(model_.passes.front(), std::vector{30}) << "five tokens are not worth a pass";
+  EXPECT_EQ(model_.snapshots(), before + 1) << "five tokens are not worth a state";
 }
 
 TEST_F(PrefixCacheTest, LeavesCheckpointsInsideLongTextWithoutCuttingIt) {
@@ -311,10 +363,10 @@ TEST_F(PrefixCacheTest, LeavesCheckpointsInsideLongTextWithoutCuttingIt) {
   const Tokens text = run_of(0, kLength);
   ask(text);
   EXPECT_EQ(model_.passes.size(), 640 + 4);
-  EXPECT_LT(model_.snapshots(), kLength / Job::kCheckpointInterval * 2 / 3);
+  EXPECT_LT(model_.snapshots(), kLength / kCheckpointInterval * 3 / 4);
   for (const int edit : {kLength - 10, kLength - 5000, kLength / 2}) {
     const int read_again = edit - ask(run_of(0, edit) + Tokens{0, 0});
-    EXPECT_LE(read_again, std::max(Job::kCheckpointInterval, (kLength - edit) / 4) + 64) << edit;
+    EXPECT_LE(read_again, std::max(kCheckpointInterval, (kLength - edit) / 2)) << edit;
   }
 }
 
@@ -351,6 +403,108 @@ TEST_F(PrefixCacheTest, BranchingConversationsStayRightAndWithinTheBudgets) {
     ASSERT_LE(model_.memory_used(), kIdleTokens + 5);
   }
   EXPECT_GT(cached_tokens, 10'000);
+}
+
+/// With the sizes of a card that experts are streamed to.
+class AgentTest : public SchedulerTest {
+ protected:
+  explicit AgentTest(int checkpoints = 12)
+      : SchedulerTest({.vocabulary = 100,
+                       .context = 262'144,
+                       .parallel = 4,
+                       .chunk_tokens = 16'384,
+                       .checkpoints = checkpoints,
+                       .state_tokens = 4500,
+                       .idle_bytes = 0,
+                       .narrow_prompt_tokens = 64}) {
+    model_.ram = 10'000'000;
+  }
+
+  /// Adds `tokens` and a reply to `conversation`. Returns how many of its earlier tokens were read again.
+  int take_turn(Tokens& conversation, int tokens, std::vector<Landmark> landmarks = {}) {
+    const int before = static_cast<int>(conversation.size());
+    conversation = conversation + run_of(before + 1'000'000 * ++turns_, tokens);
+    landmarks.push_back({before + tokens - 2});
+    model_.passes.clear();
+    EventStream stream = add({.prompt = conversation, .max_tokens = 3, .landmarks = std::move(landmarks)});
+    Seen seen;
+    for (int steps = 0; !seen.finished && steps < 100; ++steps) {
+      step(1);
+      const Seen more = drain(stream);
+      seen = {std::max(seen.cached_tokens, more.cached_tokens), seen.tokens + more.tokens, more.finished};
+    }
+    EXPECT_EQ(seen.tokens, fake_reply(conversation, 3));
+    conversation = conversation + seen.tokens;
+    return before - seen.cached_tokens;
+  }
+
+  std::ptrdiff_t wide_passes() const {
+    return std::ranges::count_if(model_.passes, [](const std::vector<int>& runs) {
+      return std::reduce(runs.begin(), runs.end()) > kNarrowRows;
+    });
+  }
+
+  int turns_ = 0;
+};
+
+class RoomyAgentTest : public AgentTest {
+ protected:
+  RoomyAgentTest() : AgentTest(100) {}
+};
+
+TEST_F(RoomyAgentTest, AFollowUpTakesOneWidePassWhateverCheckpointsItGets) {
+  Tokens conversation;
+  take_turn(conversation, 20'000);
+  for (const bool beside_a_reply : {false, true}) {
+    std::optional<EventStream> reply;
+    if (beside_a_reply) reply.emplace(add({.prompt = {1}, .max_tokens = 10'000}));
+    step(2);
+    for (const int tokens : {300, 2000, 6000}) {
+      const int middle = static_cast<int>(conversation.size()) + tokens / 2;
+      take_turn(conversation, tokens, {{middle}});
+      EXPECT_EQ(wide_passes(), 1);
+      EXPECT_EQ(model_.passes.size(), 3);
+      for (const int kept : {middle, static_cast<int>(conversation.size()) - 5}) {
+        Tokens edited(conversation.begin(), conversation.begin() + kept);
+        EXPECT_EQ(take_turn(edited, 3), 0);
+      }
+    }
+  }
+}
+
+TEST_F(AgentTest, AFewWordsTakeNoWidePass) {
+  Tokens conversation;
+  take_turn(conversation, 500);
+  take_turn(conversation, 40);
+  EXPECT_EQ(model_.passes, (Passes{{16}, {16}, {7}, {2}, {1}, {1}}));
+}
+
+TEST_F(AgentTest, TitlesAndSafetyChecksEvictNeitherTheConversationNorEachOther) {
+  Tokens conversation, rules = run_of(77, 8000);
+  take_turn(conversation, 20'000, {{3000}});
+  for (int turn = 0; turn < 30; ++turn) {
+    for (int title = 0; title < 10; ++title) ask(run_of(100 * turn + title + 1, 200), 198);
+    EXPECT_EQ(take_turn(conversation, 500), 1) << turn;
+    EXPECT_EQ(ask(rules + run_of(turn, 100), 8000), turn == 0 ? 0 : 8000) << turn;
+  }
+}
+
+TEST_F(AgentTest, ATaskThatIsRewrittenIsReadFromItsFirstReply) {
+  Tokens conversation;
+  take_turn(conversation, 8030, {{8000}});
+  for (int round = 0; round < 40; ++round) take_turn(conversation, 60, {{8000}, {8028}});
+  conversation.resize(8028);
+  EXPECT_EQ(take_turn(conversation, 2000), 0);
+}
+
+TEST_F(AgentTest, GrowingConversationsAreAllAnsweredWithinTheBudgetsThoughOneCannotBeKept) {
+  model_.ram = 20'000;
+  model_.memory = 40'000;
+  std::vector<Tokens> conversations = {{1}, {2}, {3}, {4}, run_of(5, 25'000)};
+  for (int turn = 0; turn < 200; ++turn) {
+    take_turn(conversations[turn % 5], 80);
+    ASSERT_LE(model_.snapshots(), 12);
+  }
 }
 
 }  // namespace

@@ -164,11 +164,11 @@ TEST_P(DraftCells, GoOnFromTheirPartsAtEveryResidue) {
   for (int residue = 0; residue < kBlockTokens; ++residue) {
     const Checkpoint saved = model().save(original);
     const std::string part = model().encode(saved, 0);
-    Sequence restored = model().resume(model().decode(saved.length(), [&](int /*part*/) { return std::string(part); }));
+    Sequence restored = model().resume(model().decode(saved.length(), part));
     check_draft(restored);
     golden_->read(model(), restored, 3);
-    EXPECT_THROW(model().decode(saved.length(), [&](int /*part*/) { return part.substr(1); }), Error);
-    EXPECT_THROW(model().decode(saved.length() + 1, [&](int /*part*/) { return std::string(part); }), Error);
+    EXPECT_THROW(model().decode(saved.length(), part.substr(1)), Error);
+    EXPECT_THROW(model().decode(saved.length() + 1, part), Error);
     golden_->read(model(), original, 1);
   }
 }
@@ -183,6 +183,57 @@ INSTANTIATE_TEST_SUITE_P(
     ::testing::Values(Case{kQuantisedFlash, {Backend::Kind::kCard, CardKind::kEmulatedNvidia, Backend::Cached::kSome}},
                       Case{kMixture, {Backend::Kind::kCard, CardKind::kEmulatedRdna3, Backend::Cached::kNone}}),
     ::testing::PrintToStringParamName());
+
+TEST_P(DraftChains, GoOnFromMarksInsideARunAtEveryResidue) {
+  load({1});
+  Sequence other = model().start(), marked = model().start();
+  const int first = cells_.front() + 1;
+  golden_->read(model(), marked, first - 30);
+  const std::array marks = {1, 30, 31, 32, 33, 52};
+  TokenRun run = golden_->next(marked, 53, LogitRows::kLast);
+  run.marks = marks;
+  golden_->forward(model(), std::array{golden_->next(other, 3), run});
+  const std::vector<Checkpoint> checkpoints = model().take_marks(marked);
+  ASSERT_EQ(checkpoints.size(), marks.size());
+  check_draft(marked);
+  for (std::size_t i = 0; i < marks.size(); ++i) {
+    Sequence resumed = model().resume(checkpoints[i]);
+    ASSERT_EQ(resumed.length(), first - 30 + marks[i]);
+    if (resumed.length() >= first) check_draft(resumed);
+    golden_->forward(model(), std::array{golden_->next(resumed, 4)});
+  }
+}
+
+TEST_P(DraftChains, AreTheSameForSequencesInStep) {
+  const auto cells = golden_->file().values<int>("mtp.chain_cells");
+  const auto tokens = golden_->file().values<TokenId>("mtp.chain_tokens");
+  // Together, more residuals wait than a narrow pass has rows.
+  const std::array waiting = {9, 1, 12};
+  std::array<Sequence, 3> sequences = {model().start(), model().start(), model().start()};
+  std::vector<DraftStart> starts;
+  std::vector<std::vector<Logits>> alone;
+  for (std::size_t i = 0; i < sequences.size(); ++i) {
+    const std::size_t chain = i % cells.size();
+    golden_->forward(model(), std::array{golden_->next(sequences[i], cells[chain] + 1 - waiting[i], LogitRows::kLast)});
+    read_to_cell(sequences[i], cells[chain]);
+    Sequence twin = model().resume(model().save(sequences[i]));
+    note(alone.emplace_back(draft(twin, {tokens[chain], 7})).at(1), "mtp.chain_logits", chain);
+    starts.push_back({&sequences[i], golden_->tokens(cells[chain] + 1, 1).front()});
+  }
+  std::size_t step = 0;
+  model().guess(starts, [&](std::span<TokenChoice> guesses) {
+    for (std::size_t i = 0; i < guesses.size(); ++i) {
+      if (!GetParam().tiny.quantised || exact()) expect_likeliest(guesses[i], alone[i][step]);
+      guesses[i].token = step == 0 ? tokens[i % cells.size()] : 7;
+    }
+    return ++step < 3;
+  });
+  EXPECT_EQ(step, 3);
+  for (Sequence& sequence : sequences) {
+    golden_->read(model(), sequence, 1);
+    check_draft(sequence);
+  }
+}
 
 class ParkedDrafts : public DraftCells {};
 
@@ -224,7 +275,7 @@ TEST_P(ParkedDrafts, AreThoseOfASequenceThatNeverLeftAtEveryResidue) {
     EXPECT_GT(Model::parked_bytes(checkpoints[residue]), 0);
     if (residue % 2 == 1) {  // by way of its parts, as from a disk
       const Checkpoint parked = checkpoints[residue];
-      checkpoints[residue] = model().decode(parked.length(), [&](int part) { return model().encode(parked, part); });
+      checkpoints[residue] = model().decode(parked.length(), model().encode(parked, 0));
       model().park(SIZE_MAX);
     }
     Sequence returned = model().resume(checkpoints[residue]);

@@ -146,6 +146,23 @@ TEST_P(Sequences, RewindEachRunOfABatchByItself) {
       model(), std::array{golden_->next(a, 12), golden_->next(b, 20), golden_->next(c, 3), golden_->next(resumed, 5)});
 }
 
+TEST_P(Sequences, RewindTheRunsOfABatchTogether) {
+  std::array sequences = {model().start(), model().start(), model().start()};
+  auto& [a, b, c] = sequences;
+  golden_->forward(
+      model(), std::array{golden_->next(a, kPageTokens - 3), golden_->next(b, kPastTheBudget), golden_->next(c, 2)});
+  for (const std::array<int, 3> kept : {std::array{1, 5, 4}, {2, 2, 1}, {6, 3, 3}}) {  // of one shape
+    const std::array tokens = {stray(*golden_, a, kept[0], 6 - kept[0]), stray(*golden_, b, kept[1], 5 - kept[1]),
+                               stray(*golden_, c, kept[2], 4 - kept[2])};
+    model().forward(std::array{TokenRun{&a, tokens[0], LogitRows::kNone}, TokenRun{&b, tokens[1], LogitRows::kNone},
+                               TokenRun{&c, tokens[2], LogitRows::kNone}},
+                    {}, {.tentative = true});
+    model().rewind(std::array{KeptRun{&a, kept[0]}, KeptRun{&b, kept[1]}, KeptRun{&c, kept[2]}});
+    golden_->forward(model(), std::array{golden_->next(a, 4), golden_->next(b, 4), golden_->next(c, 4)});
+  }
+  EXPECT_EQ(c.length(), 22);
+}
+
 TEST(Memory, ComesBackWhenSequencesAndCheckpointsEnd) {
   TestModel model(*path_of(kDense));
   Golden golden(kDense);

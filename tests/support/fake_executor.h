@@ -5,6 +5,8 @@
 #include <limits>
 #include <list>
 #include <memory>
+#include <numeric>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
@@ -49,6 +51,10 @@ class FakeExecutor : public Executor {
     return std::make_unique<State>(states_, dynamic_cast<const State&>(reader).history, kDevice);
   }
 
+  std::vector<std::unique_ptr<Snapshot>> take_marks(Reader& reader) override {
+    return std::exchange(dynamic_cast<State&>(reader).marks, {});
+  }
+
   DiskPlace disk_place() const override { return disk; }
 
   /// A byte for each token.
@@ -58,11 +64,15 @@ class FakeExecutor : public Executor {
     return {first, part == last_part(static_cast<int>(history.size())) ? history.end() : first + kPartTokens};
   }
 
-  std::unique_ptr<Snapshot> decode(int length, const PartSource& read) override {
+  std::unique_ptr<Snapshot> decode(int length, std::string_view last) override {
     if (memory_used() + length > memory) throw OutOfMemory("out of memory");
-    std::string bytes;
-    for (int part = 0; part <= last_part(length); ++part) bytes += read(part);
-    return std::make_unique<State>(states_, Tokens(bytes.begin(), bytes.end()), kDevice);
+    auto state = std::make_unique<State>(states_, Tokens(length), kDevice);
+    decode_part(*state, last_part(length), last);
+    return state;
+  }
+
+  void decode_part(Snapshot& snapshot, int part, std::string_view bytes) override {
+    std::ranges::copy(bytes, dynamic_cast<State&>(snapshot).history.begin() + std::ptrdiff_t{kPartTokens} * part);
   }
 
   Parked park(std::size_t most_bytes) override {
@@ -84,8 +94,13 @@ class FakeExecutor : public Executor {
     before_pass();
     std::vector<int> rows;
     std::size_t needed = memory_used();
-    for (const Run& run : batch) needed += rows.emplace_back(run.tokens.size());
+    for (const Run& run : batch) {
+      needed += rows.emplace_back(run.tokens.size());
+      for (const int mark : run.marks) needed += dynamic_cast<State&>(*run.reader).history.size() + mark;
+    }
     if (needed > memory) throw OutOfMemory("out of memory");
+    require(std::ranges::none_of(batch, &Run::tentative) || std::reduce(rows.begin(), rows.end()) <= kNarrowRows,
+            "only narrow passes are tentative");
     passes.push_back(rows);
 
     choices_.clear();
@@ -94,6 +109,7 @@ class FakeExecutor : public Executor {
       state.before_run = state.history.size();
       for (std::size_t left = run.tokens.size(); left > 0; --left) {
         state.history.push_back(run.tokens.last(left).front());
+        if (std::ranges::count(run.marks, run.tokens.size() + 1 - left) > 0) state.marks.push_back(save(state));
         if (left > run.samples.size()) continue;
         choices_.push_back(cpu::choose(logits_for(next_token(state.history)), run.samples.last(left).front()));
       }
@@ -101,15 +117,26 @@ class FakeExecutor : public Executor {
     return choices_;
   }
 
-  void rewind(Reader& reader, int keep) override {
-    auto& state = dynamic_cast<State&>(reader);
-    state.history.resize(state.before_run + keep);
+  void rewind(std::span<const KeptRun> runs) override {
+    for (const auto& [reader, tokens] : runs) {
+      auto& state = dynamic_cast<State&>(*reader);
+      state.history.resize(state.before_run + tokens);
+    }
   }
 
-  void draft(Reader& reader, TokenId next, const GuessSink& sink) override {
-    Tokens history = dynamic_cast<State&>(reader).history;
-    for (std::optional<TokenId> token = next; token; token = sink(cpu::choose(logits_for(guess(history)), {})))
-      history.push_back(*token);
+  void draft(std::span<const DraftStart> starts, const GuessSink& sink) override {
+    std::vector<Tokens> histories;
+    std::vector<TokenChoice> guesses;
+    for (const auto& [reader, next] : starts) {
+      histories.push_back(dynamic_cast<State&>(*reader).history);
+      guesses.push_back({next});
+    }
+    do {
+      for (std::size_t i = 0; i < starts.size(); ++i) {
+        histories[i].push_back(guesses[i].token);
+        guesses[i] = cpu::choose(logits_for(guess(histories[i])), {});
+      }
+    } while (sink(guesses));
   }
 
  private:
@@ -125,6 +152,7 @@ class FakeExecutor : public Executor {
     Tokens history;
     Place place;
     std::size_t before_run = 0;
+    std::vector<std::unique_ptr<Snapshot>> marks;
   };
 
   std::size_t tokens_in(std::initializer_list<Place> places) const {

@@ -52,8 +52,10 @@ void WindowedReply::run_round() {
   const int guesses = window_ - 1;
   if (guesses > 0 && executor_.limits().drafting == Drafting::kLayer) {
     int steps = 0;
-    executor_.draft(*reader_, text_[read_], [&](const TokenChoice& /*guess*/) {
-      return ++steps < guesses ? std::optional(text_[read_ + steps]) : std::nullopt;
+    const Executor::DraftStart start{reader_.get(), text_[read_]};
+    executor_.draft({&start, 1}, [&](std::span<TokenChoice> guess) {
+      guess.front().token = text_[read_ + ++steps];
+      return steps < guesses;
     });
   }
   read(window_, window_);

@@ -40,8 +40,8 @@ void RoundPhases::time(Phase& phase, const Call& call) {
   phase.host_seconds.push_back(seconds - (accounted() - before));
 }
 
-void RoundPhases::draft(Reader& reader, TokenId next, const GuessSink& sink) {
-  time(phases_[kDrafting], [&] { executor_.draft(reader, next, sink); });
+void RoundPhases::draft(std::span<const DraftStart> starts, const GuessSink& sink) {
+  time(phases_[kDrafting], [&] { executor_.draft(starts, sink); });
 }
 
 std::span<const TokenChoice> RoundPhases::forward(std::span<const Run> batch) {
@@ -50,8 +50,8 @@ std::span<const TokenChoice> RoundPhases::forward(std::span<const Run> batch) {
   return choices;
 }
 
-void RoundPhases::rewind(Reader& reader, int keep) {
-  time(phases_[kRewind], [&] { executor_.rewind(reader, keep); });
+void RoundPhases::rewind(std::span<const KeptRun> runs) {
+  time(phases_[kRewind], [&] { executor_.rewind(runs); });
 }
 
 // Recording a pass takes milliseconds, once. The median leaves that out.

@@ -25,12 +25,16 @@ class RoundPhases final : public Executor {
   std::unique_ptr<Reader> open(const Snapshot* from) override { return executor_.open(from); }
   Parked park(std::size_t most_bytes) override { return executor_.park(most_bytes); }
   std::string encode(const Snapshot& snapshot, int part) override { return executor_.encode(snapshot, part); }
-  std::unique_ptr<Snapshot> decode(int length, const PartSource& read) override {
-    return executor_.decode(length, read);
+  std::vector<std::unique_ptr<Snapshot>> take_marks(Reader& reader) override { return executor_.take_marks(reader); }
+  std::unique_ptr<Snapshot> decode(int length, std::string_view last) override {
+    return executor_.decode(length, last);
   }
-  void draft(Reader& reader, TokenId next, const GuessSink& sink) override;
+  void decode_part(Snapshot& snapshot, int part, std::string_view bytes) override {
+    executor_.decode_part(snapshot, part, bytes);
+  }
+  void draft(std::span<const DraftStart> starts, const GuessSink& sink) override;
   std::span<const TokenChoice> forward(std::span<const Run> batch) override;
-  void rewind(Reader& reader, int keep) override;
+  void rewind(std::span<const KeptRun> runs) override;
 
  private:
   struct Phase {
