@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <gmock/gmock.h>
 #include <spawn.h>
 #include <sys/wait.h>
@@ -6,6 +7,7 @@
 #include <array>
 #include <csignal>
 #include <cstdio>
+#include <fstream>
 #include <thread>
 
 #include "app/command_line.h"
@@ -20,7 +22,7 @@ using namespace std::chrono_literals;
 using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 
-/// The real program, serving a tiny model on a loopback port.
+/// The real program, serving a tiny model on a loopback port. It stalls at its first line of log until that is read.
 class Process {
  public:
   explicit Process(const std::filesystem::path& state, std::vector<std::string> more = {}) {
@@ -35,6 +37,8 @@ class Process {
 
     std::array<int, 2> ends{};
     require(pipe(ends.data()) == 0, "a pipe can be made");
+    const std::string blank_lines(fcntl(ends[1], F_SETPIPE_SZ, 1 << 16), '\n');
+    require(write(ends[1], blank_lines.data(), blank_lines.size()) == std::ssize(blank_lines), "a pipe can be filled");
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
@@ -44,7 +48,10 @@ class Process {
     log_ = fdopen(ends[0], "r");
   }
   ~Process() {
-    if (id_ != 0) stop(SIGKILL);
+    if (id_ != 0) {
+      send(SIGKILL);
+      await_status();
+    }
     std::fclose(log_);
   }
 
@@ -57,10 +64,19 @@ class Process {
   }
   int await_port() { return std::stoi(await("127.0.0.1:").substr(std::string_view("127.0.0.1:").size())); }
 
-  /// Returns the status, as waitpid gives it.
-  int stop(int signal = SIGTERM) {
+  bool catches(int signal) const {
+    std::ifstream status(message("/proc/{}/status", id_));
+    std::uint64_t caught = 0;
+    for (std::string word; status >> word;) {
+      if (word == "SigCgt:") status >> std::hex >> caught;
+    }
+    return (caught >> (signal - 1) & 1) != 0;
+  }
+  void send(int signal) const { kill(id_, signal); }
+
+  /// As waitpid gives it.
+  int await_status() {
     int status = 0;
-    kill(id_, signal);
     waitpid(std::exchange(id_, 0), &status, 0);
     return status;
   }
@@ -84,7 +100,8 @@ TEST(Serve, SigtermEndsRequestsAndSavesConversations) {
   const std::string body = completion("a", 1 << 20, true);
   endless.send(request_head("POST", "/v1/completions", body.size()) + body);
   ASSERT_TRUE(endless.await("data: "));
-  EXPECT_EQ(first.stop(), 0);
+  first.send(SIGTERM);
+  EXPECT_EQ(first.await_status(), 0);
   EXPECT_TRUE(endless.await("the server is shutting down"));
 
   Process second(state.path());
@@ -92,11 +109,13 @@ TEST(Serve, SigtermEndsRequestsAndSavesConversations) {
               HasSubstr(R"("cached_tokens":1100)"));
 }
 
-TEST(Serve, SigtermWhileOpeningIsAnOrderlyStop) {
+TEST(Serve, SigtermEndsALoad) {
   const TemporaryFolder state;
   Process server(state.path());
-  server.await("opening");
-  EXPECT_EQ(server.stop(), 0);
+  while (!server.catches(SIGTERM)) std::this_thread::sleep_for(1ms);
+  server.send(SIGTERM);
+  EXPECT_THROW(server.await("serving"), Error);
+  EXPECT_EQ(server.await_status(), 0);
 }
 
 TEST(Serve, ReloadsARealModelAndTellsConnectItsContext) {

@@ -88,6 +88,19 @@ TEST_F(Limited, AFullQueueGives429WhileMonitorsAndProbesAreAnswered) {
   for (const auto& connection : accepted) EXPECT_TRUE(connection->await("[DONE]"));
 }
 
+TEST_F(Limited, RefusalsAreInTheDialectOfTheRoute) {
+  start({.api_keys = {"k"}, .limits = {.patience = 300ms}});
+  const auto refusal = [&](const char* path, std::size_t body_bytes, const char* key) {
+    Connection connection(port());
+    connection.send(request_head("POST", path, body_bytes, {{"x-api-key", key}}));
+    return json_of(connection.response());
+  };
+  EXPECT_EQ(refusal("/v1/messages?beta=true", 0, "wrong")["error"]["type"], "authentication_error");
+  EXPECT_EQ(refusal("/v1/messages", kMaxBodyBytes + 1, "k")["error"]["type"], "request_too_large");
+  EXPECT_EQ(refusal("/v1/messages/count_tokens", 10, "k")["type"], "error");
+  EXPECT_EQ(refusal("/v1/responses", 0, "wrong")["error"]["code"], "invalid_api_key");
+}
+
 TEST_F(Limited, WhatIsNotHttpGetsAnErrorInJson) {
   start();
   const std::string long_header = request_head("GET", "/health", 0, {{"Cookie", std::string(20'000, 'a')}});

@@ -37,6 +37,7 @@ std::vector<Setting> codex(const Endpoint& server) {
   return {{{"model"}, kModel},
           {{"model_provider"}, R"("varve")"},
           {{"model_context_window"}, std::to_string(server.context)},
+          {{"web_search"}, R"("disabled")"},  // a tool that the provider would have to run
           {{"model_providers.varve.name"}, R"("Varve")"},
           {{"model_providers.varve.base_url"}, api_url(server)},
           {{"model_providers.varve.wire_api"}, R"("responses")"},

@@ -67,7 +67,8 @@ void check_yaml(const Lines& lines) {
     if (!has_content(line) || (!begun && trim(line) == "---")) continue;
     const bool is_key = indent_of(line) == 0 && !key_of(line, ':').empty() && line.find_first_of("{[?-\t") != 0;
     const bool goes_on = begun && (line.starts_with(' ') || line.starts_with("- ") || line.find_first_of("]}") == 0);
-    if (!is_key && !goes_on) fail("line {} is not part of one YAML mapping that starts at the margin", at + 1);
+    if (!is_key && !goes_on)
+      fail("line {} is not part of one YAML mapping, begun at the margin and indented with spaces", at + 1);
     begun = true;
   }
 }
