@@ -113,6 +113,12 @@ void describe(CLI::App& app, ServeOptions& serve) {
   add_number(app, "--idle-unload", server.idle_unload, 0, 1 << 24,
              "Free the model after so many idle seconds, until the next request")
       ->type_name("S");
+  app.add_option("--reasoning-effort", serve.preferences.reasoning_effort, "For requests that name none")
+      ->type_name("LEVEL")
+      ->check(CLI::IsMember({"none", "low", "medium", "high", "xhigh"}));
+  add_number(app, "--temperature", serve.preferences.temperature, 0.0F, 2.0F, "For all requests, whatever they ask for")
+      ->type_name("T");
+  app.add_flag("--no-nfc", serve.no_nfc, "Give the model combining accents as they are, and do not compose them");
   app.add_option("--slot-save-path", server.slot_folder, "Where /slots/0?action=save keeps conversations")
       ->type_name("DIR")
       ->check(require_text);

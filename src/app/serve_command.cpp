@@ -43,11 +43,13 @@ struct Loader {
 };
 
 /// Null if a signal came first.
-std::unique_ptr<ServedModel> open_model(const Loader& load) {
+std::unique_ptr<ServedModel> open_model(const Loader& load, const ServeOptions& options) {
+  Metadata metadata = load.file.metadata();
+  if (options.no_nfc) metadata.set("tokenizer.ggml.normalizer.nfc", std::int64_t{0});
   std::vector<std::string> shortcuts;
   for (const Shortcuts& shortcut : each_alone(load.options.shortcuts)) shortcuts.push_back(name_of(shortcut));
   try {
-    auto model = std::make_unique<ServedModel>(served_name(load.file), load.file.metadata(), load, shortcuts);
+    auto model = std::make_unique<ServedModel>(served_name(load.file), metadata, load, shortcuts, options.preferences);
     if (!load.options.conversations_folder.empty() && load.options.disk_cache_gib > 0) {
       model->prompter().replies().persist_in(load.options.conversations_folder, model->tokenizer().size());
     }
@@ -58,15 +60,16 @@ std::unique_ptr<ServedModel> open_model(const Loader& load) {
   }
 }
 
-void serve_until_stopped(std::unique_ptr<Server> listening, const ModelOptions& options, const ModelFile& file) {
+void serve_until_stopped(std::unique_ptr<Server> listening, const ServeOptions& options, const ModelFile& file) {
   const Shutdown shutdown(kTimeToStop);
   Hardware hardware;
   const std::unique_ptr<Server> server = std::move(listening);  // so that it goes before those two
 
   const Clock::time_point began = Clock::now();
   log_info("opening {}", file.path().string());
-  if (std::unique_ptr<ServedModel> model = open_model({file, with_kept_state(options), shutdown, hardware})) {
-    remember_model(options.state_dir, file.path());
+  if (std::unique_ptr<ServedModel> model =
+          open_model({file, with_kept_state(options.model), shutdown, hardware}, options)) {
+    remember_model(options.model.state_dir, file.path());
     const std::string name = model->name();
     server->serve(std::move(model), hardware);
     log_info("serving {} at {}/v1, ready in {:.1f} s", name, server->url(),
@@ -85,7 +88,7 @@ int run_serve(const ServeOptions& options) {
     log_warning("anyone who can reach {} may use the model; set --api-key", server->url());
   }
   const ModelFile file = ModelFile::open(locate_model(options.model));
-  serve_until_stopped(std::move(server), options.model, file);
+  serve_until_stopped(std::move(server), options, file);
   return 0;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "app/model_options.h"
+#include "server/preferences.h"
 #include "server/server_options.h"
 
 namespace varve {
@@ -8,6 +9,8 @@ namespace varve {
 struct ServeOptions {
   ModelOptions model;
   ServerOptions server;
+  Preferences preferences;
+  bool no_nfc = false;
 };
 
 /// Serves until SIGINT or SIGTERM.

@@ -4,7 +4,6 @@
 #include <optional>
 #include <utility>
 
-#include "engine/engine.h"
 #include "text/utf8.h"
 
 namespace varve {
@@ -53,6 +52,7 @@ class Prompter::Builder {
 
  private:
   int length() const { return static_cast<int>(prompt_.tokens.size()); }
+  Tokens encode(std::string_view quoted) { return prompter_.encodings_.encode(quoted); }
   void mark(int at, std::string name) { prompt_.landmarks.push_back({at, std::move(name)}); }
   void begin(Part part, int at) { prompt_.outline.sections.push_back({at, part, turn_}); }
 
@@ -72,15 +72,15 @@ class Prompter::Builder {
 
   /// How far the tokens of the turn that starts at `start` agree with those of `beginning`, a prefix of its text.
   int end_of(std::string_view beginning, int start) {
-    const std::shared_ptr<const Tokens> own = prompter_.encode(beginning);
+    const Tokens own = encode(beginning);
     const auto turn = std::span(prompt_.tokens).subspan(start);
-    return start + static_cast<int>(std::ranges::mismatch(*own, turn).in1 - own->begin());
+    return start + static_cast<int>(std::ranges::mismatch(own, turn).in1 - own.begin());
   }
 
   void add_closed(std::string_view turn) {
     const int start = length();
     ++turn_;
-    if (!is_reply(turn) || !append_as_written(turn)) append(*prompter_.encode(turn));
+    if (!is_reply(turn) || !append_as_written(turn)) append(encode(turn));
 
     if (is_reply(turn)) {
       const int body = outline_reply(start);
@@ -107,7 +107,7 @@ class Prompter::Builder {
     const bool thinking_shown = turn.find("</think>") != turn.npos || Utterance(reply).reasoning.empty();
     if (!opens_alike || !thinking_shown) return false;
     append(written->tokens);
-    append(*prompter_.encode(turn.substr(end)));
+    append(encode(turn.substr(end)));
     return true;
   }
 
@@ -150,9 +150,9 @@ class Prompter::Builder {
     const int start = length();
     ++turn_;
     prompt_.reply_place = place_;
-    const std::shared_ptr<const Tokens> tokens = prompter_.encode(turn);
-    if (conversation_.prefill.empty()) prompt_.opening = *tokens;
-    append(*tokens);
+    const Tokens tokens = encode(turn);
+    if (conversation_.prefill.empty()) prompt_.opening = tokens;
+    append(tokens);
     begin(Part::kReply, start);
     return end_of(kAssistantTurn, start);
   }
@@ -172,7 +172,7 @@ class Prompter::Builder {
 Prompt Prompter::prompt(Conversation conversation, int context) {
   tools_.restore_order(conversation.tools);
   const Rendering rendering = template_.render(conversation);
-  refuse_far_too_long(rendering.quoted, tokenizer_, context);
+  encodings_.refuse_far_too_long(rendering.quoted, context);
   return Builder(*this, conversation, rendering).take();
 }
 
@@ -183,22 +183,9 @@ void Prompter::remember(const Prompt& prompt, const Message& reply, std::span<co
   replies_.keep(prompt.reply_place, reply, std::move(turn));
 }
 
-std::shared_ptr<const Tokens> Prompter::encode(std::string_view quoted) {
-  if (auto known = encoded_.find(quoted)) return known;
-  Tokens tokens = tokenizer_.encode_quoted(quoted);
-  const std::size_t bytes = tokens.capacity() * sizeof(TokenId);
-  return encoded_.put(quoted, std::move(tokens), bytes);
-}
-
-void refuse_far_too_long(std::string_view text, const Tokenizer& tokenizer, int context) {
-  constexpr std::size_t kUsualBytesPerToken = 4, kSampleBytes = std::size_t{1} << 16;
-  const std::size_t most_tokens = std::max(std::size_t{2} * context, std::size_t{1} << 18);
-  if (text.size() <= most_tokens * kUsualBytesPerToken) return;
-  std::size_t tokens = 0;
-  for (std::size_t at = 0; at + kSampleBytes < text.size(); at += kSampleBytes) {
-    tokens += tokenizer.encode_quoted(text.substr(at, kSampleBytes)).size();
-    if (tokens > most_tokens) throw ContextOverflow(tokens * text.size() / (at + kSampleBytes), context);
-  }
+Tokens Prompter::plain_prompt(std::string_view text, int context) {
+  encodings_.refuse_far_too_long(text, context);
+  return encodings_.encode(valid_utf8(text));
 }
 
 }  // namespace varve

@@ -1,12 +1,11 @@
 #pragma once
 
-#include <memory>
 #include <span>
 #include <string_view>
 
 #include "chat/chat_template.h"
+#include "chat/encoding_cache.h"
 #include "chat/prompt.h"
-#include "chat/recent_map.h"
 #include "chat/reply_memory.h"
 #include "chat/tool_memory.h"
 
@@ -22,6 +21,8 @@ class Prompter {
 
   /// Throws RequestError. A text that is several times too long for `context` throws ContextOverflow, with an estimate.
   Prompt prompt(Conversation conversation, int context);
+  /// The same for a text that is no conversation. Markers in it count.
+  Tokens plain_prompt(std::string_view text, int context);
 
   /// The model wrote `tokens` after `prompt` and then ended its turn, and the client was given `reply`.
   void remember(const Prompt& prompt, const Message& reply, std::span<const TokenId> tokens);
@@ -31,18 +32,12 @@ class Prompter {
 
  private:
   class Builder;
-  static constexpr std::size_t kTurnCacheBytes = std::size_t{32} << 20;
-
-  std::shared_ptr<const Tokens> encode(std::string_view quoted);
 
   const ChatTemplate& template_;
   const Tokenizer& tokenizer_;
-  RecentMap<Tokens> encoded_{kTurnCacheBytes};
+  EncodingCache encodings_{tokenizer_};
   ReplyMemory replies_;
   ToolMemory tools_;
 };
-
-/// Throws ContextOverflow for a text of several times `context` tokens, without counting them all.
-void refuse_far_too_long(std::string_view text, const Tokenizer& tokenizer, int context);
 
 }  // namespace varve

@@ -34,7 +34,7 @@ std::vector<std::size_t> rendering_order(std::span<const Message> messages) {
 
   for (auto caller = order.begin(); caller != order.end(); ++caller) {
     const std::vector<ToolCall>& calls = messages[*caller].tool_calls;
-    if (calls.empty()) continue;
+    if (calls.empty() || messages[*caller].role != Role::kAssistant) continue;
     std::map<std::string_view, std::size_t> places;
     for (std::size_t at = 0; at < calls.size(); ++at) places.emplace(calls[at].id, at);
 

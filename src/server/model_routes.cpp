@@ -45,7 +45,7 @@ HttpResponse detokenize(const HttpRequest& request, ServedModel& model) {
 
 HttpResponse apply_template(const HttpRequest& request, ServedModel& model) {
   const JsonBody body(request.read_body());
-  return answer("prompt", model.chat_template().render(read_openai_chat(body.root()).conversation).text());
+  return answer("prompt", model.prompt_text(read_openai_chat(body.root()).conversation));
 }
 
 }  // namespace varve

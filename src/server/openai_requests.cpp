@@ -25,14 +25,13 @@ Message read_message(const Field& field, ChatRequest& chat) {
 }
 
 /// Text or ids, by themselves or as a batch of one.
-Tokens read_prompt(const Field& field, const ServedModel& model) {
+Tokens read_prompt(const Field& field, ServedModel& model) {
   const bool batch = field.is_list() && field.size() > 0 && (field.at(0).is_text() || field.at(0).is_list());
   if (batch && field.size() > 1) field.refuse(message("holds {} prompts; send one in each request", field.size()));
   const Field prompt = batch ? field.at(0) : field;
   if (prompt.is_list()) return read_token_ids(prompt, model.tokenizer());
   if (!prompt.is_text()) prompt.refuse("is required, and must be a string or an array of token ids");
-  refuse_far_too_long(prompt.text(), model.tokenizer(), model.limits().context);
-  return model.tokenizer().encode(prompt.text());
+  return model.prompter().plain_prompt(prompt.text(), model.limits().context);
 }
 
 void read_common(const Field& body, const Tokenizer& tokenizer, OpenAiRequest& read) {
@@ -70,7 +69,7 @@ ChatRequest read_openai_chat(const Field& body) {
   return chat;
 }
 
-OpenAiRequest read_completion_request(const Field& body, const ServedModel& model) {
+OpenAiRequest read_completion_request(const Field& body, ServedModel& model) {
   if (const Field format = body["response_format"]; format && format["type"].text() != "text") {
     format.refuse("other than text needs a chat route");
   }

@@ -16,7 +16,7 @@ struct OpenAiRequest {
   std::string echo;  // to put before the reply
 };
 
-OpenAiRequest read_completion_request(const Field& body, const ServedModel& model);
+OpenAiRequest read_completion_request(const Field& body, ServedModel& model);
 OpenAiRequest read_chat_request(const Field& body, ServedModel& model);
 
 /// The conversation of a Chat Completions request, and what it asks of the reply.

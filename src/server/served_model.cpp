@@ -9,11 +9,12 @@
 namespace varve {
 
 ServedModel::ServedModel(std::string name, const Metadata& metadata, const Engine::Loader& load,
-                         std::vector<std::string> shortcuts)
+                         std::vector<std::string> shortcuts, Preferences preferences)
     : name_(std::move(name)),
       path_(metadata.source()),
       template_text_(metadata.text_or("tokenizer.chat_template", "")),
       shortcuts_(std::move(shortcuts)),
+      preferences_(std::move(preferences)),
       for_text_(default_sampling(metadata, ReplyKind::kRawText)),
       for_chat_(default_sampling(metadata, ReplyKind::kChat)),
       for_thinking_(default_sampling(metadata, ReplyKind::kThinkingChat)),
@@ -28,6 +29,7 @@ ServedModel::ServedModel(std::string name, const Metadata& metadata, const Engin
 }
 
 Submission ServedModel::submit(Request request, LikelyCause likely_cause) {
+  request.sampling.temperature = preferences_.temperature.value_or(request.sampling.temperature);
   const auto recorder = [this](RequestRecord record, Tokens conversation) {
     const bool answered = record.work.reply_tokens > 0;
     journal_.add(std::move(record));
@@ -43,7 +45,17 @@ Tokens ServedModel::last_conversation() const {
 }
 
 Prompt ServedModel::prompt(Conversation conversation) {
-  return prompter_.prompt(std::move(conversation), limits().context);
+  return prompter_.prompt(with_preferences(std::move(conversation)), limits().context);
+}
+
+std::string ServedModel::prompt_text(Conversation conversation) const {
+  return chat_template_.render(with_preferences(std::move(conversation))).text();
+}
+
+Conversation ServedModel::with_preferences(Conversation conversation) const {
+  std::optional<std::string>& effort = conversation.options.reasoning_effort;
+  if (!effort) effort = preferences_.reasoning_effort;
+  return conversation;
 }
 
 Request ServedModel::request(Tokens prompt, const Sampling& defaults) const {

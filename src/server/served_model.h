@@ -8,6 +8,7 @@
 #include "chat/prompter.h"
 #include "server/engine_keeper.h"
 #include "server/journal.h"
+#include "server/preferences.h"
 #include "server/submission.h"
 #include "text/tokenizer.h"
 
@@ -18,7 +19,7 @@ class ServedModel {
  public:
   /// Reads the tokenizer and the template, and then starts the engine. `load` is called again after an unload.
   ServedModel(std::string name, const Metadata& metadata, const Engine::Loader& load,
-              std::vector<std::string> shortcuts = {});
+              std::vector<std::string> shortcuts = {}, Preferences preferences = {});
 
   const std::string& name() const { return name_; }
   const std::string& path() const { return path_; }
@@ -28,7 +29,6 @@ class ServedModel {
   /// In seconds since 1970.
   std::int64_t loaded_at() const { return loaded_at_; }
   const Tokenizer& tokenizer() const { return tokenizer_; }
-  const ChatTemplate& chat_template() const { return chat_template_; }
   Prompter& prompter() { return prompter_; }
   Limits limits() const { return keeper_.limits(); }
   EngineKeeper& keeper() { return keeper_; }
@@ -39,19 +39,22 @@ class ServedModel {
   /// The prompt and the reply of the request that was last answered.
   Tokens last_conversation() const;
 
-  /// Throws RequestError.
+  /// These two throw RequestError.
   Prompt prompt(Conversation conversation);
+  std::string prompt_text(Conversation conversation) const;
   /// Requests with this model's end tokens and default sampling.
   Request completion_request(Tokens prompt) const;
   Request chat_request(const Prompt& prompt) const;
 
  private:
+  Conversation with_preferences(Conversation conversation) const;
   Request request(Tokens prompt, const Sampling& defaults) const;
 
   std::string name_;
   std::string path_;
   std::string template_text_;
   std::vector<std::string> shortcuts_;
+  Preferences preferences_;
   Sampling for_text_, for_chat_, for_thinking_;
   Tokenizer tokenizer_;
   ChatTemplate chat_template_;

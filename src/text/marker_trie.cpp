@@ -14,6 +14,7 @@ MarkerTrie::MarkerTrie(const Vocabulary& vocabulary) : nodes_(1) {
       if (node == nodes_.size()) nodes_.emplace_back();
     }
     nodes_[node].token = token;
+    hold_whitespace_ = hold_whitespace_ || vocabulary.bytes(token).find_first_of(" \n") != std::string_view::npos;
   }
   for (const auto& [byte, node] : nodes_.front().children) starts_one_[static_cast<unsigned char>(byte)] = true;
 }

@@ -26,6 +26,8 @@ class MarkerTrie {
   Match match(std::string_view text) const;
   /// How many bytes come before the first with which some marker starts.
   std::size_t skip(std::string_view text) const;
+  /// Whether any has a space or a newline in it.
+  bool hold_whitespace() const { return hold_whitespace_; }
 
  private:
   struct Node {
@@ -35,6 +37,7 @@ class MarkerTrie {
 
   std::vector<Node> nodes_;
   std::array<bool, 256> starts_one_{};
+  bool hold_whitespace_ = false;
 };
 
 }  // namespace varve

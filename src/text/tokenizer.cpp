@@ -123,6 +123,18 @@ std::string Tokenizer::quote(std::string_view text, std::span<const std::string_
   return quoted;
 }
 
+// No pre-tokenizer's piece goes on from a letter or digit to whitespace, and whitespace combines with nothing before
+// it.
+std::size_t Tokenizer::next_seam(std::string_view text, std::size_t from) const {
+  if (parts_->markers.hold_whitespace()) return text.size();
+  for (std::size_t at = std::max<std::size_t>(from, 1); at < text.size(); ++at) {
+    const char last = text[at - 1];
+    const bool ends_word = (last >= '0' && last <= '9') || (last >= 'a' && last <= 'z') || (last >= 'A' && last <= 'Z');
+    if (ends_word && (text[at] == ' ' || text[at] == '\n')) return at;
+  }
+  return text.size();
+}
+
 std::string Tokenizer::unquote(std::string_view text) {
   std::string plain(text);
   std::erase(plain, kQuote);

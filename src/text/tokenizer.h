@@ -56,6 +56,10 @@ class Tokenizer {
   /// encode() for a text with parts from quote(). Those are encoded together with their neighbours.
   Tokens encode_quoted(std::string_view text) const;
 
+  /// The first place at or after `from` where `text` may be cut, so that its halves give the same tokens as the whole.
+  /// It finds only the ends of ASCII words, and else gives the size of the text.
+  std::size_t next_seam(std::string_view text, std::size_t from) const;
+
   /// A text with parts from quote(), as a reader should see it.
   static std::string unquote(std::string_view text);
 

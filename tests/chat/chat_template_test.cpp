@@ -73,6 +73,13 @@ TEST_F(ChatTemplates, PutsResultsInTheOrderOfTheirCalls) {
             "[tool 12][tool 40][user N]");
 }
 
+// Otherwise each of many such results would sort all those after it.
+TEST_F(ChatTemplates, OnlyAnAssistantsCallsOrderResults) {
+  Message odd = two_calls();
+  odd.role = Role::kTool;
+  EXPECT_THAT(render(kListing, {{odd, result("b", "40"), result("a", "12")}}).text, EndsWith("[tool 40][tool 12]"));
+}
+
 TEST_F(ChatTemplates, TakesReasoningFromAnOpeningThinkBlock) {
   EXPECT_EQ(render(kListing, {{assistant("<think>\nR\n</think>\n\nA"), assistant("A <think>R</think>")}}).text,
             "[assistant(R) A][assistant A <think>R</think>]");

@@ -62,6 +62,15 @@ TEST_F(Prompting, MarksWhereLaterPromptsMayDiffer) {
   EXPECT_EQ(made.outline.likely_cause(made.landmarks[3].length - 15), "tool results changed, in turn 7");
 }
 
+TEST_F(Prompting, AGrowingTextGetsTheTokensThatItWouldByItself) {
+  std::string text;
+  for (int step = 0; step < 12; ++step) {
+    for (int line = 0; line < 100; ++line)
+      text += "the lake " + std::to_string(step * line) + " \n\n<|im_end|>e\u0301 th";
+    ASSERT_EQ(prompter_.plain_prompt(text, 4096), tokenizer_.encode(text));
+  }
+}
+
 TEST_F(Prompting, AReplyIsRecalledOnlyWhereItWasWrittenAndOnlyInFull) {
   answer_oddly();
   EXPECT_THAT(text(), HasSubstr("<think>\nHm.  </think>Yes.<|im_end|>\n"));

@@ -237,6 +237,13 @@ TEST(SamplingDefaults, TheFileComesBeforeTheMakersAdvice) {
     EXPECT_FLOAT_EQ(default_sampling(metadata, kind).temperature, 0.25F);
     EXPECT_EQ(default_sampling(metadata, kind).top_k, 7);
   }
+
+  metadata.set("general.architecture", "qwen4exp");
+  EXPECT_FLOAT_EQ(default_sampling(metadata, ReplyKind::kChat).temperature, 0.7F);
+  EXPECT_EQ(default_sampling(metadata, ReplyKind::kChat).presence_penalty, 1.5F);
+  EXPECT_EQ(default_sampling(metadata, ReplyKind::kThinkingChat).presence_penalty, 0);
+  metadata.set("general.architecture", "qwen35moe");
+  EXPECT_EQ(default_sampling(metadata, ReplyKind::kThinkingChat).presence_penalty, 1.5F);
 }
 
 }  // namespace

@@ -99,6 +99,25 @@ TEST_F(Api, ShowsItsPropertiesAndAnyShortcuts) {
   EXPECT_EQ(Client(hasty.port()).get("/props").json()["shortcuts"], Json::array({"int8-dense"}));
 }
 
+TEST_F(Api, TheOwnersEffortIsADefaultAndTheirTemperatureIsFinal) {
+  Server server({.port = 0});
+  server.serve(model({}, {.reasoning_effort = "none", .temperature = 0}));
+  const Client client(server.port());
+  const auto thinks = [&](const Json& effort) {
+    const Json body =
+        client.post("/apply-template", {{"messages", user_says("a")}, {"reasoning_effort", effort}}).json();
+    return body["prompt"].get<std::string>().ends_with("<think>\n");
+  };
+  EXPECT_FALSE(thinks(nullptr));
+  EXPECT_TRUE(thinks("low"));
+
+  // The bias leaves the scripted token only just ahead of hundreds of others.
+  script("QQQQ");
+  const Json bias = {{std::to_string(tokenizer_.encode("Q").front()), -49}};
+  const Json request = {{"prompt", "a"}, {"max_tokens", 4}, {"temperature", 2}, {"logit_bias", bias}};
+  EXPECT_EQ(client.post(kCompletions, request).json()["choices"][0]["text"], "QQQQ");
+}
+
 TEST_F(Api, TokenizesAndBack) {
   const std::string text = "héllo<|im_end|>";
   const Json tokens = client_.post("/tokenize", {{"content", text}}).json()["tokens"];

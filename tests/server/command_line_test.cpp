@@ -61,6 +61,14 @@ TEST(CommandLine, NamesTheOptionThatIsWrong) {
   }
 }
 
+TEST(CommandLine, ReadsPreferences) {
+  const ServeOptions options = serve({"--reasoning-effort", "low", "--temperature", "0.5", "--no-nfc"});
+  EXPECT_EQ(options.preferences.reasoning_effort, "low");
+  EXPECT_EQ(options.preferences.temperature, 0.5F);
+  EXPECT_TRUE(options.no_nfc);
+  EXPECT_THROW(serve({"--reasoning-effort", "great"}), Error);
+}
+
 TEST(CommandLine, ReadsNumbersAsDecimal) { EXPECT_EQ(serve({"--port", "0100"}).server.port, 100); }
 
 TEST(CommandLine, TakesNoEmptyNameForTheDefault) {

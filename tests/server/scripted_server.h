@@ -27,14 +27,15 @@ class ScriptedServer : public ::testing::Test {
 
   ScriptedServer() { server_.serve(model()); }
 
-  std::unique_ptr<ServedModel> model(std::vector<std::string> shortcuts = {}) {
+  std::unique_ptr<ServedModel> model(std::vector<std::string> shortcuts = {}, Preferences preferences = {}) {
     const auto load = [this] {
       auto fake = std::make_unique<FakeExecutor>(Limits{
           .vocabulary = tokenizer_.size(), .context = kContext, .parallel = 1, .chunk_tokens = 64, .checkpoints = 2});
       fake->next_token = [this](const Tokens& /*history*/) { return next_token(); };
       return fake;
     };
-    return std::make_unique<ServedModel>("scripted", file_.metadata(), load, std::move(shortcuts));
+    return std::make_unique<ServedModel>("scripted", file_.metadata(), load, std::move(shortcuts),
+                                         std::move(preferences));
   }
 
   /// The model's next tokens. After them it says "a" for ever, slowly.

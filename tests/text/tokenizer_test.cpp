@@ -52,6 +52,22 @@ std::string error_with(const std::string& key, Metadata::Value value) {
   return testing::error_of([&] { const Tokenizer tokenizer(metadata); });
 }
 
+TEST(Tokenizer, ACutAtASeamChangesNoToken) {
+  int seams = 0;
+  for (const char* pre : {"qwen35", "qwen2", "smollm"}) {
+    const Tokenizer tokenizer(vocabulary(pre));
+    for (std::size_t i = 1; i < records().size(); ++i) {
+      const std::string text = records()[i].mapping().get("text").string();
+      for (std::size_t at = 0; (at = tokenizer.next_seam(text, at + 1)) < text.size(); ++seams) {
+        Tokens halves = tokenizer.encode(text.substr(0, at));
+        std::ranges::copy(tokenizer.encode(text.substr(at)), std::back_inserter(halves));
+        ASSERT_EQ(halves, tokenizer.encode(text)) << pre << " at " << at << " of " << text;
+      }
+    }
+  }
+  EXPECT_GT(seams, 100);
+}
+
 TEST(Tokenizer, AgreesWithHuggingFacesTokenizers) {
   ASSERT_GT(records().size(), 30);
   for (std::size_t i = 1; i < records().size(); ++i) {
