@@ -31,9 +31,24 @@ std::vector<Tool> callable_tools(const ChatRequest& chat) {
   return tools;
 }
 
+ReplyFormat format_of(const ChatRequest& chat, const DecoderOptions& decoding) {
+  ReplyFormat format;
+  format.starts_thinking = decoding.start == ReplyStart::kReasoning;
+  format.json_schema = chat.answer_schema;
+  for (const Tool& tool : decoding.tools) {
+    format.tools.push_back({tool.name, tool.schema.empty() ? "{}" : tool.schema, tool.strict});
+  }
+  format.must_call = chat.tool_choice.mode == kRequired;
+  format.parallel_calls = decoding.parallel_calls;
+  return format;
+}
+
 }  // namespace
 
 GenerationRequest prepare(ChatRequest chat, ServedModel& model) {
+  if (chat.answer_schema && !chat.conversation.prefill.empty()) {
+    throw RequestError("messages", "messages cannot end with the assistant's words when the reply has a format");
+  }
   log_skipped(chat.skipped);
   const Tokenizer& tokenizer = model.tokenizer();
   const bool lists_tools = !chat.conversation.tools.empty();
@@ -41,9 +56,7 @@ GenerationRequest prepare(ChatRequest chat, ServedModel& model) {
   GenerationRequest prepared;
   prepared.decoding.tools = callable_tools(chat);
   prepared.decoding.parallel_calls = chat.tool_choice.parallel;
-  if (chat.answer_schema) throw RequestError("response_format", "response_format other than text is not supported");
-  if (chat.tool_choice.mode == kRequired) throw RequestError("tool_choice", "tool_choice cannot require a call");
-  const Prompt& prompt = prepared.prompt = model.prompt(std::move(chat.conversation));
+  const Prompt& prompt = prepared.prompt = model.prompt(std::exchange(chat.conversation, {}));
   prepared.decoding.start = prompt.reply_start;
   Request& request = prepared.request = model.chat_request(prompt);
 
@@ -51,6 +64,8 @@ GenerationRequest prepare(ChatRequest chat, ServedModel& model) {
   if (thinking && chat.thinking_budget) {
     request.rules.push_back(std::make_shared<ThinkingBudget>(tokenizer, *chat.thinking_budget));
   }
+  if (auto rule = model.grammars().rule_for(format_of(chat, prepared.decoding)))
+    request.rules.push_back(std::move(rule));
   // The tools stay in the prompt, which the cache holds with them.
   if (const auto call = tokenizer.marker("<tool_call>"); call && lists_tools && prepared.decoding.tools.empty()) {
     request.sampling.logit_bias.push_back({*call, -kStrongestBias});

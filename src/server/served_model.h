@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "chat/grammar.h"
 #include "chat/prompter.h"
 #include "server/engine_keeper.h"
 #include "server/journal.h"
@@ -30,6 +31,7 @@ class ServedModel {
   std::int64_t loaded_at() const { return loaded_at_; }
   const Tokenizer& tokenizer() const { return tokenizer_; }
   Prompter& prompter() { return prompter_; }
+  const Grammars& grammars() const { return grammars_; }
   Limits limits() const { return keeper_.limits(); }
   EngineKeeper& keeper() { return keeper_; }
   const Journal& journal() const { return journal_; }
@@ -59,6 +61,7 @@ class ServedModel {
   Tokenizer tokenizer_;
   ChatTemplate chat_template_;
   Prompter prompter_{chat_template_, tokenizer_};
+  Grammars grammars_{tokenizer_};
   Journal journal_;
   mutable std::mutex mutex_;
   Tokens last_conversation_;
