@@ -48,14 +48,14 @@ void NarrowExperts::launch(const Experts& op, const Routing* routing, std::vecto
   turns.push_back({op.bank.index, op.rows, op.used});
   mailbox.turn = static_cast<uint32_t>(turns.size());
 
-  const ExpertProducts products(products_, op, routing,
-                                {slots_.slots_on_card(op.bank.index),
-                                 may_pull ? slots_.landings_on_card(op.bank.index) : nullptr, mailbox, needed_ranks});
+  ExpertProducts products(products_, op, routing,
+                          {slots_.slots_on_card(op.bank.index),
+                           may_pull ? slots_.landings_on_card(op.bank.index) : nullptr, mailbox, needed_ranks});
   if (!recording && !queue.measuring()) {
     queue.driver().synchronize(queue.stream());
     serve_posted(turns);
   }
-  products.sum();
+  products.finish();
 }
 
 void NarrowExperts::serve_posted(std::span<const Turn> turns) {

@@ -103,6 +103,11 @@ VARVE_KERNEL(expert_product, kExpertProduct) {
     await_previous();
     return section.work == Work::kPost ? post(args) : pull(args, section.down != 0, block, blocks);
   }
+  if (section.work == Work::kAwaitHost) {
+    await_previous();
+    if (counts.for_host > 0 && thread_index() == 0) await_host(args.mailbox);
+    return;
+  }
   const int jobs = section.work == Work::kCached   ? counts.cached
                    : section.work == Work::kPulled ? counts.pulled
                                                    : args.row_groups;

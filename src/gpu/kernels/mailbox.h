@@ -30,7 +30,8 @@ struct Landings {
 struct alignas(16) JobCounts {
   int32_t cached;
   int32_t pulled;
-  int32_t pulls;  // experts
+  int32_t pulls;     // experts
+  int32_t for_host;  // likewise
 };
 
 /// What became of an op's misses. Those with the most rows are pulled, each to the landing of its index.

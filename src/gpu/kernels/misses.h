@@ -39,9 +39,22 @@ VARVE_DEVICE void post(const NarrowExpertsArgs& args) {
   if (thread_index() == 0) store_to_host(&mailbox.flags->posted, mailbox.turn);
 }
 
+/// One thread of the card calls this: reads of one line of the host's memory take turns, a microsecond each, and hold
+/// up the end of any kernel. It gives up in the end, and for the rest of the pass, so that a stalled host cannot hang
+/// the card.
+VARVE_DEVICE void await_host(const Mailbox& mailbox) {
+  const uint64_t began = clock_ns();
+  for (unsigned polls = 1; load_from_host(&mailbox.flags->served) < mailbox.turn; ++polls) {
+    pause();
+    if (polls % 1024 != 0) continue;
+    if (load_from_host(&mailbox.flags->abandoned)) return;
+    if (clock_ns() - began > mailbox.patience_ns) return store_to_host(&mailbox.flags->abandoned, 1);
+  }
+}
+
 /// One of `blocks` blocks' share of copying gate and up, or down, of each pulled expert from its bank.
 VARVE_DEVICE void pull(const ExpertProductArgs& args, bool down, int block, int blocks) {
-  constexpr int kBatch = 4;
+  constexpr int kBatch = 2;  // more would only queue, ahead of what the host is waiting for
   const FeedForward& shape = args.op.bank.shape;
   const int split = static_cast<int>((shape.gate.bytes() + shape.up.bytes()) / sizeof(Words4));
   const int begin = down ? split : 0, end = down ? static_cast<int>(shape.record_bytes() / sizeof(Words4)) : split;

@@ -6,7 +6,7 @@
 //   launch   the link                the arithmetic
 //   1        pulls gate and up       gate and up of the cached experts
 //   2        pulls down              their down, and the shared expert's; gate and up of the pulled experts
-//   3                                down of the pulled experts
+//   3        brings the host's word  down of the pulled experts
 
 #include "gpu/kernel.h"
 #include "gpu/kernels/link.h"
@@ -71,7 +71,7 @@ struct PlanShared {
 };
 
 struct ExpertProductArgs : NarrowExpertsArgs {
-  enum class Work : int32_t { kPost, kPull, kCached, kShared, kPulled };
+  enum class Work : int32_t { kPost, kPull, kAwaitHost, kCached, kShared, kPulled };
   static constexpr int kMaxSections = 4;
 
   /// Consecutive blocks that do the same work, on gate and up or on down. They share the tiles of all its jobs evenly.
@@ -92,7 +92,7 @@ struct ExpertProductArgs : NarrowExpertsArgs {
 };
 inline constexpr Kernel<ExpertProductArgs> kExpertProduct{"expert_product", kProductThreads, 2};
 
-/// A thread takes four columns; the grid's y is the row. A block waits for the host only if its row has a miss there.
+/// A thread takes four columns; the grid's y is the row.
 inline constexpr Kernel<NarrowExpertsArgs> kSumNarrowExperts{"sum_narrow_experts", 128};
 
 }  // namespace varve::gpu

@@ -88,7 +88,7 @@ VARVE_DEVICE void plan(const PlanExpertsArgs& args, PlanShared& shared, int room
     args.plan->for_host[row] = of_row;
     args.plan->for_card[row] = for_card;
   }
-  if (thread_index() == 0) args.plan->counts = {prefix.total % kMiss, all_pulled, pulls};
+  if (thread_index() == 0) args.plan->counts = {prefix.total % kMiss, all_pulled, pulls, misses - pulls};
 }
 
 }  // namespace

@@ -6,23 +6,8 @@
 #include "gpu/kernels/vectors.h"
 
 namespace varve::gpu {
-namespace {
 
-/// Gives up in the end, and for the rest of the pass, so that a stalled host cannot hang the card.
-VARVE_DEVICE void await_host(const Mailbox& mailbox) {
-  const uint64_t began = clock_ns();
-  for (unsigned polls = 1; load_from_host(&mailbox.flags->served) < mailbox.turn; ++polls) {
-    pause();
-    if (polls % 1024 != 0) continue;
-    if (load_from_host(&mailbox.flags->abandoned)) return;
-    if (clock_ns() - began > mailbox.patience_ns) return store_to_host(&mailbox.flags->abandoned, 1);
-  }
-}
-
-}  // namespace
-
-// The plan and the routes were complete before this could start, so the host's outputs are fetched while the card's
-// are still being made.
+// The plan and the routes were complete before this could start.
 VARVE_KERNEL(sum_narrow_experts, kSumNarrowExperts) {
   release_next();
   const Experts& op = args.op;
@@ -31,19 +16,15 @@ VARVE_KERNEL(sum_narrow_experts, kSumNarrowExperts) {
   const uint32_t for_host = load_fresh(args.plan->for_host + row), for_card = load_fresh(args.plan->for_card + row);
   const float own_weight = load_fresh(&op.routes[row * op.used + minimum(lane_index(), op.used - 1)].weight);
   const float shared_weight = sigmoid(load_fresh(op.shared_scores + row));
-  if (for_host != 0) {
-    if (thread_index() == 0) await_host(args.mailbox);
-    block_barrier();
-  }
+  await_previous();
 
   const uint64_t began = args.link_limit != nullptr ? clock_ns() : 0;
   Float4 outputs[kMaxExpertsUsed] = {};
   VARVE_UNROLL
   for (int rank = 0; rank < kMaxExpertsUsed; ++rank) {
     const float* output = args.mailbox.outputs + (row * op.used + rank) * width + column;
-    if (for_host >> rank & 1) outputs[rank] = load_fresh(reinterpret_cast<const Float4*>(output));
+    if (for_host >> rank & 1) outputs[rank] = load_once(reinterpret_cast<const Float4*>(output));
   }
-  await_previous();
   if (wanted == 0 && row == 0) hint_to_host(&args.mailbox.flags->summed, args.mailbox.turn);
   const Float4 from_shared = load4(args.shared.outputs + row * width + column);
   VARVE_UNROLL

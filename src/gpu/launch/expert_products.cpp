@@ -46,13 +46,17 @@ ExpertProducts::ExpertProducts(Products& products, const Experts& op, const Rout
   if (as_one) first.rows += routed.up.rows;
   const ExpertBuffers& buffers = args_.routed;
 
-  launch({{Work::kPost}, {Work::kPull}, hidden(Work::kCached, first, buffers.gates)}, true);
+  launch({{Work::kPost}, {Work::kPull}, hidden(Work::kCached, first, buffers.gates, shares_.large)}, true);
   if (!as_one) {
-    launch({hidden(Work::kPulled, routed.up, buffers.ups), hidden(Work::kCached, routed.up, buffers.ups)}, false);
+    launch({hidden(Work::kPulled, routed.up, buffers.ups, shares_.small),
+            hidden(Work::kCached, routed.up, buffers.ups, shares_.small)},
+           false);
   }
-  launch({{Work::kPull, 1}, down(Work::kShared), hidden(Work::kPulled, first, buffers.gates), down(Work::kCached)},
+  launch({{Work::kPull, 1},
+          down(Work::kShared),
+          hidden(Work::kPulled, first, buffers.gates, shares_.small),
+          down(Work::kCached)},
          false);
-  launch({down(Work::kPulled)}, false);
 }
 
 void ExpertProducts::take_buffers() {
@@ -87,11 +91,9 @@ void ExpertProducts::plan(const Routing* routing, const ExpertSources& sources) 
                 {common, routing != nullptr ? routing->picking : RouteRows{}, sources.slots, sources.needed_ranks});
 }
 
-ExpertProducts::Section ExpertProducts::hidden(Work work, const Matrix& matrix, float* out) const {
-  const bool large = work == Work::kCached && out == args_.routed.gates;
-  Tiling tiling = make_tiling(
-      products_.weights(matrix),
-      {.rows = 2 * args_.job_rows, .warps = kProductWarps, .shared_bytes = large ? shares_.large : shares_.small});
+ExpertProducts::Section ExpertProducts::hidden(Work work, const Matrix& matrix, float* out, int shared_bytes) const {
+  Tiling tiling = make_tiling(products_.weights(matrix),
+                              {.rows = 2 * args_.job_rows, .warps = kProductWarps, .shared_bytes = shared_bytes});
   tiling.input = input_.rows_for(matrix);
   return {.work = work, .tiling = tiling, .out = out, .out_stride = args_.routed.hidden_stride};
 }
@@ -111,7 +113,7 @@ ExpertProducts::Section ExpertProducts::down(Work work) const {
 /// The last section takes the multiprocessors that the others leave.
 int ExpertProducts::blocks_of(const Section& section, bool pulls) const {
   const int units = queue_.card().compute_units;
-  if (section.work == Work::kPost) return 1;
+  if (section.work == Work::kPost || section.work == Work::kAwaitHost) return 1;
   if (section.work == Work::kPull) return pulls ? kPullBlocks : 0;
   if (section.work == Work::kPulled) return pulls ? std::max(args_.most_pulled_jobs(), units / 4) : 0;
   // Neighbouring tokens share experts: four have about 26 among them, and sixteen about 64.
@@ -140,7 +142,8 @@ void ExpertProducts::launch(const std::vector<Section>& sections, bool follows_p
   queue_.launch(kExpertProduct, {blocks}, follows_plan ? shares_.of_large(shared_bytes) : shared_bytes, args_);
 }
 
-void ExpertProducts::sum() const {
+void ExpertProducts::finish() {
+  launch({{Work::kAwaitHost}, down(Work::kPulled)}, false);
   const int blocks = ceil_div(args_.op.shared.down.rows, 4 * kSumNarrowExperts.threads);
   queue_.launch<NarrowExpertsArgs>(kSumNarrowExperts, {blocks, args_.op.rows}, 0, args_);
 }

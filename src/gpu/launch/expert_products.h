@@ -28,14 +28,14 @@ class ExpertProducts {
   /// Launches all but the sum. Without `routing`, the op's routes are given.
   ExpertProducts(Products& products, const Experts& op, const Routing* routing, const ExpertSources& sources);
 
-  void sum() const;
+  void finish();
 
  private:
   using Section = ExpertProductArgs::Section;
 
   void take_buffers();
   void plan(const Routing* routing, const ExpertSources& sources);
-  Section hidden(ExpertProductArgs::Work work, const Matrix& matrix, float* out) const;
+  Section hidden(ExpertProductArgs::Work work, const Matrix& matrix, float* out, int shared_bytes) const;
   Section down(ExpertProductArgs::Work work) const;
   int blocks_of(const Section& section, bool pulls) const;
   void launch(const std::vector<Section>& sections, bool follows_plan);
