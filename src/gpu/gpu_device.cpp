@@ -1,5 +1,6 @@
 #include "gpu/gpu_device.h"
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <tuple>
@@ -155,6 +156,8 @@ class Card final : public GpuDevice {
   struct Recording {
     Graph graph;
     Script script;
+    std::uint64_t launches;
+    std::uint64_t last_replay;
   };
 
   template <class Op>
@@ -168,6 +171,7 @@ class Card final : public GpuDevice {
   }
   Script issue(const Pass& pass);
   const Recording& recording_of(const Pass& pass, const std::uint8_t* scratch);
+  void trim_recordings();
   void forget_recordings();
   void replay(const Pass& pass, const Recording& recording);
   void serve(const Pass& pass, const Script& script);
@@ -188,6 +192,7 @@ class Card final : public GpuDevice {
   std::unique_ptr<Timeline> timeline_;
   /// By key, scratch and whether there are stubs.
   std::map<std::tuple<std::uint64_t, const std::uint8_t*, bool>, Recording> recordings_;
+  std::uint64_t replays_ = 0;
   Script* script_ = nullptr;
   bool capturing_ = false;
   bool serving_ = false;
@@ -262,16 +267,34 @@ void Card::serve(const Pass& pass, const Script& script) {
 }
 
 const Card::Recording& Card::recording_of(const Pass& pass, const std::uint8_t* scratch) {
-  constexpr std::size_t kMaxRecordings = 64;  // a graph of a whole model takes megabytes of the card's memory
   const std::tuple key{pass.key.value_or(0), scratch, hot_blocks_.in_use()};
-  if (const auto known = recordings_.find(key); known != recordings_.end()) return known->second;
-  if (recordings_.size() == kMaxRecordings) forget_recordings();
+  auto known = recordings_.find(key);
+  if (known == recordings_.end()) {
+    trim_recordings();
+    const std::uint64_t launches_before = queue_.launches();
+    driver_->begin_capture(queue_.stream());
+    capturing_ = true;
+    Script script = issue(pass);
+    capturing_ = false;
+    const Graph graph = driver_->end_capture(queue_.stream());
+    known = recordings_.emplace(key, Recording{graph, std::move(script), queue_.launches() - launches_before}).first;
+  }
+  known->second.last_replay = ++replays_;
+  return known->second;
+}
 
-  driver_->begin_capture(queue_.stream());
-  capturing_ = true;
-  Script script = issue(pass);
-  capturing_ = false;
-  return recordings_.emplace(key, Recording{driver_->end_capture(queue_.stream()), std::move(script)}).first->second;
+/// A graph of a whole model has 700 launches, and takes megabytes of the card's memory.
+void Card::trim_recordings() {
+  constexpr std::uint64_t kMostLaunches = 45'000;
+  std::uint64_t launches = 0;
+  for (const auto& [key, recording] : recordings_) launches += recording.launches;
+  while (launches > kMostLaunches) {
+    const auto oldest =
+        std::ranges::min_element(recordings_, {}, [](const auto& each) { return each.second.last_replay; });
+    launches -= oldest->second.launches;
+    driver_->destroy(oldest->second.graph);
+    recordings_.erase(oldest);
+  }
 }
 
 void Card::forget_recordings() {

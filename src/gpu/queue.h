@@ -54,7 +54,9 @@ class Queue {
     driver_.launch(function(kernel.name), {grid, kernel.threads, shared_bytes, overlaps_next()},
                    std::as_bytes(std::span(&parameter, 1)), stream_);
     overlaps_next_ = true;
+    ++launches_;
   }
+  std::uint64_t launches() const { return launches_; }
 
  private:
   Function function(const char* name) {
@@ -68,6 +70,7 @@ class Queue {
   Arena scratch_;
   bool measuring_ = false;
   bool overlaps_next_ = true;
+  std::uint64_t launches_ = 0;
   Stamps stamps_;
   std::unordered_map<const char*, Function> functions_;
 };

@@ -6,7 +6,6 @@ namespace {
 
 template <int kQuads>
 VARVE_DEVICE void project(const ProjectArgs& args) {
-  release_next();
   int index = 0;
   while (index + 1 < args.count && block_x() >= args.parts[index + 1].first_block) ++index;
   const ProjectArgs::Part& part = args.parts[index];
@@ -32,7 +31,15 @@ VARVE_DEVICE void project(const ProjectArgs& args) {
 
 }  // namespace
 
-VARVE_KERNEL(project, kProject) { project<1>(args); }
-VARVE_KERNEL(project_many, kProjectMany) { project<kMostQuads>(args); }
+VARVE_KERNEL(project, kProject) {
+  release_next();
+  project<1>(args);
+}
+
+// It leaves no room for the next kernel, whose blocks would crowd onto the first multiprocessors to come free.
+VARVE_KERNEL(project_many, kProjectMany) {
+  project<kMostQuads>(args);
+  release_next();
+}
 
 }  // namespace varve::gpu
