@@ -40,7 +40,7 @@ class KeptBlocks {
   /// Brings back those that are not on their device, and returns them. If memory is short it throws OutOfMemory and
   /// changes nothing.
   std::vector<Handle> fetch(std::span<const Handle> blocks);
-  /// Undoes `fetch`.
+  /// Undoes `fetch`: lets go of their memory on the device.
   void send_back(std::span<const Handle> fetched);
 
   /// Like `keep`, but null if more than one sequence has the block.

@@ -142,7 +142,10 @@ VARVE_KERNEL(fetch_pages, kFetchPages) {
     for (size_t byte = 16 * thread_index(); byte < bytes; byte += 16 * kFetchPages.threads) {
       *reinterpret_cast<Words4*>(to + byte) = load_from_ram(from, args.kv, byte);
     }
-    if (thread_index() == 0) hold_link(args.link_limit, bytes, began);
+    if (thread_index() == 0) {
+      atomic_add(args.ring.next_ticket, static_cast<uint64_t>(args.ring.slots));  // which makes every ticket stale
+      hold_link(args.link_limit, bytes, began);
+    }
     page = to - args.kv.offset;
   }
   if (thread_index() != 0) return;
@@ -150,7 +153,6 @@ VARVE_KERNEL(fetch_pages, kFetchPages) {
   if (block_x() == 0) {
     segment.pages = args.pages;
     *args.moved = segment;
-    *args.ring.next_ticket += args.ring.slots;  // which makes every ticket stale
   }
 }
 

@@ -31,7 +31,7 @@ void HotBlocks::use(std::span<std::uint8_t* const> parts) {
   require(std::ssize(parts) * kPageBlocks == args_.ring.slots, "there are as many hot parts as before");
   const std::uint64_t first_ticket = args_.ring.slots + 1;
   Driver& driver = queue_.driver();
-  driver.copy(parts_, parts.data(), parts.size_bytes(), queue_.stream());
+  driver.copy(static_cast<void*>(parts_), std::as_bytes(parts).data(), parts.size_bytes(), queue_.stream());
   driver.copy(args_.ring.next_ticket, &first_ticket, sizeof(first_ticket), queue_.stream());
   driver.synchronize(queue_.stream());
   in_use_ = true;
