@@ -13,6 +13,7 @@
 #include "engine/disk_place.h"
 #include "model/checkpoint_parts.h"
 #include "ops/sample.h"
+#include "tiers/chunk_steps.h"
 #include "tiers/expert_statistics.h"
 #include "tiers/parked.h"
 
@@ -36,6 +37,10 @@ struct Limits {
   std::size_t idle_bytes = SIZE_MAX;  // of the device, for what only checkpoints hold and cannot be parked
   Drafting drafting = Drafting::kNone;
   int narrow_prompt_tokens = 0;  // up to so many are read sooner in narrow passes than in one that is wide
+  ChunkSteps chunk_steps = {};
+
+  /// When the running sequences hold `held_tokens` together.
+  int chunk_after(int held_tokens) const { return chunk_steps.rows(chunk_tokens, held_tokens); }
 };
 
 /// The model as the scheduler sees it. One thread uses it, and it outlives its readers and snapshots.

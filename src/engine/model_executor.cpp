@@ -24,7 +24,8 @@ class ModelExecutor final : public Executor {
             .state_tokens = plan.prefix_cache.state_tokens,
             .idle_bytes = plan.prefix_cache.idle_bytes,
             .drafting = loaded_->drafting(),
-            .narrow_prompt_tokens = streams_experts() ? kNarrowPromptTokens : 0};
+            .narrow_prompt_tokens = streams_experts() ? kNarrowPromptTokens : 0,
+            .chunk_steps = plan.chunk_steps};
   }
 
   ExpertStatistics expert_statistics() const override { return loaded_->residence().statistics(); }

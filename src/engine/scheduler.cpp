@@ -134,7 +134,9 @@ void Scheduler::choose_pass() {
 void Scheduler::choose_prompt_pieces(bool beside_replies) {
   std::vector<Job*> reading;
   int unread = 0;
+  int held = 0;
   for (Job& job : running_) {
+    held += static_cast<int>(job.text_read().size());
     if (job.decoding()) continue;
     reading.push_back(&job);
     unread += job.unread_tokens();
@@ -143,12 +145,13 @@ void Scheduler::choose_prompt_pieces(bool beside_replies) {
   std::ranges::stable_sort(reading, {}, &Job::unread_tokens);
 
   const bool narrow = unread <= limits_.narrow_prompt_tokens;
-  const int piece = ceil_div(limits_.chunk_tokens, kSharedChunkDivisor);
+  const int chunk = limits_.chunk_after(held);
+  const int piece = ceil_div(chunk, kSharedChunkDivisor);
   const int shortest = reading.front()->unread_tokens();
-  most_rows_ = std::min(limits_.chunk_tokens, narrow                 ? kNarrowRows
-                                              : !beside_replies      ? limits_.chunk_tokens
-                                              : shortest < 2 * piece ? std::max(shortest, piece)
-                                                                     : piece);
+  most_rows_ = std::min(chunk, narrow                 ? kNarrowRows
+                               : !beside_replies      ? chunk
+                               : shortest < 2 * piece ? std::max(shortest, piece)
+                                                      : piece);
   decode_passes_owed_ = narrow ? 0 : kDecodePassesPerPiece;
 
   int room = most_rows_;

@@ -20,8 +20,8 @@ void read(const ModelFile& file, const LoadOptions& options, const DeviceMaker& 
   while (sequence.length() < count) {
     const int start = sequence.length();
     const bool compared = start >= prompt;
-    const int rows =
-        std::min(loaded.plan().chunk_rows, compared ? std::min(kWindowRows, count - start) : prompt - start);
+    const int rows = std::min(loaded.plan().chunk_steps.rows(loaded.plan().chunk_rows, start),
+                              compared ? std::min(kWindowRows, count - start) : prompt - start);
     const TokenRun run{&sequence, tokens.subspan(start, rows), compared ? LogitRows::kAll : LogitRows::kNone};
     loaded.model().forward({&run, 1}, [&](int, int row, std::span<float> logits) { on_logits(start + row, logits); });
   }

@@ -34,8 +34,8 @@ constexpr int kMostCpuCheckpoints = 32;
 constexpr int kMostCheckpoints = 256;
 constexpr int kShortestContext = 4096;
 constexpr int kSmallestChunk = 256;
-/// Below this, a card reads prompts so slowly that a coarser or shorter context is the lesser loss.
-constexpr int kFairChunk = 4096;
+/// Below this, a card reads the end of a context so slowly that a coarser or shorter one is the lesser loss.
+constexpr int kFairChunk = 2048;
 constexpr int kCpuChunk = 512;
 constexpr int kResidentChunk = 4096;
 constexpr int kLargestChunk = 32768;
@@ -231,6 +231,8 @@ class Planner {
     plan_.parallel = options_.parallel.value_or(1 + extra_sequences);
     plan_.checkpoints = std::min(1 + extra_states - 2 * extra_sequences, most_checkpoints);
     spare_ -= states_bytes(plan_.parallel, plan_.checkpoints);
+    // One more than the least stays, since what is freed may not lie where it is needed.
+    if (plan_.card) yielding_ = states_bytes(0, std::max(2 * extra_sequences + plan_.checkpoints - 2, 0));
     note("parallel", std::to_string(plan_.parallel),
          options_.parallel         ? "as asked"
          : model_.state_bytes == 0 ? "a request holds no memory but its context"
@@ -262,23 +264,38 @@ class Planner {
     while (rows > kSmallestChunk && workspace_bytes(rows) > allowance) rows /= 2;
     return rows;
   }
+  int chunk_beside(int tokens) const { return chunk_leaving(kv_bytes(tokens) - std::min(kv_bytes(tokens), yielding_)); }
+  int tokens_in(Bytes bytes) const {
+    return static_cast<int>(std::min<Bytes>(bytes / std::max<Bytes>(page_bytes(), 1) * kPageTokens, INT32_MAX));
+  }
   int fair_chunk() const { return std::min(kFairChunk, chunk_leaving(0)); }
 
   void choose_kv() {
     const Bytes as_f16 = pages_for(wanted_context()) * model_.kv_page_bytes;
-    const bool f16_fits = as_f16 + workspace_bytes(options_.chunk_rows.value_or(fair_chunk())) <= spare_;
+    const bool f16_fits = as_f16 + workspace_bytes(options_.chunk_rows.value_or(fair_chunk())) <= spare_ + yielding_;
     plan_.int8_kv = options_.kv ? options_.kv == KvType::kInt8 : !f16_fits;
   }
 
   void choose_chunk() {
     const bool streams = streams_experts();
     const int ideal = ideal_chunk();
-    const int rows = std::min(chunk_leaving(kv_bytes(least_context())),
-                              std::max(chunk_leaving(kv_bytes(wanted_context())), fair_chunk()));
-    plan_.chunk_rows = options_.chunk_rows.value_or(rows);
-    plan_.workspace_bytes = workspace_bytes(plan_.chunk_rows);
-    spare_ -= plan_.workspace_bytes;
-    note("prompt chunk", message("{} tokens", plan_.chunk_rows),
+    const int last = options_.chunk_rows.value_or(
+        std::min(chunk_beside(least_context()), std::max(chunk_beside(wanted_context()), fair_chunk())));
+    const auto context_beside = [&](int rows) {
+      return tokens_in(less_margin(spare_ - workspace_bytes(rows), kSlackBytes)) / kSmallestChunk * kSmallestChunk;
+    };
+    int rows = options_.chunk_rows.value_or(chunk_leaving(0));
+    while (rows > last && context_beside(rows) < rows) rows /= 2;
+    plan_.chunk_rows = rows;
+    plan_.workspace_bytes = workspace_bytes(rows);
+
+    std::string value = message("{} tokens", rows);
+    for (int step = 0; rows >> step > last; ++step) {
+      plan_.chunk_steps.contexts.at(step) = context_beside(rows >> step);
+      value += message(", {} past {}", rows >> (step + 1), plan_.chunk_steps.contexts.at(step));
+    }
+    spare_ -= workspace_bytes(last);
+    note("prompt chunk", value,
          options_.chunk_rows ? "as asked"
          : rows < ideal      ? "a larger one would leave too little memory for the context"
          : streams           ? message("{} the experts' pass over a link of {:.0f} GB/s; it borrows about {} from them",
@@ -288,8 +305,7 @@ class Planner {
   }
 
   void choose_context() {
-    const Bytes pages = spare_ / std::max<Bytes>(page_bytes(), 1);
-    const auto fitting = static_cast<int>(std::min<Bytes>(pages * kPageTokens, model_.context_length));
+    const int fitting = std::min(tokens_in(spare_ + yielding_), model_.context_length);
     const bool own = fitting == model_.context_length;
     plan_.context = options_.context.value_or(own ? fitting : fitting / kShortestContext * kShortestContext);
     note("context", message("{} tokens", plan_.context),
@@ -393,7 +409,8 @@ class Planner {
   const ModelNeeds& model_;
   const PlanOptions& options_;
   Plan plan_;
-  Bytes spare_ = 0;  // of the device's memory, not yet spoken for
+  Bytes spare_ = 0;     // of the device's memory, not yet spoken for
+  Bytes yielding_ = 0;  // more for one long context: other requests' states, which can wait in RAM
 };
 
 void check_positive(const char* option, const auto& value) {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "tiers/chunk_steps.h"
 #include "tiers/kv_streaming.h"
 #include "tiers/machine.h"
 #include "tiers/plan_options.h"
@@ -56,6 +57,7 @@ struct Plan {
   int parallel = 1;                   // sequences that run at once
   int chunk_rows = 0;                 // of the largest pass
   std::uint64_t workspace_bytes = 0;  // of that pass, roughly
+  ChunkSteps chunk_steps;
   /// Recurrent states that the device has room for, besides the two of each running sequence.
   int checkpoints = 0;
   PrefixCachePlan prefix_cache;

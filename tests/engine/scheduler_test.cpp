@@ -405,6 +405,23 @@ TEST_F(PrefixCacheTest, BranchingConversationsStayRightAndWithinTheBudgets) {
   EXPECT_GT(cached_tokens, 10'000);
 }
 
+class ShrinkingChunks : public SchedulerTest {
+ protected:
+  ShrinkingChunks()
+      : SchedulerTest({.vocabulary = 100,
+                       .context = 1000,
+                       .parallel = 1,
+                       .chunk_tokens = 128,
+                       .checkpoints = 2,
+                       .chunk_steps = {{200, 300}}}) {}
+};
+
+TEST_F(ShrinkingChunks, LeaveTheContextItsRoom) {
+  EventStream stream = add({.prompt = run_of(0, 384), .max_tokens = 1});
+  finish();
+  EXPECT_EQ(model_.passes, (Passes{{128}, {64}, {64}, {32}, {32}, {32}, {32}}));
+}
+
 /// With the sizes of a card that experts are streamed to.
 class AgentTest : public SchedulerTest {
  protected:

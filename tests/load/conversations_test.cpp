@@ -63,6 +63,25 @@ TEST(Conversations, GoOnFromRamAsIfReadAfresh) {
   }
 }
 
+TEST(Conversations, GoOnExactlyAsWellWithTheirKvInRam) {
+  const auto second_turn = [](int kv_in_ram_after) {
+    Engine engine([=] {
+      return load_executor(ModelFile::open(testing::fixture("tiny-qwen4exp/tiny-qwen4exp-merged-Q4_0.gguf")),
+                           {.context = 256, .kv_in_ram_after = kv_in_ram_after, .draft = {DraftChoice::Kind::kNone}},
+                           {}, [](cpu::WorkerPool& /*pool*/) { return gpu::make_device(gpu::open_emulator({})); });
+    });
+    Tokens prompt(145);
+    std::iota(prompt.begin(), prompt.end(), 10);
+    ask(engine, prompt, 101);
+    prompt.resize(101);
+    prompt.resize(121, 7);
+    return ask(engine, prompt);
+  };
+  const Reply in_ram = second_turn(100);
+  EXPECT_EQ(in_ram.cached_tokens, 101);
+  EXPECT_EQ(in_ram.logprobs, second_turn(256).logprobs);
+}
+
 // The first length has no part of pages alone; in the second, the draft layer's pages only just fill one.
 TEST(Conversations, GoOnFromDiskExactlyAsFromMemory) {
   for (const int length : {1002, kPartTokens + kNarrowRows - 1, 2 * kPartTokens + 101}) {

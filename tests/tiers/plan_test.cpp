@@ -77,10 +77,16 @@ TEST(Plan, WhateverItPromisesFitsTheCard) {
   for (std::uint64_t gib = 8; gib <= 96; ++gib) {
     const Machine machine = desktop(gib);
     const Plan plan = make_plan(machine, model, {.device = kFirstCard});
-    const std::uint64_t peak = model.dense_bytes + (2 * plan.parallel + plan.checkpoints) * model.state_bytes +
-                               plan.context / 64 * (plan.int8_kv ? model.int8_kv_page_bytes : model.kv_page_bytes) +
-                               270'000ULL * plan.chunk_rows + kGiB;
-    EXPECT_LE(peak, plan.device_bytes) << gib;
+    const auto peak = [&](int states, int tokens, int rows) {
+      return model.dense_bytes + states * model.state_bytes + 270'000ULL * rows + kGiB +
+             tokens / 64 * (plan.int8_kv ? model.int8_kv_page_bytes : model.kv_page_bytes);
+    };
+    const int last_rows = plan.chunk_steps.rows(plan.chunk_rows, plan.context);
+    EXPECT_LE(peak(3, plan.context, last_rows), plan.device_bytes) << gib << " GiB, with one request";
+    for (int held = 0, rows = 0; (rows = plan.chunk_steps.rows(plan.chunk_rows, held)) > last_rows; held += 1000) {
+      EXPECT_LE(peak(2 * plan.parallel + plan.checkpoints, held + rows, rows), plan.device_bytes)
+          << gib << ", " << held;
+    }
     EXPECT_LT(plan.device_bytes, machine.cards[0].free_bytes) << gib;
     EXPECT_GE(plan.context, gib < 12 ? 4096 : 262144) << gib;
   }
@@ -90,6 +96,9 @@ TEST(Plan, TakesInt8PagesOnlyWhenAskedOrWhenF16DoesNotFit) {
   const Plan small = make_plan(desktop(12), flash_next(), {});
   EXPECT_TRUE(small.int8_kv);
   EXPECT_GE(small.chunk_rows, 4096);
+  Machine with_a_display = desktop(12);
+  with_a_display.cards[0].free_bytes -= kGiB;
+  EXPECT_EQ(make_plan(with_a_display, flash_next(), {}).context, 262144);
   const Choice& said = *std::ranges::find(small.choices, "kv cache", &Choice::subject);
   EXPECT_EQ(said.value, "int8");
   EXPECT_NE(said.reason.find("would need 6.2 GiB"), std::string::npos) << said.reason;
@@ -132,11 +141,14 @@ TEST(Plan, ParksConversationsInSpareRamAndElseOnTheCard) {
   EXPECT_EQ(make_plan(desktop(0, 96), model, {}).prefix_cache.ram_bytes, 0);
 }
 
-TEST(Plan, ALongContextIsPaidForWithSmallerChunks) {
-  const Plan usual = make_plan(desktop(16), flash_next(), {.context = 200'000});
-  const Plan longest = make_plan(desktop(16), flash_next(), {.context = 300'000});
+TEST(Plan, ALongContextIsPaidForWithSmallerChunksAtItsEnd) {
+  Machine machine = desktop(16);
+  machine.cards[0].link_bytes = 6'000'000'000;
+  const Plan usual = make_plan(machine, flash_next(), {.context = 50'000});
+  const Plan longest = make_plan(machine, flash_next(), {.context = 300'000});
   EXPECT_EQ(longest.context, 300'000);
-  EXPECT_LT(longest.chunk_rows, usual.chunk_rows);
+  EXPECT_EQ(longest.chunk_steps.rows(longest.chunk_rows, 30'000), usual.chunk_rows);
+  EXPECT_LT(longest.chunk_steps.rows(longest.chunk_rows, 290'000), usual.chunk_rows);
   EXPECT_EQ(longest.warnings.size(), 1U) << "it is past the model's own";
 }
 

@@ -35,7 +35,7 @@ WindowedReply::WindowedReply(Executor& executor, const Tokens& prompt, const Tok
 
 void WindowedReply::write_until(int tokens) {
   while (read_ < prompt_length_) {
-    const int rows = std::min(prompt_length_ - read_, executor_.limits().chunk_tokens);
+    const int rows = std::min(prompt_length_ - read_, executor_.limits().chunk_after(read_));
     read(rows, read_ + rows == prompt_length_ ? 1 : 0);
   }
   while (1 + read_ - prompt_length_ < tokens) run_round();
