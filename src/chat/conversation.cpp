@@ -8,7 +8,7 @@
 namespace varve {
 
 std::string ToolCall::whole_arguments() const {
-  if (trim(arguments).empty()) return "{}";
+  if (trim(arguments).empty() || arguments == "null") return "{}";
   for (const char* ending : {"", "\"}", "}", "null}"}) {
     if (jinja::try_from_json(arguments + ending)) return arguments + ending;
   }

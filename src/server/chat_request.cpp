@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "chat/recent_map.h"
 #include "chat/thinking_budget.h"
 
 namespace varve {
@@ -12,9 +13,16 @@ namespace {
 
 using enum ToolChoice::Mode;
 
+/// Agents send the same with every request, so each type is named once.
 void log_skipped(const std::set<std::string>& types) {
+  constexpr std::size_t kRememberedBytes = std::size_t{1} << 16;
+  static RecentMap<bool> named(kRememberedBytes);
   std::string list;
-  for (const std::string& type : types) list += (list.empty() ? "" : ", ") + type;
+  for (const std::string& type : types) {
+    if (named.find(type)) continue;
+    named.put(type, true, 0);
+    list += (list.empty() ? "" : ", ") + type;
+  }
   if (!list.empty()) log_info("skipped, as they cannot be served: {:.200}", list);
 }
 

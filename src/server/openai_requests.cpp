@@ -14,7 +14,8 @@ int read_count(const Field& field, int most) { return static_cast<int>(field.int
 
 Message read_message(const Field& field, ChatRequest& chat) {
   Message read{.role = read_role(field["role"])};
-  if (field["content"] || read.role != Role::kAssistant) read.parts = read_parts(field["content"], chat);
+  const bool may_be_silent = read.role == Role::kAssistant || read.role == Role::kTool;
+  if (field["content"] || !may_be_silent) read.parts = read_parts(field["content"], chat);
   read.reasoning = field["reasoning_content"].otherwise(field["reasoning"]).text_or("");
   read.tool_call_id = field["tool_call_id"].text_or("");
   for (const Field& call : field["tool_calls"].items()) {

@@ -74,13 +74,15 @@ class ResponsesReader {
       description += message("\n\nThe input must follow this {} grammar:\n{}", tool["format"]["syntax"].text_or("lark"),
                              grammar.text());
     }
-    add_tool(chat_, flat, description, kFreeFormSchema);
+    // The text stays text, whatever the model calls the parameter.
+    add_tool(chat_, flat, description, kFreeFormSchema).schema = R"({"additionalProperties":{"type":"string"}})";
   }
 
   void read_input(const Field& input) {
     if (input.is_text()) return messages().push_back({.role = Role::kUser, .parts = {input.text()}});
     if (!input.is_list() || input.size() == 0) input.refuse("is required, and must be a string or an array of items");
     for (const Field& item : input.items()) read_item(item);
+    if (messages().empty()) input.refuse("holds no item that can be served");
   }
 
   void read_item(const Field& item) {

@@ -107,6 +107,19 @@ TEST(CallParser, ReadsBackAnyValueThatIsNotItselfTheEndOfAnArgument) {
   }
 }
 
+// In quadratic time this would not end.
+TEST(CallParser, ReadsLongRunsOfWhatItMustLookPast) {
+  for (const char* piece : {"\n", "<", "</parameter> ", "<tool_call>{"}) {
+    std::string value;
+    while (value.size() < 300'000) value += piece;
+    value += '.';
+    const std::string text = call(argument("old", value));
+    EXPECT_TRUE(in_pieces(text, kReasoning, 1).at(0) == called(jinja::to_json(jinja::Mapping{{"old", value}})))
+        << piece;
+    EXPECT_TRUE(in_pieces(value, kContent, 1).at(0) == (ReplyPart{kContent, value})) << piece;
+  }
+}
+
 TEST(ToolSchema, SurvivesReferencesThatGoRoundOrNowhere) {
   for (const char* schema :
        {R"({"properties": {"a": {"$ref": "#/properties/a"}}})", R"({"anyOf": [{"$ref": "#"}, {"$ref": "#"}]})",

@@ -57,7 +57,7 @@ class ScriptedServer:
     ) -> None:
         self.prompts: list[str] = []
         self._replies: deque[list[str]] = deque()
-        self._model = model or (lambda _: self._replies.popleft() if self._replies else [END])
+        self.model = model or (lambda _: self._replies.popleft() if self._replies else [END])
         self._log = tempfile.TemporaryFile("a+")  # noqa: SIM115
         self._process = subprocess.Popen(
             [PROGRAM, vocabulary, template, str(context)],
@@ -77,7 +77,7 @@ class ScriptedServer:
         assert self._process.stdout and self._process.stdin
         for line in self._process.stdout:
             self.prompts.append(json.loads(line))
-            print(json.dumps(self._model(self.prompts[-1])), file=self._process.stdin, flush=True)
+            print(json.dumps(self.model(self.prompts[-1])), file=self._process.stdin, flush=True)
 
     def says(self, *pieces: str) -> None:
         """Queues a reply. No token spans two pieces."""

@@ -94,11 +94,18 @@ class ChatCompletions(ClientTest):
         self.chat([user("Q"), choice.message, result(choice.message.tool_calls[0].id, "Bad JSON.")], tools=[STAT])
         self.assertIn("777\n</parameter>", self.prompt)
 
+    def test_a_call_and_its_result_may_be_null(self) -> None:
+        calls = [{"id": "a", "type": "function", "function": {"name": "stat", "arguments": "null"}}]
+        self.chat([user("Q"), {"role": "assistant", "tool_calls": calls}, {**result("a", ""), "content": None}])
+        self.assertIn(call("stat") + "<|im_end|>\n<|im_start|>user\n<tool_response>\n\n</tool_response>", self.prompt)
+
     def test_what_cannot_be_served_is_skipped_and_logged(self) -> None:
         image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
         self.chat([user([{"type": "text", "text": "See "}, image])], tools=[STAT, {"type": "web_search"}])
         self.assertIn("See [image left out", self.prompt)
+        self.chat([user([image])])
         self.assertIn("image_url, web_search", self.server.log())
+        self.assertEqual(self.server.log().count("image_url"), 1)
 
     def test_refusals(self) -> None:
         refused: list[tuple[Any, str]] = [

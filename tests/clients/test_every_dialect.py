@@ -1,9 +1,11 @@
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import anthropic
 import openai
-from harness import ClientTest, call, filler, function, result, schema, user
+from harness import END, ClientTest, call, filler, function, result, schema, user
 
 
 class Arguments(ClientTest):
@@ -43,6 +45,32 @@ class Arguments(ClientTest):
 
         as_text = self.server.post("/tokenize", {"content": markers, "parse_special": False})["tokens"]
         self.assertEqual(tokens(markers) - tokens(""), len(as_text))
+
+
+class Silence(ClientTest):
+    def test_each_api_hears_from_a_server_that_is_busy(self) -> None:
+        released = threading.Event()
+        self.addCleanup(released.set)
+
+        def stalling(text: str) -> list[str]:
+            if text.endswith("Stall<|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n\n"):
+                return ["1"]
+            released.wait()
+            return [END]
+
+        def first(count: int, events: Any) -> list[Any]:
+            with events:
+                return [next(events) for _ in range(count)]
+
+        self.server.model = stalling
+        messages = self.message([user("Stall")], stream=True)
+        self.assertEqual([next(messages) for _ in range(3)][-1].delta.text, "1")
+        with ThreadPoolExecutor() as pool:
+            chunks = pool.submit(first, 2, self.chat([user("Q")], stream=True))
+            events = pool.submit(first, 3, self.response("Q", stream=True))
+            self.assertEqual(first(1, messages)[0].delta.text, "")
+            self.assertEqual(chunks.result()[-1].choices[0].delta.to_dict(), {})
+            self.assertEqual(events.result()[-1].type, "response.in_progress")
 
 
 class Overflow(ClientTest):

@@ -73,6 +73,10 @@ class Responses(ClientTest):
             (last.type, last.response.incomplete_details.reason), ("response.incomplete", "max_output_tokens")
         )
 
+    def test_free_form_input_stays_text_under_any_name(self) -> None:
+        self.server.says(thought("Hm.", call("write", text='{"a": 1}')))
+        self.assertEqual(self.response("Q", tools=[{"type": "custom", "name": "write"}]).output[1].input, '{"a": 1}')
+
     def test_nothing_is_stored(self) -> None:
         with self.assertRaises(openai.BadRequestError) as caught:
             self.response("Q", previous_response_id="resp_1")
