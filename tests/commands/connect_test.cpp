@@ -79,8 +79,8 @@ TEST(TomlEdit, ChangesOnlyItsOwnValues) {
 
 class Connect : public ::testing::Test {
  protected:
-  Connect() { setenv("CLAUDE_CONFIG_DIR", folder_.path().c_str(), 1); }
-  ~Connect() override { unsetenv("CLAUDE_CONFIG_DIR"); }
+  void SetUp() override { setenv("CLAUDE_CONFIG_DIR", folder_.path().c_str(), 1); }
+  void TearDown() override { unsetenv("CLAUDE_CONFIG_DIR"); }
 
   /// Returns what it prints.
   static std::string run(std::vector<std::string> arguments) {

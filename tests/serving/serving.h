@@ -53,7 +53,7 @@ class Serving : public ::testing::Test {
   static constexpr int kChunk = 64;
   static constexpr int kUnlimited = 1 << 30;
 
-  ~Serving() override { stop(); }
+  void TearDown() override { stop(); }
 
   void start(ServerOptions options = {}) {
     stop();
