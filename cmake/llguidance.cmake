@@ -2,7 +2,7 @@
 
 find_program(VARVE_CARGO cargo REQUIRED)
 cmake_path(REPLACE_FILENAME VARVE_CARGO rustc OUTPUT_VARIABLE rustc)
-string(REPLACE "g++" "gcc" linker "${CMAKE_CXX_COMPILER}")
+string(REGEX REPLACE "(clan)?g[+][+]$" "gcc" linker "${CMAKE_CXX_COMPILER}")
 
 # Beside ccache's files, if it has a place, one build serves every preset and checkout.
 set(cargo_folder ${CMAKE_BINARY_DIR}/cargo)
