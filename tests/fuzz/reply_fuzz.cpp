@@ -42,10 +42,11 @@ void check(const std::string& text, ReplyPart::Kind kind) {
 }  // namespace
 
 std::vector<std::string> fuzz_seeds() {
-  return {
-      "Plain text.\n",
+  const std::string two_calls =
       "Go.\n\n<tool_call>\n<function=f>\n<parameter=s>\né \"\\\n</parameter>\n<parameter=n>\n12\n</parameter>\n"
-      "</function>\n</tool_call>\n<tool_call>\n<function=g>\n</function>\n</tool_call>",
+      "</function>\n</tool_call>\n<tool_call>\n<function=g>\n</function>\n</tool_call>";
+  return {
+      "Plain text.\n", two_calls,
       "<function=f>\n<parameter=o>\n[True, {\"a\": None}]</parameter><parameter=o>\nnull  \n</parameter>\n</function>",
       R"(<tool_call>{"name": "f", "arguments": {"s": "}\""}}</tool_call> and <function=f>{"n": 1}</function>)",
       "```\n<tool_call>\n<function=f>\n</function>\n```\n<tool_call>\n<function=f>\n{\"n\": 1}\n</tool_call>"};
