@@ -1,7 +1,6 @@
 # The target `llguidance`. conda-forge has it only as a Python module, so cargo builds it from its pinned crates.
 
 find_program(VARVE_CARGO cargo REQUIRED)
-cmake_path(REPLACE_FILENAME VARVE_CARGO rustc OUTPUT_VARIABLE rustc)
 string(REGEX REPLACE "(clan)?g[+][+]$" "gcc" linker "${CMAKE_CXX_COMPILER}")
 
 # Beside ccache's files, if it has a place, one build serves every preset and checkout.
@@ -15,10 +14,9 @@ set(built ${CMAKE_BINARY_DIR}/llguidance)
 file(MAKE_DIRECTORY ${built})
 add_custom_command(
   OUTPUT ${built}/libvarve_llguidance.a ${built}/llguidance.h
-  COMMAND ${CMAKE_COMMAND} -E env RUSTC=${rustc} CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=${linker}
-          ${VARVE_CARGO} build --quiet --release --locked --manifest-path ${crate}/Cargo.toml --target-dir ${cargo_folder}
-  COMMAND ${CMAKE_COMMAND} -E copy ${cargo_folder}/release/libvarve_llguidance.a ${cargo_folder}/release/llguidance.h ${built}
-  DEPENDS ${crate}/Cargo.toml ${crate}/Cargo.lock ${crate}/lib.rs
+  COMMAND ${CMAKE_COMMAND} -Dcargo=${VARVE_CARGO} -Dlinker=${linker} -Dfolder=${cargo_folder} -Dbuilt=${built}
+          -P ${crate}/build.cmake
+  DEPENDS ${crate}/Cargo.toml ${crate}/build.cmake ${crate}/lib.rs
   COMMENT "Building llguidance"
   VERBATIM)
 add_custom_target(llguidance_build DEPENDS ${built}/libvarve_llguidance.a ${built}/llguidance.h)

@@ -40,7 +40,11 @@ class Matcher {
             llg_matcher_get_mask_byte_size(matcher_.get()) / sizeof(std::uint32_t)};
   }
   void push(TokenId token) { check(llg_matcher_consume_token(matcher_.get(), token)); }
-  void pop(int count) { check(llg_matcher_rollback(matcher_.get(), count)); }
+  void pop(int count) {
+    check(llg_matcher_rollback(matcher_.get(), count));
+    // llguidance keeps its last mask, and would give it again for another text with as many lexemes. This replaces it.
+    allowed();
+  }
 
  private:
   void check(int status) const {

@@ -2,11 +2,10 @@
 
 #include <algorithm>
 #include <iterator>
-#include <set>
 
 namespace varve {
 
-std::vector<int> checkpoint_points(int length, const Reuse& reuse, std::span<const Landmark> landmarks) {
+std::set<int> checkpoint_points(int length, const Reuse& reuse, std::span<const Landmark> landmarks) {
   std::set<int> points = {reuse.length};
   const auto interval_at = [&](int point) { return std::max(kCheckpointInterval, (length - point) / 2); };
   const auto saving_of = [&](int point) { return point - *std::prev(points.upper_bound(point)); };
@@ -28,7 +27,8 @@ std::vector<int> checkpoint_points(int length, const Reuse& reuse, std::span<con
     point = point - before < interval * 3 / 2 ? before : point - interval;
     points.insert(point);
   }
-  return {std::next(points.begin()), points.end()};
+  points.erase(reuse.length);
+  return points;
 }
 
 }  // namespace varve

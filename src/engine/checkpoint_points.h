@@ -1,7 +1,7 @@
 #pragma once
 
+#include <set>
 #include <span>
-#include <vector>
 
 #include "engine/prefix_tree.h"
 #include "engine/request.h"
@@ -13,8 +13,8 @@ inline constexpr int kCheckpointInterval = 4096;
 /// Where a prompt parts from the texts before it, it gets a checkpoint if that would save so many tokens.
 inline constexpr int kTokensWorthAState = 128;
 
-/// The lengths at which a text of `length` tokens, of which `reuse` has some, gets checkpoints. They ascend, as
-/// `landmarks` must. None takes a wide pass of its own, but each takes a state's memory.
-std::vector<int> checkpoint_points(int length, const Reuse& reuse, std::span<const Landmark> landmarks);
+/// The lengths at which a text of `length` tokens, of which `reuse` has some, gets checkpoints. `landmarks`
+/// ascend. None takes a wide pass of its own, but each takes a state's memory.
+std::set<int> checkpoint_points(int length, const Reuse& reuse, std::span<const Landmark> landmarks);
 
 }  // namespace varve

@@ -66,7 +66,7 @@ int Job::next_rows(int most_rows) const {
   const int unread = unread_tokens();
   const int even = ceil_div(unread, ceil_div(unread, most_rows));
   if (even > kNarrowRows) return even;
-  const auto point = std::ranges::upper_bound(points_, read_);
+  const auto point = points_.upper_bound(read_);
   return std::min({kNarrowRows, most_rows, (point != points_.end() ? *point : length()) - read_});
 }
 
@@ -83,7 +83,17 @@ Executor::Run Job::next_run(int most_rows) {
           .marks = marks_};
 }
 
+bool Job::reads_for(const Job& other) {
+  constexpr int kTokensWorthWaitingFor = 1000;
+  if (decoding() || short_of_memory_ || over()) return false;
+  const std::span<const TokenId> reusable = other.text().first(other.length() - 1);
+  const int shared = static_cast<int>(std::ranges::mismatch(tokens_, reusable).in1 - tokens_.begin());
+  if (shared - read_ >= kTokensWorthWaitingFor) points_.insert(shared);
+  return shared > read_ && points_.contains(shared);
+}
+
 bool Job::forgo_marks() {
+  short_of_memory_ = true;
   const std::vector<int> marks = std::exchange(marks_, {});
   return !decoding() &&
          std::erase_if(points_, [&](int point) { return std::ranges::binary_search(marks, point - read_); }) > 0;
@@ -146,7 +156,7 @@ bool Job::take(const TokenChoice& choice, std::optional<TokenId> guess) {
   return guessed && !over();
 }
 
-bool Job::wants_checkpoint() const { return std::ranges::binary_search(points_, read_); }
+bool Job::wants_checkpoint() const { return points_.contains(read_); }
 
 void Job::fail(const std::string& message) {
   end(Failed{message});

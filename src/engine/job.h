@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 
@@ -41,6 +42,8 @@ class Job {
   /// How much to read next, up to `most_rows`. A narrow run ends where a checkpoint is wanted; a wide one has marks.
   int next_rows(int most_rows) const;
   Executor::Run next_run(int most_rows);
+  /// Whether it will leave a checkpoint where its text parts from that of `other`. It plans one if that is far ahead.
+  bool reads_for(const Job& other);
   /// Does without the marks of that run, to save memory. False if it had none.
   bool forgo_marks();
   /// For a job that is decoding: its last token, and then `guesses`.
@@ -81,8 +84,8 @@ class Job {
   std::uint64_t id_;
   Clock::time_point submitted_ = Clock::now(), started_, first_token_;
   std::vector<Landmark> landmarks_;
-  std::vector<int> points_;  // where the text gets checkpoints; ascending
-  std::vector<int> marks_;   // those inside the last run, counted from its start
+  std::set<int> points_;    // where the text gets checkpoints
+  std::vector<int> marks_;  // those inside the last run, counted from its start
   Tokens end_tokens_;
   std::optional<int> top_logprobs_;
   Sampler sampler_;
@@ -94,6 +97,7 @@ class Job {
   std::shared_ptr<EventQueue> events_;
   bool ended_ = false;
   bool failed_ = false;
+  bool short_of_memory_ = false;
 
   std::unique_ptr<Executor::Reader> reader_;
 };

@@ -70,7 +70,9 @@ void Scheduler::admit() {
     const auto job = next++;
     const bool has_place = std::ssize(running_) < places_;
     const auto displaced = has_place ? running_.end() : giving_way_to(*job);
-    if ((!has_place && displaced == running_.end()) || cache_.awaits_disk(job->text())) continue;
+    if (!has_place && displaced == running_.end()) continue;
+    if (cache_.awaits_disk(job->text())) continue;
+    if (std::ranges::any_of(running_, [&](Job& other) { return other.reads_for(*job); })) continue;
     if (!has_place) pause(displaced);
     start(job);
   }

@@ -182,16 +182,19 @@ class Model::Parts {
   void guess(std::span<const DraftStart> starts, const GuessSink& on_guesses) {
     ++pass_;
     std::vector<DraftLayer::Start> drafted;
+    std::vector<Tokens> windows;
     for (const auto& [sequence, next] : starts) {
       drafted.push_back({&sequence->draft_, next, sequence->cursor_.next_position});
+      windows.push_back({next});
     }
-    window_.assign(1, starts.front().next);
-    const GuessSink note_guess = [&](std::span<TokenChoice> guesses) {
+    const GuessSink note_guesses = [&](std::span<TokenChoice> guesses) {
       const bool goes_on = on_guesses(guesses);
-      window_.push_back(guesses.front().token);
+      for (std::size_t i = 0; i < windows.size(); ++i) windows[i].push_back(guesses[i].token);
       return goes_on;
     };
-    draft_.value().draft(drafted, note_guess, [&] { rows_.expect(starts.front().sequence->cursor_, window_); });
+    draft_.value().draft(drafted, note_guesses, [&] {
+      for (std::size_t i = 0; i < windows.size(); ++i) rows_.expect(starts[i].sequence->cursor_, windows[i]);
+    });
   }
 
   void draft(Sequence& sequence, TokenId next, const DraftSink& on_logits) {
@@ -469,7 +472,6 @@ class Model::Parts {
   std::optional<DraftLayer> draft_;
   KeptBlocks kept_;
   std::map<std::size_t, PageStreamer> streamers_;  // by stage
-  Tokens window_;                                  // of the first sequence of the draft under way
 
   // The last batch.
   std::uint64_t pass_ = 0;

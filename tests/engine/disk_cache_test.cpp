@@ -4,7 +4,9 @@
 #include <sys/resource.h>
 
 #include <csignal>
+#include <list>
 #include <map>
+#include <random>
 
 #include "engine/scheduler.h"
 #include "platform/file.h"
@@ -164,6 +166,65 @@ TEST_F(DiskCacheTest, OtherRequestsGoOnWhileAConversationIsLoaded) {
   EXPECT_EQ(started.cached_tokens, 9000);
   EXPECT_TRUE(started.from_disk);
   EXPECT_EQ(std::get<Sampled>(returning->pop({}).value()).token, testing::fake_reply(text_of(1, 9001), 1).front());
+}
+
+// A reply depends on every token before it, so a wrong prefix from any tier would show.
+TEST_F(DiskCacheTest, BranchingConversationsStayRightThroughEveryTierWhileMemoryIsShort) {
+  constexpr int kCheckpoints = 6;
+  testing::FakeExecutor model({.vocabulary = 100,
+                               .context = 10'000,
+                               .parallel = 3,
+                               .chunk_tokens = 512,
+                               .checkpoints = kCheckpoints,
+                               .state_tokens = 500,
+                               .idle_bytes = 2000,
+                               .drafting = Drafting::kLayer,
+                               .narrow_prompt_tokens = 64});
+  model.memory = 8000;
+  model.ram = 5000;
+  model.disk = model_.disk;
+  model.disk.budget_bytes = 100'000;
+  model.guess = [](const Tokens& history) {
+    return history.size() % 3 == 0 ? 0 : testing::FakeExecutor::hash_of(history);
+  };
+  double now = 0;
+  Scheduler scheduler(model, [&] { return now += 1; });
+
+  std::mt19937 random(3);
+  const auto below = [&](std::size_t bound) { return static_cast<int>(random() % bound); };
+  std::vector<Tokens> texts;
+  for (int topic = 0; topic < 6; ++topic) texts.push_back(text_of(topic, 1500));
+  int from_disk = 0;
+  for (int turn = 0; turn < 60; ++turn) {
+    std::list<std::pair<Tokens, EventStream>> asked;
+    for (int left = 1 + below(5); left > 0; --left) {
+      Tokens prompt = texts[below(texts.size())];
+      if (below(4) == 0 || prompt.size() > 3000) prompt.resize(below(prompt.size()));
+      for (int added = 1 + below(900); added > 0; --added) prompt.push_back(below(90));
+      const auto events = std::make_shared<EventQueue>();
+      scheduler.add(Job(
+          {.prompt = prompt, .max_tokens = 12, .sampling = {.temperature = 0}, .landmarks = {{below(prompt.size())}}},
+          events));
+      asked.emplace_back(prompt, EventStream(events));
+    }
+    for (int steps = 0; !scheduler.idle(); ++steps) {
+      if (steps == 3 && below(3) == 0) asked.pop_front();  // hangs up
+      scheduler.step();
+      ASSERT_LE(scheduler.cache().checkpoints(), kCheckpoints);
+    }
+    for (auto& [prompt, stream] : asked) {
+      from_disk += std::get<Started>(stream.next()).from_disk ? 1 : 0;
+      for (const TokenId token : testing::fake_reply(prompt, 12)) {
+        ASSERT_EQ(std::get<Sampled>(stream.next()).token, token) << "turn " << turn;
+        prompt.push_back(token);
+      }
+      texts[below(texts.size())] = prompt;
+    }
+  }
+  EXPECT_GT(from_disk, 3);
+  std::size_t bytes = 0;
+  for (const auto& [path, contents] : files()) bytes += contents.size();
+  EXPECT_LE(bytes, model.disk.budget_bytes);
 }
 
 TEST_F(DiskCacheTest, TheLongestUnusedGiveWayToTheBudget) {

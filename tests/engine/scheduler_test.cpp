@@ -489,6 +489,18 @@ TEST_F(RoomyAgentTest, AFollowUpTakesOneWidePassWhateverCheckpointsItGets) {
   }
 }
 
+TEST_F(AgentTest, SubAgentsThatStartTogetherReadWhatTheyShareOnce) {
+  const auto prompt_of = [](int agent) { return run_of(0, 20'000) + run_of(agent, 100); };
+  std::vector<EventStream> streams;
+  for (int agent = 0; agent < 4; ++agent) streams.push_back(add({.prompt = prompt_of(agent), .max_tokens = 3}));
+  finish();
+  for (int agent = 0; agent < 4; ++agent) {
+    const Seen seen = drain(streams[agent]);
+    EXPECT_EQ(seen.cached_tokens, agent == 0 ? 0 : 20'000);
+    EXPECT_EQ(seen.tokens, fake_reply(prompt_of(agent), 3));
+  }
+}
+
 TEST_F(AgentTest, AFewWordsTakeNoWidePass) {
   Tokens conversation;
   take_turn(conversation, 500);

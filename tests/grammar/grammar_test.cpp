@@ -171,6 +171,19 @@ TEST_F(Grammar, GuessesThatAreTakenBackLeaveNoTrace) {
   }
 }
 
+TEST_F(Grammar, AWrongGuessIsNotMistakenForATextOfTheSameShape) {
+  const auto rule = grammars_.rule_for({.json_schema = "{}"});
+  const auto allows_after = [&](std::string_view text, const char* next) {
+    const Tokens tokens = tokenizer_.encode(text);
+    for (const TokenId token : tokens) rule->push(token);
+    const Tokens allowed = allowed_by(*rule);
+    rule->pop(static_cast<int>(tokens.size()));
+    return std::ranges::binary_search(allowed, tokenizer_.encode(next).front());
+  };
+  EXPECT_TRUE(allows_after(R"({"":1)", "}"));
+  EXPECT_FALSE(allows_after("[1,1", "}"));
+}
+
 TEST_F(Grammar, AModelThatDrawsAtRandomFitsTheSchemaWithOrWithoutDrafts) {
   const auto write = [&](Drafting drafting, std::uint64_t seed) {
     testing::FakeExecutor model({.vocabulary = tokenizer_.size(),
