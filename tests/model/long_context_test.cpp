@@ -2,6 +2,7 @@
 
 #include "cpu/reference/reference_device.h"
 #include "engine/shortcut_cost.h"
+#include "model/activations.h"
 #include "model/harness.h"
 
 namespace varve::testing {
@@ -10,6 +11,13 @@ namespace {
 constexpr DraftChoice::Kind kNoDraft = DraftChoice::Kind::kNone;
 
 std::unique_ptr<Device> reference(cpu::WorkerPool& pool) { return std::make_unique<cpu::ReferenceDevice>(&pool); }
+
+TEST(LongContext, OneRecordingServesAllOfTheModelsOwn) {
+  const ModelConfig config{.context_length = 262144};
+  for (const int length : {4, 4097, 262144}) EXPECT_EQ(context_bound(config, 4, length), 262144) << length;
+  EXPECT_EQ(context_bound(config, 4, 262145), context_bound(config, 4, 524288));
+  EXPECT_GE(context_bound(config, 4, 524289), 524289);
+}
 
 TEST(Yarn, GivesTheLogitsOfTransformers) {
   const auto loaded = load_model(*path_of(kLlamaFolder), {.yarn = 4}, {}, reference);

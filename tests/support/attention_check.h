@@ -39,7 +39,7 @@ class AttentionRig {
   std::vector<T> get(const T* memory, std::size_t count) {
     const std::vector<std::uint8_t> bytes = get_bytes(reinterpret_cast<const std::uint8_t*>(memory), count * sizeof(T));
     std::vector<T> values(count);
-    std::memcpy(values.data(), bytes.data(), bytes.size());
+    std::memcpy(static_cast<void*>(values.data()), bytes.data(), bytes.size());
     return values;
   }
 
