@@ -104,6 +104,8 @@ class Card final : public GpuDevice {
   }
   void delta_net(const DeltaNet& op) override {
     count(op);
+    // A narrow one reads its state before it waits, and the leg before it may still be writing that.
+    if (std::exchange(last_delta_state_, op.state_offset) == op.state_offset) queue_.forbid_overlap();
     gpu::delta_net(queue_, op);
   }
   void select_blocks(const SelectBlocks& op) override {
@@ -193,6 +195,7 @@ class Card final : public GpuDevice {
   /// By key, scratch and whether there are stubs.
   std::map<std::tuple<std::uint64_t, const std::uint8_t*, bool>, Recording> recordings_;
   std::uint64_t replays_ = 0;
+  std::optional<std::size_t> last_delta_state_;  // its offset, in this pass
   Script* script_ = nullptr;
   bool capturing_ = false;
   bool serving_ = false;
@@ -202,6 +205,7 @@ class Card final : public GpuDevice {
 Card::Script Card::issue(const Pass& pass) {
   Script script;
   script_ = &script;
+  last_delta_state_.reset();
   if (timeline_ && !queue_.measuring()) timeline_->begin(script.marks);
   pass.issue();
   if (timeline_) timeline_->end();
