@@ -4,6 +4,7 @@
 
 #include "engine/engine.h"
 #include "engine/model_executor.h"
+#include "engine/scheduler.h"
 #include "gpu/emulator/emulator.h"
 #include "gpu/gpu_device.h"
 #include "support/files.h"
@@ -80,6 +81,48 @@ TEST(Conversations, GoOnExactlyAsWellWithTheirKvInRam) {
   const Reply in_ram = second_turn(100);
   EXPECT_EQ(in_ram.cached_tokens, 101);
   EXPECT_EQ(in_ram.logprobs, second_turn(256).logprobs);
+}
+
+TEST(Conversations, FourThatAreDraftedTogetherGoAsEachDoesAloneWithoutDrafts) {
+  LoadOptions options;
+  options.device = {DeviceChoice::Kind::kCpu};
+  const std::unique_ptr<Executor> executor = load_executor(tiny_model(), options);
+  options.draft.kind = DraftChoice::Kind::kNone;
+  Engine plain([&] { return load_executor(tiny_model(), options); });
+
+  // By this clock a pass takes as long with guesses as without. The bias makes some of the lookup's right.
+  double now = 0;
+  Scheduler scheduler(*executor, [&] { return now += 1; });
+  const auto request_for = [](int topic) {
+    Request request{.prompt = Tokens(30 + topic), .max_tokens = 60 + topic, .top_logprobs = 0, .landmarks = {{20}}};
+    std::iota(request.prompt.begin(), request.prompt.end(), 40 * topic);
+    request.sampling = {.logit_bias = {{topic, 100}, {7, 100}, {8, 100}}, .temperature = 0};
+    return request;
+  };
+  std::vector<EventStream> streams;
+  for (int topic = 0; topic < 4; ++topic) {
+    const auto events = std::make_shared<EventQueue>();
+    scheduler.add(Job(request_for(topic), events));
+    streams.emplace_back(events);
+  }
+  while (!scheduler.idle()) scheduler.step();
+
+  int rewound = 0;  // replies
+  for (int topic = 0; topic < 4; ++topic) {
+    EventStream alone = plain.submit(request_for(topic));
+    alone.next();
+    streams[topic].next();
+    Sampled got{};
+    for (int index = 0; index < 60 + topic; ++index) {
+      got = std::get<Sampled>(streams[topic].next());
+      const auto expected = std::get<Sampled>(alone.next());
+      ASSERT_EQ(got.token, expected.token) << topic << ", token " << index;
+      EXPECT_NEAR(got.logprob, expected.logprob, 0.01);
+    }
+    EXPECT_GT(got.drafts.accepted, 0);
+    rewound += got.drafts.drafted > got.drafts.accepted ? 1 : 0;
+  }
+  EXPECT_GT(rewound, 1);
 }
 
 // The first length has no part of pages alone; in the second, the draft layer's pages only just fill one.
