@@ -29,12 +29,19 @@ void StepCost::note(double seconds) {
   }
 }
 
-/// A count that is not measured yet is priced hopefully from the nearest below it, so that it gets tried.
+/// A count that is not measured yet is priced hopefully from the nearest below it, so that it gets tried. One that has
+/// run only a few times may have met a cold cache, and costs at most its share of rows more.
 double PassCosts::factor(int rows) const {
   constexpr double kHopedCostOfRow = 0.05;
-  int known = rows;
-  while (known > 0 && widths_[known].samples <= 0) --known;
-  return known > 0 ? widths_[known].factor * (1 + kHopedCostOfRow * (rows - known)) : 1 + kHopedCostOfRow * (rows - 1);
+  constexpr double kRowsOfFixedCost = 3;
+  constexpr int kFewSamples = 2;
+  const Width& own = widths_[rows];
+  if (own.samples > kFewSamples) return own.factor;
+  int below = rows - 1;
+  while (below > 0 && widths_[below].samples <= 0) --below;
+  if (below <= 0) return own.samples > 0 ? own.factor : 1 + kHopedCostOfRow * (rows - 1);
+  if (own.samples <= 0) return factor(below) * (1 + kHopedCostOfRow * (rows - below));
+  return std::min(own.factor, factor(below) * (rows + kRowsOfFixedCost) / (below + kRowsOfFixedCost));
 }
 
 void PassCosts::note(int rows, double seconds) {

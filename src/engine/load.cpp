@@ -203,9 +203,9 @@ LoadedModel::LoadedModel(ModelFile file, const LoadOptions& options, const Progr
   model_ =
       std::make_unique<Model>(file_, std::span(&place, 1), *pool_, progress, draft_file_ ? &*draft_file_ : nullptr);
   if (options.draft.kind != DraftChoice::Kind::kNone) drafting_ = draft_file_ ? Drafting::kLayer : Drafting::kLookup;
+  const ModelNeeds needs = needs_of(measure_model(file_, draft_file_ ? &*draft_file_ : nullptr), residence_->kv_type());
+  page_bytes_ = needs.kv_page_bytes;
   if (!options.conversations_folder.empty()) {
-    const ModelNeeds needs =
-        needs_of(measure_model(file_, draft_file_ ? &*draft_file_ : nullptr), residence_->kv_type());
     disk_place_ = {.folder = options.conversations_folder,
                    .budget_bytes = static_cast<std::uint64_t>(std::ldexp(options.disk_cache_gib, 30)),
                    .model = model_identity(file_, draft_file_, *residence_, options.shortcuts),
@@ -215,6 +215,11 @@ LoadedModel::LoadedModel(ModelFile file, const LoadOptions& options, const Progr
 }
 
 LoadedModel::~LoadedModel() = default;
+
+void LoadedModel::read_at_length(int tokens, const std::function<void()>& pass) {
+  if (!parking_) return pass();
+  parking_->prepare_during(plan_.prefix_cache.ready_bytes + ceil_div(tokens, kPageTokens) * page_bytes_, pass);
+}
 
 void LoadedModel::rest() {
   if (parking_) parking_->prepare(plan_.prefix_cache.ready_bytes);

@@ -41,6 +41,8 @@ class LoadedModel {
   Residence& residence() { return *residence_; }
   Model& model() { return *model_; }
 
+  /// Runs a long pass that brings a sequence to `tokens`, and meanwhile gets RAM ready for parking that.
+  void read_at_length(int tokens, const std::function<void()>& pass);
   /// For when nothing is running: it gets RAM ready for parking, and now and then saves the ranking of experts, as it
   /// does when it is destroyed.
   void rest();
@@ -52,6 +54,7 @@ class LoadedModel {
   Drafting drafting_ = Drafting::kNone;
   Plan plan_;
   DiskPlace disk_place_;
+  std::size_t page_bytes_ = 0;
   std::unique_ptr<cpu::WorkerPool> pool_;
   std::unique_ptr<Device> device_;
   std::unique_ptr<Residence> residence_;

@@ -82,7 +82,16 @@ class ModelExecutor final : public Executor {
                        .marks = run.marks});
       samples_.insert(samples_.end(), run.samples.begin(), run.samples.end());
     }
-    return model_.sample(runs_, samples_, {.tentative = std::ranges::any_of(batch, &Run::tentative)});
+    std::span<const TokenChoice> choices;
+    const auto pass = [&] {
+      choices = model_.sample(runs_, samples_, {.tentative = std::ranges::any_of(batch, &Run::tentative)});
+    };
+    constexpr int kLongRun = 4096;  // in a shorter one, the experts need every core
+    const TokenRun& longest =
+        *std::ranges::max_element(runs_, {}, [](const TokenRun& run) { return run.tokens.size(); });
+    const int rows = static_cast<int>(longest.tokens.size());
+    rows < kLongRun ? pass() : loaded_->read_at_length(longest.sequence->length() + rows, pass);
+    return choices;
   }
 
   void rewind(std::span<const KeptRun> runs) override {

@@ -83,6 +83,12 @@ class Card final : public GpuDevice {
   CopyTicket landed() override { return background_.landed(); }
   void await(CopyTicket ticket) override { background_.await(ticket); }
 
+  void download_in_background(std::uint8_t* to, const std::uint8_t* from, std::size_t bytes) override {
+    downloads_.wait_for(queue_.stream());
+    last_download_ = downloads_.start(to, from, bytes);
+  }
+  void finish_downloads() override { downloads_.await(last_download_); }
+
   std::size_t scratch_bytes(const Pass& pass) override;
   void run(const Pass& pass, std::span<std::uint8_t> scratch) override;
 
@@ -188,6 +194,8 @@ class Card final : public GpuDevice {
   Products products_{queue_};
   HotBlocks hot_blocks_{queue_};
   BackgroundCopies background_{*driver_};
+  BackgroundCopies downloads_{*driver_};
+  CopyTicket last_download_ = 0;
   std::unique_ptr<SlotTable> slots_;
   std::unique_ptr<NarrowExperts> narrow_;
   std::unique_ptr<WideExperts> wide_;

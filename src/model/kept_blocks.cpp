@@ -19,7 +19,8 @@ KeptBlocks::Handle KeptBlocks::keep(const SharedBlock& block, const KeptBlock::H
 }
 
 Parked KeptBlocks::park(std::size_t most_bytes) {
-  Parked parked;
+  const std::size_t of_last_piece = finish_parking();
+  Parked parked{.freed_bytes = most_bytes == SIZE_MAX ? of_last_piece : 0};  // whoever needs room now has that too
   if (wanted_.lot != nullptr && wanted_.lot->spare_bytes() >= wanted_.bytes) wanted_ = {};
   parked.stranded_bytes = wanted_.bytes;
   for (auto next = on_device_.begin(); next != on_device_.end() && parked.freed_bytes < most_bytes;) {
@@ -27,7 +28,10 @@ Parked KeptBlocks::park(std::size_t most_bytes) {
     const Handle block = entry->second.lock();
     if (block->on_device.use_count() > 1) continue;
     const KeptBlock::Home& home = block->home;
-    if (!block->in_ram && home.parking != nullptr) block->in_ram = home.parking->store(entry->first, home.bytes);
+    if (!block->in_ram && home.parking != nullptr) {
+      block->in_ram = home.parking->begin_storing(block->on_device, home.bytes);
+      filling_.insert(home.parking);
+    }
     if (block->in_ram) {
       on_device_.erase(entry);
       block->on_device.reset();
@@ -36,7 +40,14 @@ Parked KeptBlocks::park(std::size_t most_bytes) {
       parked.stranded_bytes += home.bytes;
     }
   }
+  if (parked.freed_bytes < most_bytes) finish_parking();
   return parked;
+}
+
+std::size_t KeptBlocks::finish_parking() {
+  std::size_t bytes = 0;
+  for (ParkingLot* lot : std::exchange(filling_, {})) bytes += lot->finish_storing();
+  return bytes;
 }
 
 std::vector<KeptBlocks::Handle> KeptBlocks::fetch(std::span<const Handle> blocks) {

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <map>
 #include <memory>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -35,7 +36,7 @@ class KeptBlocks {
 
   Handle keep(const SharedBlock& block, const KeptBlock::Home& home);
 
-  /// As Model::park.
+  /// As Model::park. A whole piece travels during the next pass, and its memory is free after the next call.
   Parked park(std::size_t most_bytes);
   /// Brings back those that are not on their device, and returns them. If memory is short it throws OutOfMemory and
   /// changes nothing.
@@ -53,6 +54,9 @@ class KeptBlocks {
   void ask_for_ram(const ParkingLot& lot, std::size_t bytes) { wanted_ = {&lot, bytes}; }
 
  private:
+  std::size_t finish_parking();
+
+  std::set<ParkingLot*> filling_;  // the last piece is still on its way to these
   /// By address, so that the lowest leave first and make way for the workspace.
   std::map<const std::uint8_t*, std::weak_ptr<KeptBlock>> on_device_;
   struct {

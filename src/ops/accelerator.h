@@ -81,6 +81,10 @@ class Accelerator : public Device {
   /// The last copy known to have landed.
   virtual CopyTicket landed() = 0;
   virtual void await(CopyTicket ticket) = 0;
+
+  /// Copies the other way, likewise. Neither end may change until `finish_downloads` returns.
+  virtual void download_in_background(std::uint8_t* to, const std::uint8_t* from, std::size_t bytes) = 0;
+  virtual void finish_downloads() = 0;
 };
 
 }  // namespace varve

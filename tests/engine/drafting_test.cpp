@@ -25,6 +25,13 @@ TEST(PromptLookup, GoesOnPastTheEndOfALoop) {
   EXPECT_EQ(PromptLookup(text).guess(text, 5), (Tokens{2, 1, 2, 1, 2}));
 }
 
+TEST(PassCosts, DoNotWriteOffAWidthThatFirstMetAColdCache) {
+  PassCosts costs;
+  for (const double milliseconds : {50.0, 36.0}) costs.note(16, milliseconds / 1000);
+  for (int pass = 0; pass < 20; ++pass) costs.note(12, 0.016);
+  EXPECT_LT(costs.seconds(16) / 16, costs.seconds(12) / 12);
+}
+
 TEST(PassCosts, FollowADriftThatOnlyOneWidthSees) {
   PassCosts costs;
   costs.note(4, 1000);  // a recording

@@ -68,6 +68,39 @@ TEST_F(KeptBlocksTest, ParksAPieceAtATimeAndFetchesWithOneWait) {
   EXPECT_EQ(card_.waits, 1);
 }
 
+TEST_F(KeptBlocksTest, APieceKeepsItsMemoryUntilItHasLeft) {
+  const std::vector blocks = {keep(kMiB, 0), keep(kMiB, 1)};
+  EXPECT_EQ(kept_.park(2 * kMiB).freed_bytes, 2 * kMiB);
+  EXPECT_EQ(card_.downloaded_bytes, 0);
+  EXPECT_EQ(residence_.spare_bytes(), kCardBytes - 2 * kMiB);
+
+  const KeptBlocks::Handle newcomer = keep(kMiB, 2);
+  EXPECT_TRUE(comes_back(blocks[0], 0));
+  EXPECT_TRUE(comes_back(blocks[1], 1));
+  EXPECT_EQ(residence_.spare_bytes(), kCardBytes - 3 * kMiB);
+}
+
+TEST(ParkingLot, PinsRoomBesideAJobThatMayStoreOrFail) {
+  constexpr std::size_t kBudget = 256 * kMiB;
+  FakeCard card(kMiB);
+  cpu::WorkerPool pool(1);
+  ParkingLot lot(card, pool, kBudget);
+  const std::vector<std::uint8_t> block(kMiB, 7);
+  EXPECT_THROW(lot.prepare_during(kBudget, [] { throw std::runtime_error("planted"); }), std::runtime_error);
+  EXPECT_EQ(lot.spare_bytes(), kBudget);
+
+  std::vector<ParkingLot::Copy> copies;
+  lot.prepare_during(kBudget, [&] { copies.push_back(lot.store(block.data(), kMiB)); });
+  while (ParkingLot::Copy copy = lot.store(block.data(), kMiB)) copies.push_back(copy);
+  EXPECT_EQ(copies.size(), kBudget / kMiB);
+  EXPECT_EQ(card.pinned.size(), 8U);
+  std::vector<std::uint8_t> read(kMiB);
+  for (const ParkingLot::Copy& copy : copies) {
+    lot.read(copy, read.data());
+    ASSERT_EQ(read, block);
+  }
+}
+
 TEST_F(KeptBlocksTest, AFetchThatFindsNoRoomChangesNothing) {
   const std::vector blocks = {keep(kMiB), keep(kMiB)};
   kept_.park(SIZE_MAX);

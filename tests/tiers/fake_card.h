@@ -4,6 +4,8 @@
 #include <cstring>
 #include <deque>
 #include <map>
+#include <mutex>
+#include <utility>
 #include <vector>
 
 #include "ops/accelerator.h"
@@ -65,6 +67,7 @@ class FakeCard : public Accelerator {
   std::size_t free_bytes() const override { return memory_.size(); }
   std::span<std::uint8_t> reserve(std::size_t bytes) override { return memory_.bytes().first(bytes); }
   bool pin(std::span<const std::uint8_t> memory) override {
+    const std::lock_guard lock(pinning_);
     return allows_pinning && pinned.emplace(memory.data(), memory.size()).second;
   }
   void unpin(std::span<const std::uint8_t> memory) override { pinned.erase(memory.data()); }
@@ -98,6 +101,14 @@ class FakeCard : public Accelerator {
     for (; landed_ < ticket; ++landed_, flying_.pop_front()) {
       std::memcpy(flying_.front().to, flying_.front().from, flying_.front().bytes);
     }
+  }
+
+  void download_in_background(std::uint8_t* to, const std::uint8_t* from, std::size_t bytes) override {
+    std::memset(to, 0xEE, bytes);
+    downloading_.push_back({to, from, bytes});
+  }
+  void finish_downloads() override {
+    for (const auto& [to, from, bytes] : std::exchange(downloading_, {})) download(to, from, bytes);
   }
 
   std::string name() const override { return "fake card"; }
@@ -140,6 +151,8 @@ class FakeCard : public Accelerator {
   std::vector<std::vector<const std::uint8_t*>> slots_;
   std::map<int, std::vector<std::uint8_t*>> landings_;
   std::deque<Copy> flying_;
+  std::vector<Copy> downloading_;
+  std::mutex pinning_;
   CopyTicket landed_ = 0;
 };
 
