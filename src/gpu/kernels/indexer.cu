@@ -91,6 +91,12 @@ VARVE_DEVICE void fetch_block_keys(ScoreShared& shared, const Half* keys) {
   }
 }
 
+/// One run reads each page once, from memory, so that had better begin while the queries are still being made.
+VARVE_DEVICE void prefetch_block_keys(const ScoreArgs& args, const TokenRun& run, int page, int pages) {
+  if (page >= pages) return;
+  prefetch_to_cache(block_keys_in(args, load_constant(run.pages + page)), sizeof(Half) * kPageBlocks * kIndexHeadSize);
+}
+
 VARVE_DEVICE void fetch_index_queries(ScoreShared& shared, const ScoreArgs& args, const TokenRun& run) {
   static_assert(kScoreBlocks.threads == kScoreTokens * kIndexPieces);
   const int token = thread_index() / kIndexPieces;
@@ -178,6 +184,7 @@ VARVE_KERNEL(score_blocks, kScoreBlocks) {
   int page = block_x() * kScoreWarps + warp_index();
   const uint8_t* first_page = address_of(page);
   const uint8_t* next_page = address_of(page + page_step);
+  if (grid_y() == 1) prefetch_block_keys(args, run, page + lane_index() * page_step, pages);
   await_previous();
 
   fetch_index_queries(shared, args, run);

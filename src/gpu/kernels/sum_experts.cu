@@ -16,21 +16,21 @@ VARVE_KERNEL(sum_narrow_experts, kSumNarrowExperts) {
   const uint32_t for_host = load_fresh(args.plan->for_host + row), for_card = load_fresh(args.plan->for_card + row);
   const float own_weight = load_fresh(&op.routes[row * op.used + minimum(lane_index(), op.used - 1)].weight);
   const float shared_weight = sigmoid(load_fresh(op.shared_scores + row));
+  const float* sources[kMaxExpertsUsed];
+  VARVE_UNROLL
+  for (int rank = 0; rank < kMaxExpertsUsed; ++rank) {
+    sources[rank] = for_host >> rank & 1 ? args.mailbox.outputs + (row * op.used + rank) * width
+                                         : args.routed.outputs + ExpertJob::place_of(row, rank) * width;
+  }
   await_previous();
 
   const uint64_t began = args.link_limit != nullptr ? clock_ns() : 0;
   Float4 outputs[kMaxExpertsUsed] = {};
-  VARVE_UNROLL
-  for (int rank = 0; rank < kMaxExpertsUsed; ++rank) {
-    const float* output = args.mailbox.outputs + (row * op.used + rank) * width + column;
-    if (for_host >> rank & 1) outputs[rank] = load_once(reinterpret_cast<const Float4*>(output));
-  }
   if (wanted == 0 && row == 0) hint_to_host(&args.mailbox.flags->summed, args.mailbox.turn);
   const Float4 from_shared = load4(args.shared.outputs + row * width + column);
   VARVE_UNROLL
   for (int rank = 0; rank < kMaxExpertsUsed; ++rank) {
-    const float* output = args.routed.outputs + ExpertJob::place_of(row, rank) * width + column;
-    if (for_card >> rank & 1) outputs[rank] = load4(output);
+    if ((for_card | for_host) >> rank & 1) outputs[rank] = load4(sources[rank] + column);
   }
   Float4 sum{};
   VARVE_UNROLL
