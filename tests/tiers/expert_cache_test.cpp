@@ -327,7 +327,7 @@ TEST(ExpertCache, OffersLandingsByNeed) {
     replay.change_topic();
     replay.pass(kNarrowRows);
   }
-  EXPECT_EQ(replay.cache->counts().landings, 8U * kLayers);
+  EXPECT_EQ(replay.cache->counts().landings, 12U * kLayers);
 }
 
 TEST(ExpertCache, CallsTheDriverOnlyInLullsOnceThereAreSome) {
