@@ -166,17 +166,19 @@ void Stage::send(const void* begin, const void* end) {
 
 void Stage::run(Probe* probe, const std::function<void()>& write_ngrams) {
   const bool has_ngrams = role_.has_ngram && shape_.kind != PassShape::Kind::kReplay;
+  const auto* pages = static_cast<const void*>(host_inputs_.pages);
+  const auto* end = static_cast<const void*>(host_inputs_.pages + added_.pages);
   std::function<void()> send_ngrams;
   if (has_ngrams && !needs_.key) {
     send_ngrams = [&] {
       write_ngrams();
-      send(host_inputs_.ngram, host_inputs_.pages);
+      send(host_inputs_.ngram, pages);
     };
-    send(host_inputs_.pages, host_inputs_.pages + added_.pages);
+    send(pages, end);
     send(sent_.data(), host_inputs_.ngram);
   } else {
     if (has_ngrams) write_ngrams();
-    send(sent_.data(), host_inputs_.pages + added_.pages);
+    send(sent_.data(), end);
   }
   device_.run({.issue = [&] { issue(probe, 0, send_ngrams); },
                .key = probe == nullptr ? needs_.key : std::nullopt,
