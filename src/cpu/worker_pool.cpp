@@ -41,17 +41,22 @@ struct Ticket {
   int task() const { return static_cast<int>(static_cast<std::uint32_t>(word)); }
 };
 
+std::vector<int> first_cpus(int threads) {
+  std::vector<int> cpus;
+  for (const Core& core : usable_cores()) cpus.push_back(core.cpu);
+  if (threads > 0) cpus.resize(threads, -1);
+  return cpus;
+}
+
 }  // namespace
 
 class WorkerPool::Crew {
  public:
   /// Not in the constructor, so that the destructor stops the first workers if a later one cannot start.
-  void hire(int threads) {
-    const std::vector<Core> cores = usable_cores();
-    const int core_count = static_cast<int>(cores.size());
-    offers_ = std::vector<Offer>((threads > 0 ? threads : core_count) - 1);
+  void hire(std::span<const int> cpus) {
+    offers_ = std::vector<Offer>(cpus.size() - 1);
     for (int thread = 1; thread <= std::ssize(offers_); ++thread) {
-      workers_.emplace_back([this, thread, cpu = thread < core_count ? cores[thread].cpu : -1] {
+      workers_.emplace_back([this, thread, cpu = cpus[thread]] {
         if (cpu >= 0) pin_this_thread(cpu);
         Offer& offer = offers_[thread - 1];
         while (await_job(offer)) {
@@ -210,7 +215,9 @@ class WorkerPool::Crew {
   std::vector<std::thread> workers_;
 };
 
-WorkerPool::WorkerPool(int threads) : crew_(std::make_unique<Crew>()) { crew_->hire(threads); }
+WorkerPool::WorkerPool(int threads) : WorkerPool(first_cpus(threads)) {}
+
+WorkerPool::WorkerPool(std::span<const int> cpus) : crew_(std::make_unique<Crew>()) { crew_->hire(cpus); }
 
 WorkerPool::~WorkerPool() = default;
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <type_traits>
 
 namespace varve::cpu {
@@ -11,6 +12,8 @@ class WorkerPool {
  public:
   /// `threads` includes the caller; 0 means one for each core that the process may use.
   explicit WorkerPool(int threads = 0);
+  /// A thread for each of these logical CPUs, of which the first is left to the caller. One of -1 runs anywhere.
+  explicit WorkerPool(std::span<const int> cpus);
   ~WorkerPool();
   WorkerPool(const WorkerPool&) = delete;
   WorkerPool& operator=(const WorkerPool&) = delete;

@@ -40,12 +40,16 @@ struct FeedForward {
   }
 };
 
+class ExpertStore;
+
 /// A layer's routed experts.
 struct ExpertBank {
   int32_t index;  // among the banks of its device, from 0
   int32_t experts;
   FeedForward shape;       // without addresses
   const uint8_t* records;  // [experts, record_bytes], in host memory
+  /// If there is one, only that knows where a record is.
+  ExpertStore* store = nullptr;
 
   VARVE_INLINE const uint8_t* record(int expert) const { return records + expert * shape.record_bytes(); }
 };

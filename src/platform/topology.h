@@ -11,6 +11,9 @@ namespace varve {
 struct Core {
   int cpu;
   bool performance;  // false for the efficiency cores of a hybrid processor
+  int node = 0;      // see numa.h
+  int cache = 0;     // equal for cores that share their last cache
+  int sibling = -1;  // another logical CPU of this core that the process may use, if there is one
 
   bool operator==(const Core&) const = default;
 };

@@ -6,6 +6,7 @@
 #include "cpu/worker_pool.h"
 #include "format/pack.h"
 #include "platform/memory.h"
+#include "platform/numa.h"
 
 namespace varve {
 namespace {
@@ -19,6 +20,7 @@ Matrix shape_of(const ExpertRows& rows) {
 ExpertBank ExpertArena::load(const ExpertSource& source, const Progress& progress) {
   const FeedForward shape{shape_of(source.gate), shape_of(source.up), shape_of(source.down)};
   Pages memory(source.experts * shape.record_bytes());
+  if (ram_.node) prefer_node(memory.bytes(), *ram_.node);
 
   // One matrix at a time goes through a buffer that stays in the core's cache.
   std::vector<std::vector<std::uint8_t>> buffers(pool_.threads());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -31,10 +32,18 @@ struct ExpertSource {
   ExpertRows down;
 };
 
+/// The RAM that a stage's experts may have.
+struct ExpertRam {
+  std::optional<int> node;  // see platform/numa.h
+};
+
 /// Routed experts in host memory, packed, each bank in huge pages of its own.
 class ExpertArena {
  public:
   explicit ExpertArena(cpu::WorkerPool& pool) : pool_(pool) {}
+
+  /// Before the first bank is loaded.
+  void keep_in(const ExpertRam& ram) { ram_ = ram; }
 
   /// Reads and packs a bank on all the workers. The file is not mapped, so the bank is all the memory that it costs.
   ExpertBank load(const ExpertSource& source, const Progress& progress);
@@ -46,6 +55,7 @@ class ExpertArena {
 
  private:
   cpu::WorkerPool& pool_;
+  ExpertRam ram_;
   std::vector<Pages> memory_;
   std::vector<ExpertBank> banks_;
 };

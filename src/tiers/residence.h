@@ -33,6 +33,8 @@ class Residence {
   /// Of the pages here: the device's own, unless another is chosen before the model loads.
   KvType kv_type() const { return kv_type_; }
   void choose_kv_type(KvType type) { kv_type_ = type; }
+  /// Likewise before the model loads.
+  void keep_experts_in(const ExpertRam& ram) { experts_.keep_in(ram); }
 
   /// Device memory for life.
   std::uint8_t* allocate(std::size_t bytes);

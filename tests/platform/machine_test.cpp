@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "platform/memory.h"
+#include "platform/numa.h"
 #include "platform/signals.h"
 #include "platform/topology.h"
 #include "support/files.h"
@@ -39,7 +40,22 @@ TEST_F(SystemFiles, EachCoreCountsOnceAndPerformanceCoresComeFirst) {
   write("sys/devices/cpu_atom/cpus", "0-1,20");
 
   EXPECT_EQ(usable_cores(std::vector{0, 1, 2, 3, 12}, root.path()),
-            (std::vector<Core>{{2, true}, {12, true}, {0, false}, {1, false}}));
+            (std::vector<Core>{{2, true, 0, 0, 3}, {12, true}, {0, false}, {1, false}}));
+}
+
+TEST_F(SystemFiles, CoresAndCardsKnowTheirNodes) {
+  write("sys/bus/pci/devices/0000:8a:00.0/numa_node", "1");
+  write("sys/bus/pci/devices/0000:03:00.0/numa_node", "-1");
+  write("sys/devices/system/node/online", "0");
+  EXPECT_EQ(node_of_pci_device("0000:8A:00.0", root.path()), std::nullopt);
+
+  write("sys/devices/system/node/online", "0-1");
+  write("sys/devices/system/node/node0/cpulist", "0,2");
+  write("sys/devices/system/node/node1/cpulist", "1,3");
+  write("sys/devices/system/cpu/cpu3/cache/index3/shared_cpu_list", "1,3");
+  EXPECT_EQ(node_of_pci_device("0000:8A:00.0", root.path()), 1);
+  EXPECT_EQ(node_of_pci_device("0000:03:00.0", root.path()), std::nullopt);
+  EXPECT_EQ(usable_cores(std::vector{2, 3}, root.path()), (std::vector<Core>{{2, true, 0, 0}, {3, true, 1, 1}}));
 }
 
 TEST_F(SystemFiles, AnAncestorsCpuQuotaLimitsTheCores) {

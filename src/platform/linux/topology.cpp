@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <climits>
-#include <set>
+#include <map>
 #include <sstream>
 
 #include "platform/system_files.h"
@@ -39,6 +39,17 @@ bool lists(const std::string& list, int cpu) {
   return false;
 }
 
+int node_of(int cpu, const fs::path& root) {
+  constexpr int kMostNodes = 64;
+  const fs::path nodes = root / "sys/devices/system/node";
+  const std::string online = system_text(nodes / "online").value_or("");
+  for (int node = 0; node < kMostNodes; ++node) {
+    const fs::path cpus = nodes / ("node" + std::to_string(node)) / "cpulist";
+    if (lists(online, node) && lists(system_text(cpus).value_or(""), cpu)) return node;
+  }
+  return 0;
+}
+
 /// Rounded down, because spinning workers that overrun a quota are all stopped together.
 std::size_t cpu_quota(const fs::path& root) {
   std::uint64_t cpus = INT_MAX;
@@ -61,14 +72,24 @@ std::vector<Core> usable_cores() {
 std::vector<Core> usable_cores(std::span<const int> allowed, const fs::path& root) {
   const std::string efficiency_cpus = system_text(root / "sys/devices/cpu_atom/cpus").value_or("");
   std::vector<Core> cores;
-  std::set<std::uint64_t> taken;
+  std::map<std::uint64_t, std::size_t> core_of_first_sibling;
   for (const int cpu : allowed) {
-    const fs::path topology = root / "sys/devices/system/cpu" / ("cpu" + std::to_string(cpu)) / "topology";
-    const std::uint64_t first_sibling = system_number(topology / "thread_siblings_list").value_or(cpu);
-    if (taken.insert(first_sibling).second) cores.push_back({cpu, !lists(efficiency_cpus, cpu)});
+    const fs::path folder = root / "sys/devices/system/cpu" / ("cpu" + std::to_string(cpu));
+    const std::uint64_t first_sibling = system_number(folder / "topology/thread_siblings_list").value_or(cpu);
+    const auto [known, is_new] = core_of_first_sibling.emplace(first_sibling, cores.size());
+    if (!is_new) {
+      cores[known->second].sibling = cpu;
+      continue;
+    }
+    const auto cache = static_cast<int>(system_number(folder / "cache/index3/shared_cpu_list").value_or(0));
+    cores.push_back({cpu, !lists(efficiency_cpus, cpu), node_of(cpu, root), cache});
   }
   std::ranges::stable_partition(cores, &Core::performance);
-  cores.resize(std::min(cores.size(), cpu_quota(root)));
+  const std::size_t quota = cpu_quota(root);
+  cores.resize(std::min(cores.size(), quota));
+  if (quota < allowed.size()) {
+    for (Core& core : cores) core.sibling = -1;
+  }
   return cores;
 }
 
