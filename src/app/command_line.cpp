@@ -62,10 +62,13 @@ void describe(CLI::App& app, LoadOptions& load) {
   add_number(app, "--yarn", load.yarn, 1.0, 16.0, "Stretch the model's positions over so many times its own context")
       ->type_name("FACTOR");
   add_number(app, "--parallel", load.parallel, 1, 64, "Requests that run at once; more wait");
-  add_choice(app, "--device", "auto|cpu|gpu:N", "Where the model runs",
+  add_choice(app, "--device", "auto|cpu|gpu:N[,gpu:N]", "Where the model runs; cards take layers in this order",
              [&](const std::string& text) { load.device = parse_device_choice(text); });
+  add_choice(app, "--split", "N,N", "How many layers each of those cards takes",
+             [&](const std::string& text) { load.split = parse_split(text); });
   add_number(app, "--threads", load.threads, 1, 1024, "CPU threads for arithmetic");
-  add_number(app, "--vram-gib", load.vram_gib, 1e-6, 1e6, "Most memory to take on the card");
+  add_choice(app, "--vram-gib", "G[,G]", "Most memory to take on each card",
+             [&](const std::string& text) { load.vram_gib = parse_vram_limits(text); });
   add_number(app, "--ram-gib", load.ram_gib, 1e-6, 1e6, "Most RAM to take");
   add_number(app, "--skip-misses-after", load.shortcuts.skip_misses_after, 1, kMaxExpertsUsed,
              "A shortcut that changes replies: leave out experts that the card lacks, after a token's best N");

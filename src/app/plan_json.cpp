@@ -40,9 +40,9 @@ Json describe(const Plan& plan) {
   for (const Choice& choice : plan.choices) {
     choices.push_back({{"subject", choice.subject}, {"value", choice.value}, {"reason", choice.reason}});
   }
-  return {{"device", plan.card ? message("gpu:{}", *plan.card) : "cpu"},
+  return {{"device", plan.devices()},
           {"threads", plan.threads},
-          {"device_bytes", plan.device_bytes},
+          {"device_bytes", plan.total(&StagePlan::device_bytes)},
           {"context", plan.context},
           {"kv", plan.int8_kv ? "int8" : "f16"},
           {"parallel", plan.parallel},

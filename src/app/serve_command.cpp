@@ -31,7 +31,7 @@ struct Loader {
       bar.show(done_bytes, all_bytes);
     });
     const Plan& plan = loaded->plan();
-    hardware = plan.card ? Hardware{loaded->device().name(), plan.device_bytes} : Hardware{};
+    hardware = plan.on_cards() ? Hardware{loaded->device_names(), plan.total(&StagePlan::device_bytes)} : Hardware{};
     hardware.threads = plan.threads;
     return make_executor(std::move(loaded));
   }

@@ -38,7 +38,7 @@ Tokens tokens_of_text(const ModelFile& file, const std::filesystem::path& path, 
 
 void check_ram(const ModelSizes& sizes, const Plan& plan, int tokens) {
   const std::uint64_t needed = Verifier::host_bytes(sizes, tokens) + sizes.expert_bytes(sizes.all_layers()) +
-                               (plan.card ? 0 : sizes.dense_bytes(sizes.all_layers()));
+                               (plan.on_cards() ? 0 : sizes.dense_bytes(sizes.all_layers()));
   if (const std::uint64_t available = measure_host().available_ram_bytes; needed > available) {
     fail(
         "the model and its reference need {} of RAM, and {} is available. Close other programs, or use a smaller model",
@@ -68,9 +68,9 @@ bool verify_ops(const ModelFile& file, const ModelSizes& sizes, LoadOptions load
     if (done - reported > count / 10) log_info("compared {} of {} tokens", reported = done, count);
   });
 
-  fmt::print("{} against the reference, on {} {}\n", loaded.device().name(), count,
+  fmt::print("{} against the reference, on {} {}\n", loaded.device_names(), count,
              text.empty() ? "random tokens" : "tokens of " + text.string());
-  if (const HitCount uses = loaded.residence().statistics().uses; uses.lookups > 0) {
+  if (const HitCount uses = loaded.expert_statistics().uses; uses.lookups > 0) {
     fmt::print("Narrow passes found {} experts on the card and missed {}\n", uses.hits, uses.misses());
   }
   fmt::print("\n");

@@ -1,5 +1,6 @@
 #include "engine/kept_ranking.h"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -24,9 +25,12 @@ std::uint64_t fingerprint_of(const ModelFile& file, const ModelConfig& config) {
 
 }  // namespace
 
-KeptRanking::KeptRanking(CardResidence& residence, const ModelFile& file, const ModelConfig& config,
+KeptRanking::KeptRanking(std::span<const StagePlace> places, const ModelFile& file, const ModelConfig& config,
                          const PlanOptions& options)
-    : residence_(residence), model_(fingerprint_of(file, config)) {
+    : model_(fingerprint_of(file, config)) {
+  for (const StagePlace& place : places) {
+    parts_.push_back({&dynamic_cast<CardResidence&>(*place.residence), place.layers.first});
+  }
   if (!options.ranking_folder.empty()) {
     path_ = std::filesystem::path(options.ranking_folder) / message("expert-ranking-{:016x}", model_);
   }
@@ -44,7 +48,36 @@ KeptRanking::KeptRanking(CardResidence& residence, const ModelFile& file, const 
     log_info("filling {}the expert cache from {}", order.empty() ? "" : "the rest of ", options.expert_profile);
     order.insert(order.end(), profile.begin(), profile.end());
   }
-  residence.seed(std::move(order));
+  seed(order);
+}
+
+void KeptRanking::seed(const ExpertOrder& order) {
+  std::vector<ExpertOrder> orders(parts_.size());
+  for (const auto [bank, expert] : order) {
+    const auto part = std::prev(std::ranges::upper_bound(parts_, bank, {}, &Part::first_bank));
+    orders[part - parts_.begin()].push_back({static_cast<std::uint16_t>(bank - part->first_bank), expert});
+  }
+  for (std::size_t p = 0; p < parts_.size(); ++p) parts_[p].residence->seed(std::move(orders[p]));
+}
+
+/// Scores on different cards cannot be compared, so experts go by how far down their own card's order they are.
+ExpertOrder KeptRanking::merged_order() const {
+  struct Placed {
+    double depth;
+    RankedExpert expert;
+  };
+  std::vector<Placed> all;
+  for (const Part& part : parts_) {
+    const ExpertOrder order = part.residence->expert_order();
+    for (std::size_t rank = 0; rank < order.size(); ++rank) {
+      all.push_back({static_cast<double>(rank) / static_cast<double>(order.size()),
+                     {static_cast<std::uint16_t>(part.first_bank + order[rank].bank), order[rank].expert}});
+    }
+  }
+  std::ranges::stable_sort(all, {}, &Placed::depth);
+  ExpertOrder merged(all.size());
+  std::ranges::transform(all, merged.begin(), &Placed::expert);
+  return merged;
 }
 
 KeptRanking::~KeptRanking() { save(); }
@@ -54,11 +87,11 @@ void KeptRanking::save_sparingly() {
 }
 
 void KeptRanking::save() {
-  const std::uint64_t lookups = residence_.statistics().uses.lookups;
+  const std::uint64_t lookups = parts_.front().residence->statistics().uses.lookups;
   if (path_.empty() || lookups == saved_lookups_) return;
   saved_at_ = std::chrono::steady_clock::now();
   try {
-    write_ranking(path_, model_, residence_.expert_order());
+    write_ranking(path_, model_, merged_order());
     saved_lookups_ = lookups;
   } catch (const std::exception& error) {
     log_warning("the ranking of experts was not saved ({}); see --state-dir", error.what());

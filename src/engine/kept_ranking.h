@@ -4,19 +4,25 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <span>
+#include <vector>
 
 #include "format/model_file.h"
 #include "model/config.h"
+#include "model/stage_place.h"
 #include "tiers/card_residence.h"
 #include "tiers/plan_options.h"
 
 namespace varve {
 
-/// Carries a card's ranking of experts from one run to the next. Trouble with its own file is only ever a warning.
+/// Carries the ranking of experts from one run to the next, however cards share the layers in each.
+/// Trouble with its own file is only ever a warning.
 class KeptRanking {
  public:
-  /// Seeds `residence`, which has not opened, and outlives this. Throws Error if the options' profile is no good.
-  KeptRanking(CardResidence& residence, const ModelFile& file, const ModelConfig& config, const PlanOptions& options);
+  /// Seeds the places, which are cards that have not opened, and outlive this.
+  /// Throws Error if the options' profile is no good.
+  KeptRanking(std::span<const StagePlace> places, const ModelFile& file, const ModelConfig& config,
+              const PlanOptions& options);
   /// Saves it, if it has changed.
   ~KeptRanking();
 
@@ -24,9 +30,16 @@ class KeptRanking {
   void save_sparingly();
 
  private:
+  struct Part {
+    CardResidence* residence;
+    int first_bank;  // in the file, banks are numbered as their layers
+  };
+
+  void seed(const ExpertOrder& order);
+  ExpertOrder merged_order() const;
   void save();
 
-  CardResidence& residence_;
+  std::vector<Part> parts_;
   std::uint64_t model_;
   std::filesystem::path path_;  // empty if it is not kept
   std::uint64_t saved_lookups_ = 0;

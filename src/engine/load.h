@@ -4,6 +4,8 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "base/log.h"
 #include "engine/executor.h"
@@ -19,8 +21,8 @@ class ParkingLot;
 
 using LoadOptions = PlanOptions;
 
-/// Makes a device in place of the one that the planner would choose. An Accelerator is planned for as the only card,
-/// and anything else as the CPU. The pool outlives the device.
+/// Makes a device in place of the one that the planner would choose. An Accelerator is planned for as a card, and
+/// anything else as the CPU. It is called for each card that the options name, or once. The pool outlives the device.
 using DeviceMaker = std::function<std::unique_ptr<Device>(cpu::WorkerPool& pool)>;
 
 /// A model ready to run, and all that it stands on. It is used and destroyed on the thread that loaded it.
@@ -37,9 +39,12 @@ class LoadedModel {
   Drafting drafting() const { return drafting_; }
   const DiskPlace& disk_place() const { return disk_place_; }
   cpu::WorkerPool& pool() { return *pool_; }
-  Device& device() { return *device_; }
-  Residence& residence() { return *residence_; }
+  Device& device(std::size_t stage = 0) { return *devices_.at(stage); }
+  Residence& residence(std::size_t stage = 0) { return *residences_.at(stage); }
   Model& model() { return *model_; }
+  /// Both are of all stages.
+  std::string device_names() const;
+  ExpertStatistics expert_statistics() const;
 
   /// Runs a long pass that brings a sequence to `tokens`, and meanwhile gets RAM ready for parking that.
   void read_at_length(int tokens, const std::function<void()>& pass);
@@ -48,18 +53,23 @@ class LoadedModel {
   void rest();
 
  private:
+  // Both also make the pool and the devices.
+  void plan_for_this_machine(const ModelSizes& sizes, const LoadOptions& options);
+  void plan_for_made_devices(const ModelSizes& sizes, LoadOptions options, const DeviceMaker& make_device);
+  /// Takes the memory of the next stage.
+  StagePlace settle(StagePlan& stage, Device& device, const LoadOptions& options);
+
   // Each uses those before it.
   ModelFile file_;
   std::optional<ModelFile> draft_file_;
   Drafting drafting_ = Drafting::kNone;
   Plan plan_;
   DiskPlace disk_place_;
-  std::size_t page_bytes_ = 0;
   std::unique_ptr<cpu::WorkerPool> pool_;
-  std::unique_ptr<Device> device_;
-  std::unique_ptr<Residence> residence_;
-  std::unique_ptr<KeptRanking> ranking_;  // on a card, if there are experts
-  std::unique_ptr<ParkingLot> parking_;   // on a card
+  std::vector<std::unique_ptr<Device>> devices_;  // by stage
+  std::vector<std::unique_ptr<Residence>> residences_;
+  std::unique_ptr<KeptRanking> ranking_;              // on cards, if there are experts
+  std::vector<std::unique_ptr<ParkingLot>> parking_;  // on cards
   std::unique_ptr<Model> model_;
 };
 

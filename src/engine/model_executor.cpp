@@ -19,7 +19,7 @@ class ModelExecutor final : public Executor {
     return {.vocabulary = model_.config().vocabulary,
             .context = plan.context,
             .parallel = plan.parallel,
-            .chunk_tokens = plan.chunk_rows,
+            .chunk_tokens = plan.pass_rows,
             .checkpoints = plan.prefix_cache.checkpoints,
             .state_tokens = plan.prefix_cache.state_tokens,
             .idle_bytes = plan.prefix_cache.idle_bytes,
@@ -28,7 +28,7 @@ class ModelExecutor final : public Executor {
             .chunk_steps = plan.chunk_steps};
   }
 
-  ExpertStatistics expert_statistics() const override { return loaded_->residence().statistics(); }
+  ExpertStatistics expert_statistics() const override { return loaded_->expert_statistics(); }
   DiskPlace disk_place() const override { return loaded_->disk_place(); }
   void rest() override { loaded_->rest(); }
 
@@ -47,8 +47,14 @@ class ModelExecutor final : public Executor {
   Parked park(std::size_t most_bytes) override { return model_.park(most_bytes); }
 
   bool crowds(const Snapshot& snapshot) const override {
-    const std::size_t bytes = Model::parked_bytes(dynamic_cast<const ModelSnapshot&>(snapshot).checkpoint);
-    return bytes > 0 && bytes + loaded_->plan().workspace_bytes > loaded_->residence().spare_bytes();
+    const std::vector<StagePlan>& stages = loaded_->plan().stages;
+    for (std::size_t s = 0; s < stages.size(); ++s) {
+      const Residence& residence = loaded_->residence(s);
+      const std::size_t bytes =
+          Model::parked_bytes(dynamic_cast<const ModelSnapshot&>(snapshot).checkpoint, &residence);
+      if (bytes > 0 && bytes + stages[s].workspace_bytes > residence.spare_bytes()) return true;
+    }
+    return false;
   }
 
   std::string encode(const Snapshot& snapshot, int part) override {
@@ -122,7 +128,7 @@ class ModelExecutor final : public Executor {
   bool streams_experts() const {
     std::size_t experts = 0;
     for (const ExpertBank& bank : model_.expert_banks()) experts += bank.experts;
-    return loaded_->plan().card && 2 * expert_statistics().cached < experts;
+    return loaded_->plan().on_cards() && 2 * expert_statistics().cached < experts;
   }
 
   std::unique_ptr<LoadedModel> loaded_;

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "tiers/ranking_files.h"
+#include "tiers/residence.h"
 
 namespace varve {
 namespace {
@@ -31,9 +32,12 @@ std::string describe(const ModelFile& file) {
 }  // namespace
 
 std::uint64_t model_identity(const ModelFile& file, const std::optional<ModelFile>& draft_file,
-                             const Residence& residence, const Shortcuts& shortcuts) {
-  std::string text = message("{}draft\n{}{} {}\n", describe(file), draft_file ? describe(*draft_file) : "",
-                             residence.device().name(), static_cast<int>(residence.kv_type()));
+                             std::span<const StagePlace> places, const Shortcuts& shortcuts) {
+  std::string text = message("{}draft\n{}", describe(file), draft_file ? describe(*draft_file) : "");
+  for (const StagePlace& place : places) {
+    if (place.layers.first > 0) text += message("from layer {}\n", place.layers.first);
+    text += message("{} {}\n", place.residence->device().name(), static_cast<int>(place.residence->kv_type()));
+  }
   for (const Shortcuts& shortcut : each_alone(shortcuts)) text += name_of(shortcut) + '\n';
   return fingerprint({reinterpret_cast<const std::uint8_t*>(text.data()), text.size()});
 }

@@ -2,16 +2,17 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 
 #include "format/model_file.h"
+#include "model/stage_place.h"
 #include "tiers/plan_options.h"
-#include "tiers/residence.h"
 
 namespace varve {
 
 /// A fingerprint of all that decides what a checkpoint holds. It reads no weights: a file that is moved or replaced
 /// counts as another.
 std::uint64_t model_identity(const ModelFile& file, const std::optional<ModelFile>& draft_file,
-                             const Residence& residence, const Shortcuts& shortcuts);
+                             std::span<const StagePlace> places, const Shortcuts& shortcuts);
 
 }  // namespace varve

@@ -499,9 +499,11 @@ Sequence Model::resume(const Checkpoint& checkpoint) { return parts_->resume(che
 
 Parked Model::park(std::size_t most_bytes) { return parts_->park(most_bytes); }
 
-std::size_t Model::parked_bytes(const Checkpoint& checkpoint) {
+std::size_t Model::parked_bytes(const Checkpoint& checkpoint, const Residence* to) {
   std::size_t bytes = 0;
-  for (const KeptBlocks::Handle& block : checkpoint.blocks_) bytes += block->on_device ? 0 : block->home.bytes;
+  for (const KeptBlocks::Handle& block : checkpoint.blocks_) {
+    if (!block->on_device && (to == nullptr || to == block->home.residence)) bytes += block->home.bytes;
+  }
   return bytes;
 }
 

@@ -41,8 +41,8 @@ class Model {
   /// Moves the states and pages that only checkpoints hold to their stages' parking lots, until `most_bytes` are freed.
   /// What a lot already has is not copied again.
   Parked park(std::size_t most_bytes);
-  /// What `resume` would have to bring back.
-  static std::size_t parked_bytes(const Checkpoint& checkpoint);
+  /// What `resume` would have to bring back, to one residence or to all.
+  static std::size_t parked_bytes(const Checkpoint& checkpoint, const Residence* to = nullptr);
   /// One of its parts, from wherever it lies.
   std::string encode(const Checkpoint& checkpoint, int part) const;
   /// A checkpoint of `length` tokens from its last part. It cannot be used until `decode_part` has given it the others.

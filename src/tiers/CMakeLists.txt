@@ -1,1 +1,1 @@
-varve_library(tiers USES cpu)
+varve_library(tiers USES cpu SUBFOLDERS planner)

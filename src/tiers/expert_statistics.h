@@ -12,6 +12,7 @@ struct HitCount {
   std::uint64_t misses() const { return lookups - hits; }
   double percent() const { return 100 * static_cast<double>(hits) / static_cast<double>(lookups); }
   HitCount operator-(const HitCount& earlier) const { return {lookups - earlier.lookups, hits - earlier.hits}; }
+  HitCount operator+(const HitCount& other) const { return {lookups + other.lookups, hits + other.hits}; }
 };
 
 /// Counted since loading. Lookups are those of narrow passes.
@@ -24,6 +25,19 @@ struct ExpertStatistics {
   double upkeep_seconds = 0;     // that the cache took to act on passes, while the card waited
   std::size_t cached = 0;        // experts on the card now
   std::size_t landings = 0;      // slots kept empty for pulls now
+
+  /// Adds another card's.
+  ExpertStatistics& operator+=(const ExpertStatistics& other) {
+    uses = uses + other.uses;
+    distinct = distinct + other.distinct;
+    promotions += other.promotions;
+    pulls += other.pulls;
+    compute_seconds += other.compute_seconds;
+    upkeep_seconds += other.upkeep_seconds;
+    cached += other.cached;
+    landings += other.landings;
+    return *this;
+  }
 };
 
 }  // namespace varve

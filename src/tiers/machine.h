@@ -14,6 +14,7 @@ struct Card {
   // A second. These defaults are a usual desktop's.
   std::uint64_t link_bytes = 25'000'000'000;
   std::uint64_t matrix_operations = 150'000'000'000'000;
+  std::uint64_t memory_bytes = 800'000'000'000;
 };
 
 /// What the planner knows of a computer.

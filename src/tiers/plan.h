@@ -1,8 +1,6 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,25 +8,10 @@
 #include "tiers/chunk_steps.h"
 #include "tiers/kv_streaming.h"
 #include "tiers/machine.h"
+#include "tiers/model_needs.h"
 #include "tiers/plan_options.h"
 
 namespace varve {
-
-/// What the planner knows of a model.
-struct ModelNeeds {
-  int context_length = 0;  // as trained
-  std::uint64_t dense_bytes = 0;
-  std::uint64_t expert_bytes = 0;  // routed experts; 0 in a dense model
-  std::uint64_t largest_bank_bytes = 0;
-  std::uint64_t token_bytes = 0;    // of the weights that one token meets
-  std::uint64_t state_bytes = 0;    // one recurrent state
-  std::uint64_t kv_page_bytes = 0;  // kPageTokens tokens, as f16
-  std::uint64_t int8_kv_page_bytes = 0;
-  std::uint64_t token_expert_bytes = 0;  // that one token uses
-  int selected_tokens = 0;               // that one token attends to; 0 if KV must stay on the card
-  /// For a pass of so many rows, without the device's own scratch memory.
-  std::function<std::uint64_t(int rows)> activation_bytes;
-};
 
 /// One line of a plan, for people.
 struct Choice {
@@ -39,31 +22,49 @@ struct Choice {
 
 /// The budgets of the checkpoints that are kept between requests.
 struct PrefixCachePlan {
-  int checkpoints = 1;            // on the device and parked
-  std::uint64_t ram_bytes = 0;    // for parking what is not in use; none without a card
-  std::uint64_t ready_bytes = 0;  // of those, pinned ahead of need
-  std::uint64_t idle_bytes = 0;   // of the device, for what is neither in use nor parked
-  int state_tokens = 0;           // a state takes as much memory as the pages of so many tokens
+  int checkpoints = 1;           // on the device and parked
+  std::uint64_t ram_bytes = 0;   // for parking what is not in use; none without a card
+  std::uint64_t idle_bytes = 0;  // of the devices, for what is neither in use nor parked
+  int state_tokens = 0;          // a state takes as much memory as the pages of so many tokens
+};
+
+/// Consecutive layers on one device.
+struct StagePlan {
+  std::optional<int> card;  // nothing for the CPU
+  int first_layer = 0;
+  int end_layer = 0;
+  /// The residence's memory: all that is taken of the card, or the RAM for everything but experts.
+  std::uint64_t device_bytes = 0;
+  std::uint64_t workspace_bytes = 0;  // of the largest chunk, roughly
+  std::uint64_t state_bytes = 0;      // its part of one recurrent state
+  std::uint64_t page_bytes = 0;       // and of one KV page
+  std::uint64_t parking_bytes = 0;    // its part of the prompt cache's RAM
+  std::uint64_t ready_bytes = 0;      // of those, pinned ahead of need
+  std::optional<KvStreaming> kv_streaming;
 };
 
 struct Plan {
-  std::optional<int> card;  // nothing for the CPU
+  /// In the order of their layers: one on the CPU, or one or more on cards.
+  std::vector<StagePlan> stages;
   int threads = 1;
-  /// The residence's memory: all that is taken of the card, or the RAM for everything but experts.
-  std::uint64_t device_bytes = 0;
   int context = 0;  // tokens of one sequence
   bool int8_kv = false;
-  std::optional<KvStreaming> kv_streaming;
-  int parallel = 1;                   // sequences that run at once
-  int chunk_rows = 0;                 // of the largest pass
-  std::uint64_t workspace_bytes = 0;  // of that pass, roughly
+  int parallel = 1;    // sequences that run at once
+  int chunk_rows = 0;  // the most that a device takes at once
+  int pass_rows = 0;   // of the largest pass: one chunk, or several that follow each other through the cards
   ChunkSteps chunk_steps;
-  /// Recurrent states that the device has room for, besides the two of each running sequence.
+  /// Recurrent states that the devices have room for, besides the two of each running sequence.
   int checkpoints = 0;
   PrefixCachePlan prefix_cache;
 
   std::vector<Choice> choices;
   std::vector<std::string> warnings;  // every slow path that is taken
+
+  bool on_cards() const { return stages.front().card.has_value(); }
+  /// Of all stages together.
+  std::uint64_t total(std::uint64_t StagePlan::* bytes) const;
+  /// As --device names them.
+  std::string devices() const;
 };
 
 /// A pure function. If the model cannot run it throws Error, with the numbers and what to do.

@@ -13,11 +13,35 @@ std::string_view trimmed(std::string_view text) {
   return text.substr(0, text.find_last_not_of(' ') + 1);
 }
 
+/// What stands between the commas.
+std::vector<std::string_view> items_of(std::string_view text) {
+  std::vector<std::string_view> items;
+  for (std::size_t first = 0; first <= text.size();) {
+    const std::size_t end = std::min(text.find(',', first), text.size());
+    items.push_back(trimmed(text.substr(first, end - first)));
+    first = end + 1;
+  }
+  return items;
+}
+
+/// Nothing unless all of `text` is one number.
+template <class Number>
+std::optional<Number> parse_number(std::string_view text) {
+  Number number{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
+}
+
+std::optional<int> parse_card(std::string_view text) {
+  constexpr std::string_view kPrefix = "gpu:";
+  const auto card = text.starts_with(kPrefix) ? parse_number<int>(text.substr(kPrefix.size())) : std::nullopt;
+  return card >= 0 ? card : std::nullopt;
+}
+
 double parse_link_rate(std::string_view text) {
   constexpr double kSlowest = 0.1, kFastest = 1000;
-  double rate = 0;
-  const char* end = std::from_chars(text.data(), text.data() + text.size(), rate).ptr;
-  if (end != text.data() + text.size() || !(rate >= kSlowest && rate <= kFastest)) {
+  const double rate = parse_number<double>(text).value_or(0);
+  if (!(rate >= kSlowest && rate <= kFastest)) {
     fail("--simulate link= takes GB/s, a number from {} to {}, not \"{}\"", kSlowest, kFastest, text);
   }
   return rate;
@@ -28,17 +52,37 @@ double parse_link_rate(std::string_view text) {
 DeviceChoice parse_device_choice(std::string_view text) {
   if (text == "auto") return {DeviceChoice::Kind::kAuto};
   if (text == "cpu") return {DeviceChoice::Kind::kCpu};
-  if (text == "gpu") return {DeviceChoice::Kind::kGpu};
-  constexpr std::string_view kPrefix = "gpu:";
-  if (text.starts_with(kPrefix)) {
-    if (text.find(',') != std::string_view::npos) fail("--device {}: Varve uses one card; name one, as in gpu:0", text);
-    int card = -1;
-    const char* end = text.data() + text.size();
-    if (std::from_chars(text.data() + kPrefix.size(), end, card).ptr == end && card >= 0) {
-      return {DeviceChoice::Kind::kGpu, card};
+  if (text == "gpu") return {DeviceChoice::Kind::kGpu, {0}};
+  DeviceChoice choice{DeviceChoice::Kind::kGpu};
+  for (const std::string_view item : items_of(text)) {
+    const std::optional<int> card = parse_card(item);
+    if (!card) fail("--device must be auto, cpu, gpu:N or several cards as in gpu:0,gpu:1, not \"{}\"", text);
+    choice.cards.push_back(*card);
+  }
+  if (std::ssize(choice.cards) > kMostCards) fail("--device takes at most {} cards", kMostCards);
+  return choice;
+}
+
+std::vector<int> parse_split(std::string_view text) {
+  std::vector<int> split;
+  for (const std::string_view item : items_of(text)) {
+    split.push_back(parse_number<int>(item).value_or(0));
+    if (split.back() < 1) fail("--split takes each card's number of layers, as in 20,28, not \"{}\"", text);
+  }
+  return split;
+}
+
+std::vector<double> parse_vram_limits(std::string_view text) {
+  constexpr double kLeast = 1e-6, kMost = 1e6;
+  std::vector<double> limits;
+  for (const std::string_view item : items_of(text)) {
+    limits.push_back(parse_number<double>(item).value_or(0));
+    if (!(limits.back() >= kLeast && limits.back() <= kMost)) {
+      fail("--vram-gib takes a number above 0 and up to {}, or one for each card as in 11.5,24, not \"{}\"", kMost,
+           text);
     }
   }
-  fail("--device must be auto, cpu or gpu:N, not \"{}\"", text);
+  return limits;
 }
 
 std::optional<KvType> parse_kv_choice(std::string_view text) {
@@ -58,9 +102,7 @@ DraftChoice parse_draft_choice(std::string_view text) {
 Simulation parse_simulation(std::string_view text) {
   constexpr std::string_view kLink = "link=";
   Simulation simulation;
-  for (std::size_t first = 0; first <= text.size();) {
-    const std::size_t end = std::min(text.find(',', first), text.size());
-    const std::string_view item = trimmed(text.substr(first, end - first));
+  for (const std::string_view item : items_of(text)) {
     if (item == "avx2") {
       simulation.avx2 = true;
     } else if (item == "no-overlap") {
@@ -70,7 +112,6 @@ Simulation parse_simulation(std::string_view text) {
     } else {
       fail("--simulate takes avx2, link=N and no-overlap, with commas between them, not \"{}\"", item);
     }
-    first = end + 1;
   }
   return simulation;
 }

@@ -10,15 +10,21 @@
 
 namespace varve {
 
+inline constexpr int kMostCards = 16;
+
 struct DeviceChoice {
   enum class Kind { kAuto, kCpu, kGpu };
 
   Kind kind = Kind::kAuto;
-  int card = 0;  // with kGpu
+  /// With kGpu, in the order in which they take layers. A card that is named twice acts as two.
+  std::vector<int> cards = {};
 };
 
-/// "auto", "cpu", "gpu" or "gpu:N". Throws Error.
+/// "auto", "cpu", "gpu", or any number of "gpu:N" with commas between them. Throws Error.
 DeviceChoice parse_device_choice(std::string_view text);
+/// Both take positive numbers with commas between them. They throw Error.
+std::vector<int> parse_split(std::string_view text);
+std::vector<double> parse_vram_limits(std::string_view text);
 
 /// "auto", which is nothing, "f16" or "int8". Throws Error.
 std::optional<KvType> parse_kv_choice(std::string_view text);
@@ -62,13 +68,14 @@ std::string name_of(const Shortcuts& shortcut);
 /// Limits and overrides. The planner chooses whatever is left out. Numbers are positive.
 struct PlanOptions {
   DeviceChoice device;
+  std::vector<int> split;  // how many layers each card takes that `device` names
   std::optional<int> threads;
   std::optional<int> context;
   std::optional<int> parallel;
   std::optional<KvType> kv;
   std::optional<int> kv_in_ram_after;  // tokens of a sequence
   std::optional<double> yarn;          // stretches the model's positions over a context so many times its own
-  std::optional<double> vram_gib;
+  std::vector<double> vram_gib;        // one for all cards, or one for each that `device` names
   std::optional<double> ram_gib;
   DraftChoice draft;
   Shortcuts shortcuts;

@@ -14,7 +14,7 @@
 namespace varve {
 namespace {
 
-constexpr DeviceChoice kCpu{DeviceChoice::Kind::kCpu};
+const DeviceChoice kCpu{DeviceChoice::Kind::kCpu};
 
 std::filesystem::path tiny_model() { return testing::fixture("tiny-qwen35moe/tiny-qwen35moe-F16.gguf"); }
 
@@ -63,7 +63,7 @@ TEST(Load, UsesNoBetterInstructionsThanAreSimulated) {
 TEST(Load, RefusesBeforeReadingAWeight) {
   const Progress progress = [](std::uint64_t, std::uint64_t) { ADD_FAILURE() << "loading began"; };
   EXPECT_TRUE(failure_of({.device = kCpu, .ram_gib = 1e-4}, progress, {}).starts_with("not enough RAM"));
-  EXPECT_TRUE(failure_of({.vram_gib = 1e-4}, progress, emulated_card).starts_with("cannot use gpu:0"));
+  EXPECT_TRUE(failure_of({.vram_gib = {1e-4}}, progress, emulated_card).starts_with("cannot use gpu:0"));
 }
 
 TEST(Load, CanBeAbandonedWhileBanksArePinned) {

@@ -34,9 +34,9 @@ TEST(CommandLine, ReadsEveryOption) {
   EXPECT_EQ(load.context, 262'144);
   EXPECT_EQ(load.kv, KvType::kF16);
   EXPECT_EQ(load.parallel, 2);
-  EXPECT_EQ(load.device.card, 1);
+  EXPECT_EQ(load.device.cards, std::vector{1});
   EXPECT_EQ(load.threads, 8);
-  EXPECT_EQ(load.vram_gib, 11.5);
+  EXPECT_EQ(load.vram_gib, std::vector{11.5});
   EXPECT_EQ(load.ram_gib, 64);
   EXPECT_EQ(load.draft.kind, DraftChoice::Kind::kNone);
   EXPECT_EQ(serve({"--draft", "mtp-a.gguf"}).model.load.draft.file, "mtp-a.gguf");

@@ -5,27 +5,15 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "support/flash_next.h"
 
 namespace varve {
 namespace {
 
 constexpr std::uint64_t kGiB = std::uint64_t{1} << 30;
-constexpr DeviceChoice kFirstCard{DeviceChoice::Kind::kGpu, 0};
+const DeviceChoice kFirstCard{DeviceChoice::Kind::kGpu, {0}};
 
-/// Qwen3.8-Flash-Next IQ3_S.
-ModelNeeds flash_next() {
-  return {.context_length = 262144,
-          .dense_bytes = 4'176'458'240,
-          .expert_bytes = 50'292'326'400,
-          .largest_bank_bytes = 1'363'148'800,
-          .token_bytes = 5'158'730'240,
-          .state_bytes = 118'056'960,
-          .kv_page_bytes = 25344 * 64,
-          .int8_kv_page_bytes = 13824 * 64,
-          .token_expert_bytes = 50'292'326'400 / 512 * 10,
-          .selected_tokens = 2048,
-          .activation_bytes = [](int rows) { return std::uint64_t{160'000} * rows; }};
-}
+using testing::flash_next;
 
 Machine desktop(std::uint64_t vram_gib, std::uint64_t ram_gib = 64) {
   Machine machine{.cpu = "a processor",
@@ -49,12 +37,12 @@ Machine desktop(std::uint64_t vram_gib, std::uint64_t ram_gib = 64) {
 
 TEST(Plan, GivesA24GbCardTheWholeContextAndLargeChunks) {
   const Plan plan = make_plan(desktop(24), flash_next(), {});
-  EXPECT_EQ(plan.card, 0);
+  EXPECT_EQ(plan.devices(), "gpu:0");
   EXPECT_EQ(plan.threads, 8);
   EXPECT_EQ(plan.context, 262144);
   EXPECT_EQ(plan.parallel, 4);
   EXPECT_GE(plan.chunk_rows, 8192);
-  EXPECT_GT(plan.device_bytes, 23 * kGiB);
+  EXPECT_GT(plan.stages[0].device_bytes, 23 * kGiB);
   EXPECT_TRUE(plan.warnings.empty());
   for (const Choice& choice : plan.choices) EXPECT_FALSE(choice.reason.empty()) << choice.subject;
 }
@@ -73,21 +61,21 @@ TEST(Plan, TakesLargerChunksWhereTheLinkIsSlowForTheCard) {
 }
 
 TEST(Plan, WhateverItPromisesFitsTheCard) {
-  const ModelNeeds model = flash_next();
+  const Footprint model = flash_next().whole();
   for (std::uint64_t gib = 8; gib <= 96; ++gib) {
     const Machine machine = desktop(gib);
-    const Plan plan = make_plan(machine, model, {.device = kFirstCard});
+    const Plan plan = make_plan(machine, flash_next(), {.device = kFirstCard});
     const auto peak = [&](int states, int tokens, int rows) {
       return model.dense_bytes + states * model.state_bytes + 270'000ULL * rows + kGiB +
              tokens / 64 * (plan.int8_kv ? model.int8_kv_page_bytes : model.kv_page_bytes);
     };
     const int last_rows = plan.chunk_steps.rows(plan.chunk_rows, plan.context);
-    EXPECT_LE(peak(3, plan.context, last_rows), plan.device_bytes) << gib << " GiB, with one request";
+    EXPECT_LE(peak(3, plan.context, last_rows), plan.stages[0].device_bytes) << gib << " GiB, with one request";
     for (int held = 0, rows = 0; (rows = plan.chunk_steps.rows(plan.chunk_rows, held)) > last_rows; held += 1000) {
-      EXPECT_LE(peak(2 * plan.parallel + plan.checkpoints, held + rows, rows), plan.device_bytes)
+      EXPECT_LE(peak(2 * plan.parallel + plan.checkpoints, held + rows, rows), plan.stages[0].device_bytes)
           << gib << ", " << held;
     }
-    EXPECT_LT(plan.device_bytes, machine.cards[0].free_bytes) << gib;
+    EXPECT_LT(plan.stages[0].device_bytes, machine.cards[0].free_bytes) << gib;
     EXPECT_GE(plan.context, gib < 12 ? 4096 : 262144) << gib;
   }
 }
@@ -115,7 +103,7 @@ TEST(Plan, TakesInt8PagesOnlyWhenAskedOrWhenF16DoesNotFit) {
 TEST(Plan, KeepsKvInRamOnlyWhereItCrowdsOutManyExperts) {
   const auto from_tokens = [](const Machine& machine, const PlanOptions& options = {}) {
     const Plan plan = make_plan(machine, flash_next(), options);
-    return plan.kv_streaming ? plan.kv_streaming->from_tokens : 0;
+    return plan.stages[0].kv_streaming ? plan.stages[0].kv_streaming->from_tokens : 0;
   };
   EXPECT_GT(from_tokens(desktop(12)), 32768);
   EXPECT_LT(from_tokens(desktop(12)), 131072);
@@ -128,17 +116,17 @@ TEST(Plan, KeepsKvInRamOnlyWhereItCrowdsOutManyExperts) {
 }
 
 TEST(Plan, ParksConversationsInSpareRamAndElseOnTheCard) {
-  const ModelNeeds model = flash_next();
+  const Footprint model = flash_next().whole();
   const std::uint64_t conversation = 262144 / 64 * model.kv_page_bytes + 2 * model.state_bytes;
   for (std::uint64_t gib = 53; gib <= 128; ++gib) {
     const Machine machine = desktop(24, gib);
-    const PrefixCachePlan cache = make_plan(machine, model, {}).prefix_cache;
+    const PrefixCachePlan cache = make_plan(machine, flash_next(), {}).prefix_cache;
     EXPECT_LE(model.expert_bytes + cache.ram_bytes + kGiB, machine.available_ram_bytes) << gib;
     EXPECT_GE(cache.ram_bytes + cache.idle_bytes, conversation) << gib;
   }
-  EXPECT_EQ(make_plan(desktop(24, 96), model, {}).prefix_cache.idle_bytes, 0);
-  EXPECT_LE(make_plan(desktop(24, 96), model, {.ram_gib = 50}).prefix_cache.ram_bytes, 2 * kGiB);
-  EXPECT_EQ(make_plan(desktop(0, 96), model, {}).prefix_cache.ram_bytes, 0);
+  EXPECT_EQ(make_plan(desktop(24, 96), flash_next(), {}).prefix_cache.idle_bytes, 0);
+  EXPECT_LE(make_plan(desktop(24, 96), flash_next(), {.ram_gib = 50}).prefix_cache.ram_bytes, 2 * kGiB);
+  EXPECT_EQ(make_plan(desktop(0, 96), flash_next(), {}).prefix_cache.ram_bytes, 0);
 }
 
 TEST(Plan, ALongContextIsPaidForWithSmallerChunksAtItsEnd) {
@@ -155,24 +143,24 @@ TEST(Plan, ALongContextIsPaidForWithSmallerChunksAtItsEnd) {
 TEST(Plan, SizesByFreeMemoryAndLeavesOtherUsersMore) {
   Machine shared = desktop(24);
   shared.cards[0].total_bytes = 80 * kGiB;
-  const std::uint64_t alone = make_plan(desktop(24), flash_next(), {}).device_bytes;
-  EXPECT_EQ(make_plan(shared, flash_next(), {}).device_bytes, alone - kGiB / 8 * 3);
-  EXPECT_LE(make_plan(shared, flash_next(), {.vram_gib = 16}).device_bytes, 16 * kGiB);
-  EXPECT_LE(make_plan(shared, flash_next(), {.vram_gib = 1e30}).device_bytes, alone);
+  const std::uint64_t alone = make_plan(desktop(24), flash_next(), {}).stages[0].device_bytes;
+  EXPECT_EQ(make_plan(shared, flash_next(), {}).stages[0].device_bytes, alone - kGiB / 8 * 3);
+  EXPECT_LE(make_plan(shared, flash_next(), {.vram_gib = {16}}).stages[0].device_bytes, 16 * kGiB);
+  EXPECT_LE(make_plan(shared, flash_next(), {.vram_gib = {1e30}}).stages[0].device_bytes, alone);
 }
 
 TEST(Plan, TakesTheRoomiestCardThatWorks) {
   Machine machine = desktop(12);
   machine.cards.push_back({"broken", 48 * kGiB, 48 * kGiB, "no kernels for it"});
   machine.cards.push_back({"larger", 24 * kGiB, 23 * kGiB});
-  EXPECT_EQ(make_plan(machine, flash_next(), {}).card, 2);
-  EXPECT_TRUE(refuses(machine, {.device = {DeviceChoice::Kind::kGpu, 1}}, "no kernels for it"));
-  EXPECT_TRUE(refuses(machine, {.device = {DeviceChoice::Kind::kGpu, 3}}, "the last card is gpu:2"));
+  EXPECT_EQ(make_plan(machine, flash_next(), {}).stages.back().card, 2);
+  EXPECT_TRUE(refuses(machine, {.device = {DeviceChoice::Kind::kGpu, {1}}}, "no kernels for it"));
+  EXPECT_TRUE(refuses(machine, {.device = {DeviceChoice::Kind::kGpu, {3}}}, "the last card is gpu:2"));
 }
 
 TEST(Plan, FallsBackToTheCpuOnlyWithAWarning) {
   const Plan plan = make_plan(desktop(4, 96), flash_next(), {});
-  EXPECT_FALSE(plan.card);
+  EXPECT_FALSE(plan.on_cards());
   EXPECT_LE(plan.chunk_rows, 512);
   ASSERT_EQ(plan.warnings.size(), 1U);
   EXPECT_NE(plan.warnings[0].find("not using gpu:0"), std::string::npos);
@@ -200,8 +188,9 @@ TEST(Plan, RefusesWithTheNumbersAndARemedy) {
 
 TEST(PlanOptions, ParsesDevices) {
   EXPECT_EQ(parse_device_choice("cpu").kind, DeviceChoice::Kind::kCpu);
-  EXPECT_EQ(parse_device_choice("gpu:12").card, 12);
-  for (const char* text : {"", "cuda", "gpu:", "gpu:-1", "gpu:1x", "gpu:99999999999", "gpu:0,gpu:1"}) {
+  EXPECT_EQ(parse_device_choice("gpu:12").cards, std::vector{12});
+  for (const char* text :
+       {"", "cuda", "gpu:", "gpu:-1", "gpu:1x", "gpu:99999999999", "gpu:0,", "gpu:0,1", "gpu:0,cpu"}) {
     EXPECT_THROW(parse_device_choice(text), Error) << text;
   }
 }

@@ -23,9 +23,10 @@ constexpr int kPasses = 5;
 std::unique_ptr<Device> open_device(const LoadOptions& options, cpu::WorkerPool& pool) {
   const DeviceChoice& choice = options.device;
   if (choice.kind != DeviceChoice::Kind::kCpu) {
+    const int card = choice.cards.empty() ? 0 : choice.cards.front();
     const gpu::CardList list = gpu::list_cuda_cards();
-    if (choice.card < std::ssize(list.cards)) return open_card(choice.card, options.simulate);
-    if (choice.kind == DeviceChoice::Kind::kGpu) fail("there is no gpu:{}. {}", choice.card, list.problem);
+    if (card < std::ssize(list.cards)) return open_card(card, options.simulate);
+    if (choice.kind == DeviceChoice::Kind::kGpu) fail("there is no gpu:{}. {}", card, list.problem);
     log_warning("timing the CPU: {}", list.problem);
   }
   return std::make_unique<cpu::CpuDevice>(pool, instruction_set_for(options.simulate));

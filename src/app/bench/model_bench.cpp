@@ -71,7 +71,7 @@ void time_model(const BenchOptions& options) {
   const double prompt_seconds = seconds_of([&] { reply->write_until(1); });
   if (options.stages) device.profile_into(&decode_profile);
   phases.restart(options.stages ? &decode_profile : nullptr);
-  const ExpertStatistics before = loaded->residence().statistics();
+  const ExpertStatistics before = loaded->expert_statistics();
   const double decode_seconds = seconds_of([&] { reply->write_until(1 + generated); });
   device.profile_into(nullptr);
 
@@ -83,7 +83,7 @@ void time_model(const BenchOptions& options) {
   fmt::print("rounds: {} at {:.2f} ms, {:.2f} tokens each; {} of {} drafts accepted\n", drafts.rounds,
              1e3 * decode_seconds / drafts.rounds, static_cast<double>(generated) / drafts.rounds, drafts.accepted,
              drafts.drafted);
-  print_cache(before, loaded->residence().statistics(), drafts.rounds);
+  print_cache(before, loaded->expert_statistics(), drafts.rounds);
   phases.print_times(decode_seconds, drafts.rounds);
   if (!options.stages) return;
 

@@ -1,14 +1,13 @@
-#include "tiers/streaming_trade.h"
+#include "tiers/planner/streaming_trade.h"
 
 #include <algorithm>
-#include <cmath>
+
+#include "ops/attention.h"
+#include "tiers/planner/prediction.h"
 
 namespace varve {
 namespace {
 
-/// A cache that holds a share c of the experts misses about exp(-kMissDecay c) of them. It fits the stand-in's 9% at
-/// 24 GiB and 31% at 12 GiB.
-constexpr double kMissDecay = 7;
 /// Of a sequence's KV, stubs and the draft layer's pages stay on the card; and of a whole context's, the hot parts.
 constexpr double kStayingShare = 0.15;
 constexpr double kHotShare = 0.08;
@@ -21,18 +20,17 @@ constexpr int kStepTokens = 8192;
 double StreamingTrade::kv_bytes(int tokens) const { return static_cast<double>(page_bytes_) * tokens / kPageTokens; }
 
 double StreamingTrade::missed_share(double kv_bytes_on_card) const {
-  const double cached = (room_bytes_ - kv_bytes_on_card) / static_cast<double>(model_.expert_bytes);
-  return cached < 1 ? std::exp(-kMissDecay * std::max(cached, 0.0)) : 0;
+  return missed_uses((room_bytes_ - kv_bytes_on_card) / static_cast<double>(layers_.expert_bytes));
 }
 
 std::uint64_t StreamingTrade::spared_bytes(int tokens) const {
-  if (model_.expert_bytes == 0) return 0;
+  if (layers_.expert_bytes == 0) return 0;
   const double staying = kStayingShare * kv_bytes(tokens) + kHotShare * kv_bytes(context_);
   const double share = std::max(missed_share(kv_bytes(tokens)) - missed_share(staying), 0.0);
-  return static_cast<std::uint64_t>(share * static_cast<double>(model_.token_expert_bytes));
+  return static_cast<std::uint64_t>(share * static_cast<double>(layers_.token_expert_bytes));
 }
 
-std::uint64_t StreamingTrade::fetched_bytes() const { return page_bytes_ * model_.selected_tokens / kPageTokens; }
+std::uint64_t StreamingTrade::fetched_bytes() const { return page_bytes_ * selected_tokens_ / kPageTokens; }
 
 int StreamingTrade::break_even_tokens() const {
   int tokens = kStepTokens;
