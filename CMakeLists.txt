@@ -15,8 +15,18 @@ if(VARVE_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
+# What compiles for the machine that builds, as cargo and nvcc need.
+set(VARVE_HOST_COMPILER ${CMAKE_CXX_COMPILER})
+if(CMAKE_CROSSCOMPILING)
+  find_program(VARVE_LINUX_COMPILER x86_64-conda-linux-gnu-g++ REQUIRED)
+  set(VARVE_HOST_COMPILER ${VARVE_LINUX_COMPILER})
+endif()
+
 include(cmake/targets.cmake)
-include(cmake/llguidance.cmake)
+include(cmake/crates.cmake)
+if(WIN32)
+  include(cmake/windows/libraries.cmake)
+endif()
 
 # A folder may use only those before it.
 set(VARVE_FOLDERS base platform format text ops cpu gpu tiers model engine chat server app)
@@ -30,4 +40,9 @@ if(VARVE_TESTS)
   add_subdirectory(tests)
 endif()
 
-include(cmake/install.cmake)
+if(WIN32)
+  include(cmake/windows/precompiled.cmake)
+  include(cmake/windows/zip.cmake)
+else()
+  include(cmake/install.cmake)
+endif()

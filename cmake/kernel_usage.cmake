@@ -4,7 +4,7 @@ cmake_minimum_required(VERSION 3.25)
 
 set(VARVE_GPU_ARCHS sm_90 gfx1100 gfx1201 CACHE STRING "")
 cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH PROJECT_SOURCE_DIR)
-find_program(CMAKE_CXX_COMPILER NAMES $ENV{CXX} g++ REQUIRED)
+find_program(VARVE_HOST_COMPILER NAMES $ENV{CXX} g++ REQUIRED)
 include(${CMAKE_CURRENT_LIST_DIR}/kernels.cmake)
 
 cmake_path(GET FILE STEM stem)

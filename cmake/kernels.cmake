@@ -14,7 +14,7 @@ endif()
 # Sets `result` to the command that compiles device code for `architecture`, without its files.
 function(varve_kernel_compiler architecture result)
   if(architecture MATCHES "^sm_[0-9]+$")
-    set(command ${VARVE_NVCC} -ccbin ${CMAKE_CXX_COMPILER} -x cu -cubin -arch=${architecture} -Xptxas=-warn-spills)
+    set(command ${VARVE_NVCC} -ccbin ${VARVE_HOST_COMPILER} -x cu -cubin -arch=${architecture} -Xptxas=-warn-spills)
   elseif(architecture MATCHES "^gfx1[12][0-9]+$")
     set(command ${VARVE_CLANG} -x hip --cuda-device-only --no-gpu-bundle-output -nogpulib -nogpuinc
                 -mcode-object-version=5 --offload-arch=${architecture} -fno-strict-aliasing -Wall)

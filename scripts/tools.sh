@@ -42,7 +42,7 @@ packages_of() {
   local group package
   while read -r group package; do
     if [[ -n $group && " $* " == *" $group "* ]]; then echo "${package%$'\r'}"; fi
-  done <"$varve_root/dependencies.txt"
+  done < <(cat "$varve_root/dependencies.txt" "$varve_root/cmake/windows/dependencies.txt")
 }
 
 # The compilers do not work from a path with a space in it, so such a checkout keeps them in the user's cache.

@@ -7,6 +7,7 @@
 #include "platform/file.h"
 #include "support/files.h"
 #include "support/gguf_writer.h"
+#include "support/system.h"
 
 namespace varve::testing {
 namespace {
@@ -79,8 +80,8 @@ TEST(TomlEdit, ChangesOnlyItsOwnValues) {
 
 class Connect : public ::testing::Test {
  protected:
-  void SetUp() override { setenv("CLAUDE_CONFIG_DIR", folder_.path().c_str(), 1); }
-  void TearDown() override { unsetenv("CLAUDE_CONFIG_DIR"); }
+  void SetUp() override { set_variable("CLAUDE_CONFIG_DIR", folder_.path().string()); }
+  void TearDown() override { set_variable("CLAUDE_CONFIG_DIR", ""); }
 
   /// Returns what it prints.
   static std::string run(std::vector<std::string> arguments) {
@@ -116,9 +117,10 @@ TEST_F(Connect, PrintsEachClientsSettingsAndWritesNothing) {
 
 TEST_F(Connect, KeepsEveryBackupTheLineEndsAndALink) {
   const std::string original = "\xef\xbb\xbf{\r\n  \"theme\": \"dark\"\r\n}\r\n";
-  fs::create_symlink(write_bytes(folder_ / "dotfile", original), file_);
+  const fs::path real = write_bytes(kMakesLinks ? folder_ / "dotfile" : file_, original);
+  if (kMakesLinks) fs::create_symlink(real, file_);
   run({"claude-code", "--write"});
-  const std::string first = read_file(folder_ / "dotfile");
+  const std::string first = read_file(real);
   EXPECT_THAT(first, HasSubstr("\"theme\": \"dark\",\r\n  \"env\": {\r\n    \"ANTHROPIC_BASE_URL\""));
 
   run({"claude-code", "--write"});
@@ -126,7 +128,7 @@ TEST_F(Connect, KeepsEveryBackupTheLineEndsAndALink) {
   run({"claude-code", "--write", "--url", "http://127.0.0.1:81"});
   EXPECT_EQ(read_file(folder_ / "settings.json.before-varve"), original);
   EXPECT_EQ(read_file(folder_ / "settings.json.before-varve-2"), first);
-  EXPECT_TRUE(fs::is_symlink(file_));
+  EXPECT_EQ(fs::is_symlink(file_), kMakesLinks);
 }
 
 TEST_F(Connect, LeavesAFileThatItCannotRead) {

@@ -1,7 +1,9 @@
 #include "engine/disk_cache.h"
 
 #include <gtest/gtest.h>
+#ifdef __linux__
 #include <sys/resource.h>
+#endif
 
 #include <csignal>
 #include <list>
@@ -12,6 +14,7 @@
 #include "platform/file.h"
 #include "support/fake_executor.h"
 #include "support/files.h"
+#include "support/system.h"
 
 namespace varve {
 namespace {
@@ -77,7 +80,7 @@ TEST_F(DiskCacheTest, TheLastTwoCheckpointsOfLongConversationsSurviveARestart) {
   EXPECT_EQ(cached_tokens_of(edited), 0);
 
   for (const auto& [path, contents] : files()) {
-    EXPECT_EQ(fs::status(path).permissions(), fs::perms::owner_read | fs::perms::owner_write);
+    EXPECT_TRUE(testing::is_private(path));
   }
   model_.disk.model = 2;
   EXPECT_EQ(cached_tokens_of(text_of(2, 1100)), 0);
@@ -118,6 +121,7 @@ TEST_F(DiskCacheTest, ASaveThatIsCutShortLosesOnlyItself) {
   EXPECT_EQ(cached_tokens_of(text_of(1, 5001)), 1500);
 }
 
+#ifdef __linux__
 /// No file may then grow past `bytes`. A write that would is refused, or with SIG_DFL kills the process.
 void limit_files_to(rlim_t bytes, void (*on_excess)(int)) {
   const rlimit none{0, 0}, limit{bytes, bytes};
@@ -140,6 +144,7 @@ TEST_F(DiskCacheTest, AFullDiskOrAKillInTheMiddleOfAFileLosesOnlyThatSave) {
   serve({text_of(1, 5000)});
   EXPECT_EQ(cached_tokens_of(text_of(1, 5001)), 5000);
 }
+#endif
 
 TEST_F(DiskCacheTest, AConversationThatIsEvictedIsWrittenOnceAndComesBack) {
   std::vector<Tokens> texts;

@@ -1,6 +1,7 @@
 #include "format/refusal.h"
 #include "support/files.h"
 #include "support/gguf_writer.h"
+#include "support/system.h"
 
 namespace varve::testing {
 namespace {
@@ -43,6 +44,7 @@ TEST_F(GgufSet, IsFoundFromAnyShardOrItsFolder) {
 }
 
 TEST_F(GgufSet, IsFoundThroughTheLinksOfADownloadCache) {
+  if (!kMakesLinks) GTEST_SKIP() << "no link can be made";
   const TemporaryFolder blobs;
   for (int number = 1; number <= 3; ++number) {
     fs::rename(path(number), blobs / std::to_string(number));

@@ -10,6 +10,7 @@
 #include "platform/dynamic_library.h"
 #include "platform/pages.h"
 #include "support/files.h"
+#include "support/system.h"
 
 namespace varve {
 namespace {
@@ -43,6 +44,32 @@ TEST(File, ErrorsNameThePathAndTheReason) {
   EXPECT_TRUE(fails_saying([&] { File{folder.path()}; }, "it is a folder"));
 }
 
+TEST(File, FetchingAheadTakesAnyRange) {
+  const testing::TemporaryFolder folder;
+  replace_file(folder / "text", std::string(70'000, '\n') + "end");
+  const File file(folder / "text");
+  for (const std::uint64_t offset : {0, 69'999, 70'003, 1 << 30}) file.prefetch(offset, 100);
+  std::array<std::uint8_t, 2> bytes{};
+  file.read(69'999, bytes);
+  EXPECT_EQ(bytes, (std::array<std::uint8_t, 2>{'\n', 'e'}));
+}
+
+TEST(ReplaceFile, LeavesOnePrivateFileUnderAnyName) {
+  const testing::TemporaryFolder folder;
+  const std::filesystem::path path = folder / "Zoë 王" / "🙂.txt";
+  replace_file(path, "the old and longer");
+  replace_file(path, "new\n\x1a\r\n");
+  EXPECT_EQ(read_file(path), "new\n\x1a\r\n");
+  EXPECT_TRUE(testing::is_private(path));
+  std::ofstream(folder / "ordinary") << "";
+  std::filesystem::permissions(folder / "ordinary", std::filesystem::perms::all);
+  EXPECT_FALSE(testing::is_private(folder / "ordinary"));
+
+  EXPECT_TRUE(fails_saying([&] { replace_file(path.parent_path(), "over a folder"); }, "cannot write"));
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 2);
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(path.parent_path()), {}), 1);
+}
+
 TEST(MappedFile, OutlivesItsFileAndMayBeEmpty) {
   const testing::TemporaryFolder folder;
   std::ofstream(folder / "word") << "varve";
@@ -67,9 +94,14 @@ TEST(Pages, TooManyIsAnError) {
 }
 
 TEST(DynamicLibrary, FindsFunctionsOrSaysWhatIsMissing) {
-  const DynamicLibrary maths("libm.so.6");
+#ifdef _WIN32
+  const std::string name = "ucrtbase.dll";
+#else
+  const std::string name = "libm.so.6";
+#endif
+  const DynamicLibrary maths(name);
   EXPECT_EQ(maths.function<double(double)>("floor")(2.5), 2.0);
-  EXPECT_TRUE(fails_saying([&] { maths.function<void()>("no_such"); }, "libm.so.6 has no function no_such"));
+  EXPECT_TRUE(fails_saying([&] { maths.function<void()>("no_such"); }, name + " has no function no_such"));
   EXPECT_TRUE(fails_saying([] { DynamicLibrary("libabsent.so"); }, "libabsent.so"));
 }
 

@@ -27,6 +27,7 @@ class Checkout(unittest.TestCase):
         self.home = Path(self.enterContext(tempfile.TemporaryDirectory())).resolve()
         self.root = self.home / "varve"
         shutil.copytree(ROOT / "scripts", self.root / "scripts")
+        shutil.copytree(ROOT / "cmake", self.root / "cmake")
         for name in ("start.sh", "dependencies.txt", "CMakePresets.json"):
             shutil.copy(ROOT / name, self.root)
         (self.home / "bin").mkdir()

@@ -7,6 +7,7 @@
 
 #include "app/last_model.h"
 #include "support/files.h"
+#include "support/system.h"
 
 namespace varve::testing {
 namespace {
@@ -90,13 +91,14 @@ TEST(CommandLine, OffersVerify) {
 
 TEST(CommandLineDeathTest, NeedsNoHomeForAModelThatIsNamed) {
   const auto without_a_home = [] {
-    unsetenv("HOME");
-    unsetenv("XDG_STATE_HOME");
+    set_variable(kHomeVariable, "");
+    set_variable("XDG_STATE_HOME", "");
     const ModelOptions model = serve({"tests/fixtures"}).model;
     remember_model(model.state_dir, locate_model(model));
     std::_Exit(0);
   };
-  EXPECT_EXIT(without_a_home(), ::testing::ExitedWithCode(0), "will not be remembered .HOME is not set");
+  EXPECT_EXIT(without_a_home(), ::testing::ExitedWithCode(0),
+              message("will not be remembered .{} is not set", kHomeVariable));
 }
 
 TEST(CommandLine, AnswersVersionAndHelp) {

@@ -1,9 +1,13 @@
 #include "support/connection.h"
 
+#ifdef _WIN32
+#include <winsock2.h>
+#else
 #include <netinet/in.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
+#endif
 
 #include <array>
 #include <sstream>
@@ -16,8 +20,15 @@ namespace {
 
 constexpr int kHungMilliseconds = 120'000;
 
+#ifdef _WIN32
+constexpr int SOCK_CLOEXEC = 0, MSG_NOSIGNAL = 0;
+int poll(pollfd* wanted, int count, int milliseconds) { return WSAPoll(wanted, count, milliseconds); }
+void close(int socket) { closesocket(socket); }
+#endif
+
 bool is_readable(int socket, int milliseconds) {
-  pollfd wanted{.fd = socket, .events = POLLIN};
+  pollfd wanted{.events = POLLIN};
+  wanted.fd = socket;
   return poll(&wanted, 1, milliseconds) != 0;
 }
 
@@ -36,7 +47,8 @@ std::string request_head(std::string_view method, std::string_view path, std::si
 }
 
 Connection::Connection(int port) : socket_(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
-  const sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(port)};
+  address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
   if (connect(socket_, reinterpret_cast<const sockaddr*>(&address), sizeof(address)) == 0) return;
   close(socket_);
   throw std::runtime_error("nothing listens on port " + std::to_string(port));
@@ -79,7 +91,7 @@ Response Connection::response() {
 bool Connection::receive() {
   if (!is_readable(socket_, kHungMilliseconds)) throw std::runtime_error("the server hangs, after: " + received_);
   std::array<char, 4096> bytes{};
-  const ssize_t count = read(socket_, bytes.data(), bytes.size());
+  const ssize_t count = recv(socket_, bytes.data(), bytes.size(), 0);
   if (count > 0) received_.append(bytes.data(), count);
   return count > 0;
 }

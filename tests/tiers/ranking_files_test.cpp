@@ -6,6 +6,7 @@
 #include "platform/file.h"
 #include "support/files.h"
 #include "support/gguf_writer.h"
+#include "support/system.h"
 
 namespace varve {
 namespace {
@@ -41,7 +42,7 @@ TEST_F(RankingFiles, ComeBackAsWrittenAndArePrivate) {
   write_ranking(path, 7, {{5, 5}});
   write_ranking(path, 7, order);
   EXPECT_EQ(read_ranking(path, 7), order);
-  EXPECT_EQ(fs::status(path).permissions(), fs::perms::owner_read | fs::perms::owner_write);
+  EXPECT_TRUE(testing::is_private(path));
   EXPECT_EQ(std::distance(fs::directory_iterator(path.parent_path()), {}), 1);
   EXPECT_THROW(read_ranking(path, 8), Error);
 }

@@ -15,15 +15,21 @@ namespace {
 
 constexpr long kSlowestBytesPerSecond = 1024;  // a trickle counts as silence
 
-/// Loaded at the first download: with what it depends on, libcurl is larger than all the rest of Varve.
+/// Linux has libcurl, which is loaded at the first download: with what it depends on, it is larger than all the rest of
+/// Varve. Windows has none, so a small one is built in.
 struct Curl {
+#ifdef CURL_STATICLIB
+#define VARVE_CURL(member, name) decltype(&(name)) member = name
+#else
   DynamicLibrary library{"libcurl.so.4"};
-  decltype(&curl_easy_init) open = library.function<decltype(curl_easy_init)>("curl_easy_init");
-  decltype(&curl_easy_cleanup) close = library.function<decltype(curl_easy_cleanup)>("curl_easy_cleanup");
-  decltype(&curl_easy_setopt) set = library.function<decltype(curl_easy_setopt)>("curl_easy_setopt");
-  decltype(&curl_easy_getinfo) get = library.function<decltype(curl_easy_getinfo)>("curl_easy_getinfo");
-  decltype(&curl_easy_perform) perform = library.function<decltype(curl_easy_perform)>("curl_easy_perform");
-  decltype(&curl_easy_strerror) reason = library.function<decltype(curl_easy_strerror)>("curl_easy_strerror");
+#define VARVE_CURL(member, name) decltype(&(name)) member = library.function<decltype(name)>(#name)
+#endif
+  VARVE_CURL(open, curl_easy_init);
+  VARVE_CURL(close, curl_easy_cleanup);
+  VARVE_CURL(set, curl_easy_setopt);
+  VARVE_CURL(get, curl_easy_getinfo);
+  VARVE_CURL(perform, curl_easy_perform);
+  VARVE_CURL(reason, curl_easy_strerror);
 };
 
 const Curl& curl() {

@@ -14,10 +14,11 @@
 extern "C" const char* __asan_default_options() { return "detect_stack_use_after_return=0"; }
 #endif
 
-// Saves the registers that the System V ABI has a callee keep, and returns on the other stack.
-extern "C" void varve_switch_stacks(void** leaving, void* entering);
+// Saves the registers that the System V ABI has a callee keep, and returns on the other stack. On Windows, which has a
+// callee keep more, the attribute makes the caller save the rest.
+extern "C" [[gnu::sysv_abi]] void varve_switch_stacks(void** leaving, void* entering);
 asm(R"(
-  .pushsection .text
+  .text
   .p2align 4
 varve_switch_stacks:
   push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15
@@ -25,13 +26,14 @@ varve_switch_stacks:
   mov %rsi, %rsp
   pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp
   ret
-  .popsection
 )");
 
 namespace varve::gpu::emulator {
 namespace {
 
 constexpr int kSavedRegisters = 6;
+constexpr int kFrameWords =
+    kSavedRegisters + 6;  // and two return addresses, and four words that Windows lets a callee use
 constexpr std::size_t kStackBytes = std::size_t{256} * 1024;
 
 thread_local Fiber* entering = nullptr;
@@ -57,8 +59,8 @@ Fiber::Fiber(void (*entry)())
       stack_bottom_(stack_.get()),
       stack_bytes_(kStackBytes) {
   // The first switch pops the registers and returns into `start`, which finds the stack as a call would leave it.
-  auto* frame = reinterpret_cast<std::uintptr_t*>(stack_.get() + kStackBytes - next_stagger()) - (kSavedRegisters + 2);
-  std::fill_n(frame, kSavedRegisters + 2, 0);
+  auto* frame = reinterpret_cast<std::uintptr_t*>(stack_.get() + kStackBytes - next_stagger()) - kFrameWords;
+  std::fill_n(frame, kFrameWords, 0);
   frame[kSavedRegisters] = reinterpret_cast<std::uintptr_t>(&start);
   stack_pointer_ = frame;
 #if defined(__SANITIZE_THREAD__)

@@ -15,10 +15,4 @@ DynamicLibrary::DynamicLibrary(std::string name)
 
 void* DynamicLibrary::find(const char* symbol) const { return dlsym(handle_, symbol); }
 
-void* DynamicLibrary::address_of(const char* symbol) const {
-  void* address = find(symbol);
-  if (address == nullptr) fail("{} has no function {}; it may be too old", name_, symbol);
-  return address;
-}
-
 }  // namespace varve

@@ -8,19 +8,12 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
-#include <system_error>
 #include <utility>
 
 #include "base/error.h"
+#include "platform/file_support.h"
 
 namespace varve {
-namespace {
-
-constexpr std::intptr_t kClosed = -1;
-
-}  // namespace
-
-std::string system_reason() { return std::generic_category().message(errno); }
 
 // O_NONBLOCK, so that a named pipe is refused rather than waited for.
 File::File(std::filesystem::path path)
@@ -36,16 +29,6 @@ File::File(std::filesystem::path path)
 
 File::~File() {
   if (handle_ != kClosed) close(static_cast<int>(handle_));
-}
-
-File::File(File&& other) noexcept
-    : path_(std::move(other.path_)), handle_(std::exchange(other.handle_, kClosed)), size_(other.size_) {}
-
-File& File::operator=(File&& other) noexcept {
-  std::swap(path_, other.path_);
-  std::swap(handle_, other.handle_);
-  std::swap(size_, other.size_);
-  return *this;
 }
 
 void File::read(std::uint64_t offset, std::span<std::uint8_t> to) const {
@@ -75,24 +58,8 @@ MappedFile::~MappedFile() {
   if (!bytes_.empty()) munmap(const_cast<std::uint8_t*>(bytes_.data()), bytes_.size());
 }
 
-MappedFile::MappedFile(MappedFile&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
-
-MappedFile& MappedFile::operator=(MappedFile&& other) noexcept {
-  std::swap(bytes_, other.bytes_);
-  return *this;
-}
-
-std::string read_file(const std::filesystem::path& path) {
-  const File file(path);
-  std::string text(file.size(), '\0');
-  file.read(0, {reinterpret_cast<std::uint8_t*>(text.data()), text.size()});
-  return text;
-}
-
 void replace_file(const std::filesystem::path& path, std::string_view contents) {
-  std::error_code error;
-  std::filesystem::create_directories(std::filesystem::absolute(path).parent_path(), error);
-  if (error) fail("cannot create {}: {}", path.parent_path().string(), error.message());
+  create_folders_of(path);
   std::string draft = path.string() + ".XXXXXX";
   const int handle = mkostemp(draft.data(), O_CLOEXEC);
   if (handle < 0) fail("cannot write {}: {}", path.string(), system_reason());

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "platform/system_files.h"
+#include "platform/linux/system_files.h"
 
 namespace varve {
 namespace {

@@ -7,7 +7,7 @@
 #include <cctype>
 #include <limits>
 
-#include "platform/system_files.h"
+#include "platform/linux/system_files.h"
 
 namespace varve {
 

@@ -2,8 +2,6 @@
 
 #include <sys/mman.h>
 
-#include <utility>
-
 #include "base/error.h"
 #include "base/log.h"
 #include "base/portable.h"
@@ -32,13 +30,6 @@ Pages::Pages(std::size_t bytes) {
 
 Pages::~Pages() {
   if (!bytes_.empty()) munmap(bytes_.data(), round_up(bytes_.size(), kHugePageBytes));
-}
-
-Pages::Pages(Pages&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
-
-Pages& Pages::operator=(Pages&& other) noexcept {
-  std::swap(bytes_, other.bytes_);
-  return *this;
 }
 
 }  // namespace varve

@@ -7,11 +7,7 @@
 #include <map>
 #include <sstream>
 
-#include "platform/system_files.h"
-
-#if defined(__x86_64__)
-#include <cpuid.h>
-#endif
+#include "platform/linux/system_files.h"
 
 namespace varve {
 namespace {
@@ -102,21 +98,5 @@ bool pin_this_thread(int cpu) {
 }
 
 std::string cpu_name() { return system_text("/proc/cpuinfo", "model name").value_or("unknown processor"); }
-
-InstructionSets instruction_sets() {
-  InstructionSets sets;
-#if defined(__x86_64__)
-  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
-  const bool f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
-  sets.avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && f16c;
-  sets.avx_vnni = sets.avx2 && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && (eax & bit_AVXVNNI);
-  sets.avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-                __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-  sets.avx512_vnni = sets.avx512 && __builtin_cpu_supports("avx512vnni");
-  sets.avx512_vbmi = sets.avx512 && __builtin_cpu_supports("avx512vbmi");
-  sets.avx512_bf16 = sets.avx512 && __builtin_cpu_supports("avx512bf16");
-#endif
-  return sets;
-}
 
 }  // namespace varve

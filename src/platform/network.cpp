@@ -1,7 +1,11 @@
 #include "platform/network.h"
 
+#ifdef _WIN32
+#include <ws2tcpip.h>
+#else
 #include <arpa/inet.h>
 #include <unistd.h>
+#endif
 
 #include <array>
 #include <cstdint>

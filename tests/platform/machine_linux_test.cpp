@@ -1,13 +1,9 @@
 #include <gtest/gtest.h>
 
-#include <csignal>
 #include <fstream>
-#include <future>
-#include <thread>
 
 #include "platform/memory.h"
 #include "platform/numa.h"
-#include "platform/signals.h"
 #include "platform/topology.h"
 #include "support/files.h"
 
@@ -100,29 +96,6 @@ TEST_F(SystemFiles, AContainersFileCacheCountsAsAvailable) {
         "inactive_file " + std::to_string(10 * kGiB) + "\nactive_file " + std::to_string(2 * kGiB));
   EXPECT_EQ(host_memory(root.path()).total_bytes, 16 * kGiB);
   EXPECT_EQ(host_memory(root.path()).available_bytes, 13 * kGiB);
-}
-
-TEST(Topology, PinningAThreadDoesNotHideTheOtherCores) {
-  const std::vector<Core> cores = usable_cores();
-  std::thread([&] {
-    EXPECT_TRUE(pin_this_thread(cores.back().cpu));
-    EXPECT_EQ(usable_cores(), cores);
-  }).join();
-}
-
-TEST(StopSignals, TellOnlyOfASignal) {
-  bool told = false;
-  {
-    const StopSignals quiet([&] { told = true; });
-  }
-  EXPECT_FALSE(told);
-
-  std::promise<void> stopped;
-  const StopSignals signals([&] { stopped.set_value(); });
-  EXPECT_FALSE(signals.received());
-  std::raise(SIGTERM);
-  stopped.get_future().wait();
-  EXPECT_TRUE(signals.received());
 }
 
 }  // namespace

@@ -9,6 +9,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
+#ifdef _WIN32
+constexpr const char* kHome = "USERPROFILE";
+#else
+constexpr const char* kHome = "HOME";
+#endif
+
 fs::path path_in(const char* variable) {
   const char* value = std::getenv(variable);
   return value == nullptr ? "" : value;
@@ -19,8 +25,8 @@ fs::path path_in(const char* variable) {
 fs::path user_folder(const char* variable, const char* under_home) {
   // The XDG specification says to ignore a relative path.
   if (fs::path chosen = path_in(variable); chosen.is_absolute()) return chosen;
-  const fs::path home = path_in("HOME");
-  if (home.empty()) fail("HOME is not set; set it, or {}, to a folder where Varve may keep its files", variable);
+  const fs::path home = path_in(kHome);
+  if (home.empty()) fail("{} is not set; set it, or {}, to a folder where Varve may keep its files", kHome, variable);
   return home / under_home;
 }
 

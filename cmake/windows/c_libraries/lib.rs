@@ -1,0 +1,3 @@
+extern crate curl_sys;
+extern crate pcre2_sys;
+extern crate utf8proc_sys;
