@@ -5,6 +5,7 @@
 source "$(dirname -- "${BASH_SOURCE[0]}")/tools.sh"
 
 pci_devices=/sys/bus/pci/devices
+amd_nodes=/sys/class/kfd/kfd/topology/nodes
 
 has_graphics_from() {
   local device
@@ -14,10 +15,9 @@ has_graphics_from() {
   return 1
 }
 
-# Prints the architectures to compile kernels for, such as "sm_86;sm_120", and says why if a card is left out.
-# nvidia-smi comes with the driver, so this needs no SDK.
-gpu_architectures() {
-  local cards capability driver found=()
+# These two print an architecture for each card, and say why if one is left out. They need drivers, but no SDK.
+nvidia_architectures() {
+  local cards capability driver
   cards=$(nvidia-smi --query-gpu=compute_cap,driver_version --format=csv,noheader 2>/dev/null | sort -u) || cards=
   while IFS=', ' read -r capability driver; do
     [[ $capability =~ ^[0-9]+\.[0-9]$ ]] || continue
@@ -26,23 +26,43 @@ gpu_architectures() {
     elif ((${driver%%.*} < 580)); then
       say "leaving out an NVIDIA card: its driver is version $driver. Update it to 580 or later."
     else
-      found+=("sm_${capability/./}")
+      echo "sm_${capability/./}"
     fi
   done <<<"$cards"
-  if ((${#found[@]} > 0)); then
-    (IFS=';' && echo "${found[*]}")
-  elif [[ $cards != *,* ]] && has_graphics_from 0x10de; then
-    say "building for the CPU: there is an NVIDIA card, but nvidia-smi does not answer. Install driver 580 or later."
-  elif has_graphics_from 0x1002; then
-    say "building for the CPU: there is a Radeon, but Varve has no driver for it yet."
+  if [[ $cards != *,* ]] && has_graphics_from 0x10de; then
+    say "leaving out an NVIDIA card: nvidia-smi does not answer. Install driver 580 or later."
   fi
+}
+
+amd_architectures() {
+  local version name known=
+  while read -r _ version; do
+    known=yes
+    printf -v name 'gfx%d%x%x' $((version / 10000)) $((version / 100 % 100)) $((version % 100))
+    case $name in
+      gfx110[012] | gfx120[01]) echo "$name" ;;
+      *) say "leaving out AMD's $name: Varve needs a Radeon RX 7000 or 9000, or another card of their kind." ;;
+    esac
+  done < <(grep -hs '^gfx_target_version [1-9]' "$amd_nodes"/*/properties)
+  if [[ -z $known ]] && has_graphics_from 0x1002; then
+    say "leaving out a Radeon: the amdgpu driver does not offer it for computing. Update Linux, or install ROCm's driver."
+  fi
+}
+
+# Prints the architectures to compile kernels for, such as "gfx1100;sm_86".
+gpu_architectures() {
+  local found
+  found=$({ nvidia_architectures && amd_architectures; } | sort -u)
+  echo "${found//$'\n'/;}"
 }
 
 # build_for_this_machine PRESET GROUP... builds in build/, which it configures again only if something has changed.
 build_for_this_machine() {
-  local preset=$1 architectures wanted stamp=$varve_root/build/.configured
+  local preset=$1 architectures groups=("${@:2}") wanted stamp=$varve_root/build/.configured
   architectures=$(gpu_architectures)
-  use_tools "${@:2}" ${architectures:+nvidia} || return
+  if [[ $architectures == *sm_* ]]; then groups+=(nvidia); fi
+  if [[ $architectures == *gfx* ]]; then groups+=(amd); fi
+  use_tools "${groups[@]}" || return
   cd "$varve_root" || return
   wanted="$varve_root $preset $architectures $(cat CMakePresets.json dependencies.txt | digest)"
   if [[ ! -f $stamp || $(<"$stamp") != "$wanted" ]]; then

@@ -53,6 +53,24 @@ CLI::Option* add_list(CLI::App& app, const std::string& name, std::vector<std::s
   return app.add_option_function<std::string>(name, take, help)->trigger_on_parse()->type_name("LIST");
 }
 
+void add_lib_dirs(CLI::App& app, LoadOptions& load) {
+  const auto take = [&load](const std::string& folder) {
+    std::error_code ignored;
+    if (!std::filesystem::is_directory(folder, ignored)) fail("--lib-dir must be a folder, and \"{}\" is not", folder);
+    load.lib_dirs.push_back(folder);
+  };
+  app.add_option_function<std::string>("--lib-dir", take, "A folder with AMD's HIP runtime; may be given again")
+      ->trigger_on_parse()
+      ->type_name("DIR");
+}
+
+CLI::Option* add_state_dir(CLI::App& app, LoadOptions& load) {
+  return app
+      .add_option("--state-dir", load.state_dir, "Where Varve remembers things between runs; else ~/.local/state/varve")
+      ->type_name("DIR")
+      ->check(require_text);
+}
+
 void describe(CLI::App& app, LoadOptions& load) {
   add_number(app, "--context", load.context, 2, 1 << 24, "Most tokens in a prompt and its reply");
   add_choice(app, "--kv", "auto|f16|int8", "How attention's cache is stored",
@@ -66,6 +84,7 @@ void describe(CLI::App& app, LoadOptions& load) {
              [&](const std::string& text) { load.device = parse_device_choice(text); });
   add_choice(app, "--split", "N,N", "How many layers each of those cards takes",
              [&](const std::string& text) { load.split = parse_split(text); });
+  add_lib_dirs(app, load);
   add_number(app, "--threads", load.threads, 1, 1024, "CPU threads for arithmetic");
   add_choice(app, "--vram-gib", "G[,G]", "Most memory to take on each card",
              [&](const std::string& text) { load.vram_gib = parse_vram_limits(text); });
@@ -89,9 +108,7 @@ void describe(CLI::App& app, ModelOptions& model) {
   add_choice(app, "--draft", "auto|none|PATH", "The MTP layer that guesses tokens ahead; none turns all guessing off",
              [&](const std::string& text) { model.load.draft = parse_draft_choice(text); });
   describe(app, model.load);
-  app.add_option("--state-dir", model.state_dir, "Where Varve remembers things between runs; else ~/.local/state/varve")
-      ->type_name("DIR")
-      ->check(require_text);
+  add_state_dir(app, model.load)->each([&model](const std::string& folder) { model.state_dir = folder; });
   add_number(app, "--disk-cache-gib", model.load.disk_cache_gib, 0.0, 1e6,
              "Most disk space there for long conversations; 0 saves none")
       ->default_str(message("{}", model.load.disk_cache_gib));
@@ -182,6 +199,11 @@ void describe(CLI::App& app, ConnectOptions& connect) {
   add_number(app, "--context", connect.context, 2, 1 << 24, "The server's context; else the server is asked");
 }
 
+void describe(CLI::App& app, DoctorOptions& doctor) {
+  add_lib_dirs(app, doctor.load);
+  add_state_dir(app, doctor.load);
+}
+
 int run(const PrintText& answer) {
   fmt::print("{}", answer.text);
   return 0;
@@ -191,6 +213,7 @@ int run(const ChatOptions& options) { return run_chat(options); }
 int run(const ConnectOptions& options) { return run_connect(options); }
 int run(const PullOptions& options) { return run_pull(options); }
 int run(const PlanCommandOptions& options) { return run_plan(options); }
+int run(const DoctorOptions& options) { return run_doctor(options); }
 int run(const BenchOptions& options) { return run_bench(options); }
 int run(const VerifyOptions& options) { return run_verify(options); }
 
@@ -225,6 +248,7 @@ Command parse_command_line(std::span<const std::string> arguments) {
   offer<PlanCommandOptions>(app, chosen, "plan", "Show how a model would be run, without loading it");
   offer<BenchOptions>(app, chosen, "bench", "Measure how fast a model or the kernels run");
   offer<VerifyOptions>(app, chosen, "verify", "Check the fast path against the reference, op by op");
+  offer<DoctorOptions>(app, chosen, "doctor", "Measure this computer, check its graphics cards, and give advice");
 
   std::vector<std::string> words(arguments.rbegin(), arguments.rend());  // the parser takes them from the back
   if (!words.empty() && words.back() == "help") words.back() = "--help";

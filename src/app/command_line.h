@@ -13,6 +13,7 @@
 #include "app/bench_command.h"
 #include "app/chat_command.h"
 #include "app/connect_command.h"
+#include "app/doctor_command.h"
 #include "app/plan_command.h"
 #include "app/pull_command.h"
 #include "app/serve_command.h"
@@ -26,7 +27,7 @@ struct PrintText {
 };
 
 using Command = std::variant<PrintText, ServeOptions, PlanCommandOptions, BenchOptions, VerifyOptions, ChatOptions,
-                             PullOptions, ConnectOptions>;
+                             PullOptions, ConnectOptions, DoctorOptions>;
 
 /// `arguments` are those after the program's name. Without a command's name they belong to `serve`. Throws Error.
 Command parse_command_line(std::span<const std::string> arguments);

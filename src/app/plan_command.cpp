@@ -8,7 +8,7 @@ namespace varve {
 int run_plan(const PlanCommandOptions& options) {
   const LoadOptions& load = options.model.load;
   const Machine machine =
-      options.machine_file.empty() ? measure_machine(load.device) : read_machine_file(options.machine_file);
+      options.machine_file.empty() ? measure_machine(load) : read_machine_file(options.machine_file);
   const Plan plan = plan_model(ModelFile::open(locate_model(options.model)), machine, load);
   if (options.json) {
     fmt::print("{}\n", plan_json(machine, plan));

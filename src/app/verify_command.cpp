@@ -54,7 +54,7 @@ bool verify_ops(const ModelFile& file, const ModelSizes& sizes, LoadOptions load
   load.shortcuts = {};
   load.kv = KvType::kF16;
   load.cached_experts = config.layers() * static_cast<std::size_t>(config.experts.count) / kExpertsPerCached;
-  check_ram(sizes, plan_model(file, measure_machine(load.device), load), count);
+  check_ram(sizes, plan_model(file, measure_machine(load), load), count);
 
   std::optional<LoadProgress> bar(std::in_place);
   const Progress progress = [&](std::uint64_t done, std::uint64_t total) { bar->show(done, total); };
@@ -94,7 +94,7 @@ int run_verify(const VerifyOptions& options) {
   const int count = static_cast<int>(tokens.size());
 
   LoadOptions load = options.model.load;
-  if (!load.kv && plan_model(file, measure_machine(load.device), load).int8_kv) load.kv = KvType::kInt8;
+  if (!load.kv && plan_model(file, measure_machine(load), load).int8_kv) load.kv = KvType::kInt8;
   load.context = std::min(2 * round_up(count, kPageTokens), config.context_length);  // two sequences read the text
   load.parallel = 2;
   load.draft = {DraftChoice::Kind::kNone};

@@ -1,1 +1,1 @@
-varve_library(engine USES model text gpu)
+varve_library(engine USES model text gpu SUBFOLDERS self_check)

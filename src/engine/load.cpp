@@ -14,7 +14,6 @@
 #include "engine/model_plan.h"
 #include "engine/rounded_weights.h"
 #include "gpu/card_rates.h"
-#include "gpu/cuda_driver.h"
 #include "gpu/gpu_device.h"
 #include "tiers/card_residence.h"
 #include "tiers/host_residence.h"
@@ -36,18 +35,15 @@ void measure_rates(gpu::GpuDevice& device, Card& card) {
   card.matrix_operations = static_cast<std::uint64_t>(rates.arithmetic);
 }
 
-Survey survey(const DeviceChoice& choice, const Simulation& simulation) {
+Survey survey(const LoadOptions& options) {
+  const DeviceChoice& choice = options.device;
   Survey found;
   if (choice.kind == DeviceChoice::Kind::kCpu) {
     found.machine.no_card_reason = "none was looked for";
     return found;
   }
-  const gpu::CardList list = gpu::list_cuda_cards();
-  if (list.cards.empty()) {
-    found.machine.no_card_reason = list.problem;
-  } else if (!list.problem.empty()) {
-    log_warning("{}", list.problem);
-  }
+  const gpu::CardList list = find_cards(options);
+  found.machine.no_card_reason = list.problem;
   found.cards.resize(list.cards.size());
   for (int index = 0; index < std::ssize(list.cards); ++index) {
     Card& card = found.machine.cards.emplace_back(Card{list.cards[index].name, list.cards[index].total_bytes});
@@ -56,7 +52,7 @@ Survey survey(const DeviceChoice& choice, const Simulation& simulation) {
       continue;
     }
     try {
-      std::unique_ptr<Accelerator> device = open_card(index, simulation);
+      std::unique_ptr<Accelerator> device = open_card(index, options);
       measure_rates(dynamic_cast<gpu::GpuDevice&>(*device), card);
       card.free_bytes = device->free_bytes();
       found.cards[index] = std::move(device);
@@ -119,7 +115,7 @@ LoadedModel::LoadedModel(ModelFile file, const LoadOptions& options, const Progr
 LoadedModel::~LoadedModel() = default;
 
 void LoadedModel::plan_for_this_machine(const ModelSizes& sizes, const LoadOptions& options) {
-  Survey found = survey(options.device, options.simulate);
+  Survey found = survey(options);
   plan_ = plan_with_draft(found.machine, sizes, draft_file_, options);
   pool_ = std::make_unique<cpu::WorkerPool>(plan_.threads);
   for (const StagePlan& stage : plan_.stages) {
@@ -128,7 +124,7 @@ void LoadedModel::plan_for_this_machine(const ModelSizes& sizes, const LoadOptio
     } else if (std::unique_ptr<Device>& opened = found.cards[*stage.card]) {
       devices_.push_back(std::move(opened));
     } else {  // an earlier stage has it too
-      devices_.push_back(open_card(*stage.card, options.simulate));
+      devices_.push_back(open_card(*stage.card, options));
     }
   }
 }
@@ -197,7 +193,7 @@ std::unique_ptr<LoadedModel> load_model(const std::filesystem::path& path, const
   return std::make_unique<LoadedModel>(ModelFile::open(path), options, progress, make_device);
 }
 
-Machine measure_machine(const DeviceChoice& device) { return survey(device, {}).machine; }
+Machine measure_machine(const LoadOptions& options) { return survey(options).machine; }
 
 Plan plan_model(const ModelFile& file, const Machine& machine, const LoadOptions& options) {
   const ModelFile loaded = as_asked(file, options);

@@ -77,8 +77,8 @@ class LoadedModel {
 std::unique_ptr<LoadedModel> load_model(const std::filesystem::path& path, const LoadOptions& options,
                                         const Progress& progress = {}, const DeviceMaker& make_device = {});
 
-/// This computer, with the cards that `device` allows.
-Machine measure_machine(const DeviceChoice& device);
+/// This computer, with the cards that `options` allow.
+Machine measure_machine(const LoadOptions& options);
 
 /// What loading would decide on `machine`. Reads no weights.
 Plan plan_model(const ModelFile& file, const Machine& machine, const LoadOptions& options);

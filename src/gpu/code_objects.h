@@ -16,4 +16,6 @@ struct CodeObject {
 /// Everything in gpu/kernels, for each of VARVE_GPU_ARCHS. A program may append its own before it opens a card.
 std::vector<CodeObject>& code_objects();
 
+bool has_code_for(std::string_view architecture);
+
 }  // namespace varve::gpu

@@ -21,6 +21,11 @@ struct CardInfo {
   bool reads_pinned;       // kernels reach pinned host memory at its own address
   /// Null unless a slower link is simulated. A kernel that reads host memory gives it to hold_link().
   LinkLimit* link_limit = nullptr;
+  bool replays_graphs = true;  // if not, no pass is recorded and no kernel waits for the host
+  bool has_watchdog = false;   // the system resets the card if a kernel runs for two seconds
+  std::string pci_address;     // "0000:03:00.0"
+  std::string software;        // "CUDA 13.0"
+  std::string library;         // the file that that came from
 };
 
 // Handles last until their driver does, unless destroyed sooner.

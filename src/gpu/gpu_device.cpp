@@ -239,7 +239,7 @@ void Card::run(const Pass& pass, std::span<std::uint8_t> scratch) {
     wide_->begin_pass(scratch.first(scratch.size() / kDeviceAlignment * kDeviceAlignment));
   }
   try {
-    if (pass.key) {
+    if (pass.key && driver_->info().replays_graphs) {
       replay(pass, recording_of(pass, scratch.data()));
     } else {
       conclude(issue(pass));
@@ -339,6 +339,8 @@ void Card::abandon_pass() {
 }  // namespace
 
 std::unique_ptr<GpuDevice> make_device(std::unique_ptr<Driver> driver, std::chrono::milliseconds patience) {
+  constexpr std::chrono::milliseconds kBeforeTheWatchdog{1500};  // a failed pass is better than a reset card
+  if (driver->info().has_watchdog) patience = std::min(patience, kBeforeTheWatchdog);
   return std::make_unique<Card>(std::move(driver), patience);
 }
 

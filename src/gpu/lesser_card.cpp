@@ -14,6 +14,8 @@ class LesserCard final : public Driver {
  public:
   LesserCard(std::unique_ptr<Driver> card, const Handicap& handicap) : card_(std::move(card)), info_(card_->info()) {
     if (handicap.no_overlap) info_.overlaps_launches = false;
+    if (handicap.no_graphs) info_.replays_graphs = false;
+    if (handicap.no_pinned_reads) info_.reads_pinned = false;
     if (!handicap.link_bytes_per_second) return;
     const LinkLimit limit{0, static_cast<float>(1e9 / *handicap.link_bytes_per_second)};
     info_.link_limit = reinterpret_cast<LinkLimit*>(card_->allocate(sizeof(limit)));
@@ -96,7 +98,7 @@ class LesserCard final : public Driver {
 }  // namespace
 
 std::unique_ptr<Driver> handicapped(std::unique_ptr<Driver> card, const Handicap& handicap) {
-  if (!handicap.link_bytes_per_second && !handicap.no_overlap) return card;
+  if (handicap == Handicap{}) return card;
   return std::make_unique<LesserCard>(std::move(card), handicap);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 
 namespace varve {
@@ -13,6 +14,9 @@ class DynamicLibrary {
 
   /// Null if the library has no such symbol.
   void* find(const char* symbol) const;
+
+  /// The file that defines the symbol, with links followed. Empty if there is none.
+  std::filesystem::path file_of(const char* symbol) const;
 
   /// Throws if the library has no such symbol.
   template <class Function>

@@ -79,10 +79,12 @@ struct PlanOptions {
   std::optional<double> ram_gib;
   DraftChoice draft;
   Shortcuts shortcuts;
-  std::string expert_profile;        // Strata's; empty for none
-  std::string ranking_folder;        // where the ranking of experts is kept between runs; empty for nowhere
-  std::string conversations_folder;  // likewise for checkpoints
-  double disk_cache_gib = 16;        // the most that those may take; 0 for none
+  std::string expert_profile;         // Strata's; empty for none
+  std::string ranking_folder;         // where the ranking of experts is kept between runs; empty for nowhere
+  std::string conversations_folder;   // likewise for checkpoints
+  double disk_cache_gib = 16;         // the most that those may take; 0 for none
+  std::string state_dir;              // where the self-check is remembered; empty for the user's own
+  std::vector<std::string> lib_dirs;  // where AMD's runtime is looked for first
 
   // For tests and measurements.
   Simulation simulate;

@@ -98,10 +98,10 @@ TEST_P(Drivers, RefuseWhatTheyCannotDo) {
   EXPECT_THROW(queue().launch(kProbeAppend, {}, driver().info().max_shared_bytes + 1, {}), Error);
 }
 
-TEST(CudaDriver, SaysWhyThereIsNoCard) {
-  const CardList list = list_cuda_cards();
+TEST(Cards, SaysWhyThereIsNoCard) {
+  const CardList list = list_cards();
   EXPECT_FALSE(list.cards.empty() && list.problem.empty());
-  EXPECT_THROW(open_cuda_card(static_cast<int>(list.cards.size())), Error);
+  EXPECT_THROW(open_driver(static_cast<int>(list.cards.size())), Error);
 }
 
 TEST(Emulator, KeepsEachCardsMemoryApart) {

@@ -39,7 +39,7 @@ class Twins : public ::testing::TestWithParam<CardKind> {
 
   void SetUp() override {
     std::unique_ptr<gpu::Driver> driver = open_card(GetParam());
-    if (!driver) GTEST_SKIP() << gpu::list_cuda_cards().problem;
+    if (!driver) GTEST_SKIP() << gpu::list_cards().problem;
     card_ = gpu::make_device(std::move(driver), patience());
     card_memory_ = card_->reserve(kMemoryBytes);
   }

@@ -215,7 +215,7 @@ TEST_F(DraftFiles, HaveTheirOwnCountOfExperts) {
 TEST_F(DraftFiles, NeedRoomInThePlan) {
   const ModelFile model = ModelFile::open(trunk_);
   const fs::path draft = draft_.write(folder_ / "MTP/mtp-a.gguf");
-  const Machine machine = measure_machine({DeviceChoice::Kind::kCpu});
+  const Machine machine = measure_machine({.device = {DeviceChoice::Kind::kCpu}});
   const auto planned = [&](const DraftChoice& choice, double ram_gib) -> std::string {
     try {
       return plan_model(model, machine, {.ram_gib = ram_gib, .draft = choice}).choices.back().value;

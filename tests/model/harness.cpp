@@ -126,7 +126,7 @@ std::optional<std::string> why_not_here(const Case& test_case) {
   const auto& [tiny, backend] = test_case;
   if (!path_of(tiny)) return std::string(tiny.file) + " is not here";
   if (backend.kind == Backend::Kind::kCard && backend.card == CardKind::kReal) {
-    if (const gpu::CardList found = gpu::list_cuda_cards(); found.cards.empty()) return found.problem;
+    if (const gpu::CardList found = gpu::list_cards(); found.cards.empty()) return found.problem;
   }
   return std::nullopt;
 }

@@ -136,7 +136,7 @@ class FindingTheCard(Checkout):
         device.mkdir(parents=True, exist_ok=True)
         (device / "vendor").write_text(vendor + "\n")
         (device / "class").write_text(kind + "\n")
-        result = self.shell("pci_devices=pci; gpu_architectures")
+        result = self.shell("pci_devices=pci; amd_nodes=nodes; gpu_architectures")
         self.assertEqual(result.returncode, 0, result.stderr)
         return result.stdout.strip(), result.stderr
 
@@ -146,6 +146,15 @@ class FindingTheCard(Checkout):
 
     def test_each_architecture_once(self) -> None:
         self.assertEqual(self.detect("printf '%s, 580.95.05\n' 8.6 12.0 8.6"), ("sm_120;sm_86", ""))
+
+    def test_radeons_beside_other_graphics(self) -> None:
+        for node, version in enumerate([0, 100306, 120001, 110000, 110000, 90010]):
+            properties = self.home / f"nodes/{node}/properties"
+            properties.parent.mkdir(parents=True)
+            properties.write_text(f"simd_count 8\ngfx_target_version {version}\nvendor_id 4098\n")
+        architectures, said = self.detect("echo 8.9, 580.10", "0x1002")
+        self.assertEqual(architectures, "gfx1100;gfx1201;sm_89")
+        self.assertEqual([line.split()[4] for line in said.splitlines()], ["gfx1036:", "gfx90a:"])
 
     def test_an_unusable_card_is_explained(self) -> None:
         for nvidia_smi, vendor, reason in [

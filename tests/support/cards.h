@@ -20,7 +20,7 @@
 #include <utility>
 #include <vector>
 
-#include "gpu/cuda_driver.h"
+#include "gpu/cards.h"
 #include "gpu/emulator/emulator.h"
 #include "gpu/queue.h"
 
@@ -35,7 +35,7 @@ inline void PrintTo(CardKind kind, std::ostream* out) {  // NOLINT(readability-i
 
 /// Null if the real card is asked for and there is none. `emulated` gives an emulator its size.
 inline std::unique_ptr<gpu::Driver> open_card(CardKind kind, gpu::EmulatedCard emulated = {}) {
-  if (kind == CardKind::kReal) return gpu::list_cuda_cards().cards.empty() ? nullptr : gpu::open_cuda_card(0);
+  if (kind == CardKind::kReal) return gpu::list_cards().cards.empty() ? nullptr : gpu::open_driver(0);
   emulated.family = kind == CardKind::kEmulatedNvidia  ? gpu::EmulatedFamily::kNvidia
                     : kind == CardKind::kEmulatedRdna3 ? gpu::EmulatedFamily::kRdna3
                                                        : gpu::EmulatedFamily::kRdna4;
@@ -98,7 +98,7 @@ class OnEachCard : public ::testing::TestWithParam<CardKind> {
  protected:
   void SetUp() override {
     std::unique_ptr<gpu::Driver> driver = open_card(GetParam());
-    if (!driver) GTEST_SKIP() << gpu::list_cuda_cards().problem;
+    if (!driver) GTEST_SKIP() << gpu::list_cards().problem;
     card_.emplace(std::move(driver));
   }
 

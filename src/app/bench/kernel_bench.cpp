@@ -10,7 +10,6 @@
 #include "app/bench/stage_table.h"
 #include "cpu/cpu_device.h"
 #include "engine/devices.h"
-#include "gpu/cuda_driver.h"
 #include "platform/pages.h"
 
 namespace varve::bench {
@@ -24,8 +23,8 @@ std::unique_ptr<Device> open_device(const LoadOptions& options, cpu::WorkerPool&
   const DeviceChoice& choice = options.device;
   if (choice.kind != DeviceChoice::Kind::kCpu) {
     const int card = choice.cards.empty() ? 0 : choice.cards.front();
-    const gpu::CardList list = gpu::list_cuda_cards();
-    if (card < std::ssize(list.cards)) return open_card(card, options.simulate);
+    const gpu::CardList list = find_cards(options);
+    if (card < std::ssize(list.cards)) return open_card(card, options);
     if (choice.kind == DeviceChoice::Kind::kGpu) fail("there is no gpu:{}. {}", card, list.problem);
     log_warning("timing the CPU: {}", list.problem);
   }

@@ -151,8 +151,12 @@ class Emulator final : public Driver {
     if (grid.x < 1 || grid.y < 1 || grid.z < 1 || grid.y > kMaxGridHeight || grid.z > kMaxGridHeight) {
       fail("kernel {} cannot have a grid of {} x {} x {}", kernel.name, grid.x, grid.y, grid.z);
     }
-    state(stream).submit([&kernel, shape, bytes = std::vector(parameter.begin(), parameter.end())](
-                             Multiprocessor& processor) { processor.run(kernel, shape, bytes.data()); });
+    EmulatedLaunch made{kernel.name, shape, {parameter.begin(), parameter.end()}, state(stream).capture.has_value()};
+    if (card_.tamper) card_.tamper(made);
+    if (made.lost) return;
+    state(stream).submit([&kernel, made = std::move(made)](Multiprocessor& processor) {
+      processor.run(kernel, made.shape, made.parameter.data());
+    });
   }
 
   void begin_capture(Stream stream) override {
@@ -169,10 +173,12 @@ class Emulator final : public Driver {
   }
 
   void launch(Graph graph, Stream stream) override {
-    const std::lock_guard lock(mutex_);
+    std::unique_lock lock(mutex_);
     state(stream).live().push([recording = graphs_.at(graph)](Multiprocessor& processor) {
       for (const WorkStream::Task& task : *recording) task(processor);
     });
+    lock.unlock();
+    if (card_.waits_for_graphs) synchronize(stream);
   }
 
   void destroy(Graph graph) override {
@@ -217,5 +223,11 @@ bool register_kernel(const KernelEntry& entry) {
 }  // namespace emulator
 
 std::unique_ptr<Driver> open_emulator(const EmulatedCard& card) { return std::make_unique<emulator::Emulator>(card); }
+
+std::vector<std::string_view> emulated_kernels() {
+  std::vector<std::string_view> names;
+  for (const auto& [name, kernel] : emulator::kernels()) names.push_back(name);
+  return names;
+}
 
 }  // namespace varve::gpu

@@ -15,4 +15,11 @@ DynamicLibrary::DynamicLibrary(std::string name)
 
 void* DynamicLibrary::find(const char* symbol) const { return dlsym(handle_, symbol); }
 
+std::filesystem::path DynamicLibrary::file_of(const char* symbol) const {
+  Dl_info origin{};
+  if (dladdr(find(symbol), &origin) == 0) return {};
+  std::error_code ignored;
+  return std::filesystem::weakly_canonical(origin.dli_fname, ignored);
+}
+
 }  // namespace varve

@@ -25,4 +25,13 @@ void* DynamicLibrary::find(const char* symbol) const {
   return reinterpret_cast<void*>(GetProcAddress(static_cast<HMODULE>(handle_), symbol));
 }
 
+std::filesystem::path DynamicLibrary::file_of(const char* symbol) const {
+  constexpr DWORD kLongestPath = 32768;
+  if (find(symbol) == nullptr) return {};
+  std::wstring name(kLongestPath, L'\0');
+  name.resize(GetModuleFileNameW(static_cast<HMODULE>(handle_), name.data(), kLongestPath));
+  std::error_code ignored;
+  return std::filesystem::weakly_canonical(name, ignored);
+}
+
 }  // namespace varve

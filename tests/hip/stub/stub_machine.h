@@ -1,0 +1,29 @@
+#pragma once
+
+#include <array>
+
+namespace varve::testing {
+
+struct StubCard {
+  const char* name = "Stub Radeon";
+  const char* target = "gfx1100";
+  bool integrated = false;
+  int mib = 1024;
+};
+
+/// What the stub HIP runtime reports. Its function `stub_machine` gives the address, and a test may change it while no
+/// card is open.
+struct StubMachine {
+  int version = 70125424;
+  int card_count = 1;
+  std::array<StubCard, 2> cards = {};
+  bool moves_pinned = false;          // pinned memory has another address on the card
+  const char* lost_kernel = nullptr;  // its launches do nothing
+  bool loses_recorded = false;        // nor do those in graphs
+
+  int held = 0;  // allocations, pins, streams, events, graphs and modules
+  int launches = 0;
+  int graph_launches = 0;
+};
+
+}  // namespace varve::testing

@@ -1,0 +1,1 @@
+varve_test(self_check USES engine gpu_emulator PRIVATE GTest::gmock)

@@ -1,0 +1,152 @@
+#include "engine/self_check/self_check.h"
+
+#include <gmock/gmock.h>
+
+#include <cstring>
+#include <fstream>
+#include <set>
+
+#include "engine/self_check/kept_outcome.h"
+#include "gpu/code_objects.h"
+#include "gpu/kernels/narrow_experts.h"
+#include "ops/residual.h"
+#include "platform/file.h"
+#include "support/cards.h"
+#include "support/files.h"
+
+namespace varve::self_check {
+namespace {
+
+using gpu::EmulatedLaunch;
+using testing::CardKind;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+
+Outcome outcome_with(const std::function<void(EmulatedLaunch&)>& tamper) {
+  return check_card([&] { return gpu::open_emulator({.tamper = tamper}); });
+}
+
+template <class Args>
+void change_arguments(EmulatedLaunch& launch, const std::function<void(Args&)>& change) {
+  Args args;
+  std::memcpy(&args, launch.parameter.data(), sizeof(args));
+  change(args);
+  std::memcpy(launch.parameter.data(), &args, sizeof(args));
+}
+
+class SelfCheck : public testing::OnEachCard {};
+VARVE_ON_EACH_CARD(SelfCheck);
+
+TEST_P(SelfCheck, ASoundCardPassesAfterLaunchingEveryKernel) {
+  std::set<std::string_view> unused;
+  for (const std::string_view kernel : gpu::emulated_kernels()) unused.insert(kernel);
+  const Outcome outcome = check_card([&] {
+    return testing::open_card(GetParam(), {.tamper = [&](EmulatedLaunch& launch) { unused.erase(launch.kernel); }});
+  });
+  EXPECT_EQ(outcome.refusal, "");
+  EXPECT_THAT(outcome.warnings(), IsEmpty());
+  // With this much room, another card's rounding is no fault.
+  for (const Finding& finding : outcome.findings) {
+    EXPECT_LE(finding.error, 0.7 * finding.limit) << finding.trial << ", " << finding.output;
+  }
+  if (on_real_card()) return;
+  // These only measure or simulate. Any other needs a trial in engine/self_check/trials.cpp.
+  EXPECT_THAT(unused, ElementsAre("begin_copy", "busy_matrix_units", "hold_copy", "read_memory"));
+}
+
+TEST(FaultyCard, IsRefusedIfAKernelDoesNothing) {
+  const Outcome outcome = outcome_with([](EmulatedLaunch& launch) { launch.lost = launch.kernel == "swiglu"; });
+  EXPECT_EQ(outcome.refusal, "row ops, 3 rows: no valid result (SwiGLU)");
+}
+
+TEST(FaultyCard, IsRefusedIfAKernelIsOnePercentOff) {
+  const Outcome outcome = outcome_with([](EmulatedLaunch& launch) {
+    if (launch.kernel == "norm_read") change_arguments<NormRead>(launch, [](NormRead& op) { op.epsilon = 0.04F; });
+  });
+  EXPECT_THAT(outcome.refusal, HasSubstr("row ops, 3 rows: off by 1."));
+}
+
+TEST(FaultyCard, IsRefusedIfAKernelFaults) {
+  const Outcome outcome = outcome_with([](EmulatedLaunch& launch) { launch.shape.shared_bytes = 0; });
+  EXPECT_THAT(outcome.refusal, HasSubstr("norm_read"));
+}
+
+TEST(FaultyCard, LosesOnlyWhatFails) {
+  const Outcome outcome = outcome_with(
+      [](EmulatedLaunch& launch) { launch.lost = launch.kernel == "fetch_blocks" || launch.shape.overlap; });
+  EXPECT_EQ(outcome.refusal, "");
+  EXPECT_THAT(outcome.warnings(), ElementsAre(HasSubstr("reads of pinned RAM failed the self-check (attention"),
+                                              HasSubstr("overlapping launches failed the self-check (row ops")));
+  gpu::Handicap handicap;
+  outcome.withhold(handicap);
+  EXPECT_EQ(handicap, (gpu::Handicap{.no_overlap = true, .no_pinned_reads = true}));
+}
+
+TEST(FaultyCard, LosesItsGraphsIfTheHostCannotAnswerDuringOne) {
+  const auto hasten = [](EmulatedLaunch& launch) {
+    if (launch.kernel != "expert_product") return;
+    change_arguments<gpu::ExpertProductArgs>(launch, [](auto& args) { args.mailbox.patience_ns = 1'000'000; });
+  };
+  const Outcome outcome = check_card([&] {
+    return gpu::handicapped(gpu::open_emulator({.tamper = hasten, .waits_for_graphs = true}),
+                            {.no_overlap = true, .no_pinned_reads = true});
+  });
+  EXPECT_EQ(outcome.refusal, "");
+  EXPECT_THAT(outcome.warnings(),
+              ElementsAre(HasSubstr("graphs failed the self-check (experts, 3 rows: the GPU waited")));
+}
+
+class Kept : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    replace_file(card_.library, "a driver");
+    KeptOutcome(kept_, card_).write({.faults = {"", "it went\nwrong", ""}});
+  }
+
+  bool holds_for(const gpu::CardInfo& card) const { return KeptOutcome(kept_, card).read().has_value(); }
+
+  const testing::TemporaryFolder folder_;
+  const std::filesystem::path kept_ = folder_ / "kept";
+  const gpu::CardInfo card_{.name = "A card",
+                            .architecture = "gfx1100",
+                            .pci_address = "0000:03:00.0",
+                            .software = "HIP 7.1.0",
+                            .library = (folder_ / "driver").string()};
+};
+
+TEST_F(Kept, HasTheFaults) {
+  EXPECT_THAT(KeptOutcome(kept_, card_).read().value().faults, ElementsAre("", "it went wrong", ""));
+}
+
+TEST_F(Kept, IsForOneCardDriverAndBuild) {
+  for (const auto field : {&gpu::CardInfo::name, &gpu::CardInfo::pci_address, &gpu::CardInfo::software}) {
+    gpu::CardInfo other = card_;
+    other.*field += "1";
+    EXPECT_FALSE(holds_for(other)) << other.*field;
+  }
+  const std::uint8_t image[] = {1, 2, 3};
+  gpu::code_objects().push_back({"gfx1100", image});
+  EXPECT_FALSE(holds_for(card_));
+  gpu::code_objects().pop_back();
+  EXPECT_TRUE(holds_for(card_));
+  replace_file(card_.library, "a newer driver");
+  EXPECT_FALSE(holds_for(card_));
+}
+
+TEST_F(Kept, IsNotBelievedIfCutShort) {
+  const std::filesystem::path file = std::filesystem::directory_iterator(kept_)->path();
+  const std::string text = read_file(file);
+  for (std::size_t bytes = 0; bytes < text.size(); ++bytes) {
+    std::ofstream(file, std::ios::binary) << text.substr(0, bytes);
+    ASSERT_FALSE(holds_for(card_)) << bytes;
+  }
+}
+
+TEST_F(Kept, IsForgottenAfterARefusal) {
+  KeptOutcome(kept_, card_).write({.refusal = "wrong"});
+  EXPECT_FALSE(holds_for(card_));
+}
+
+}  // namespace
+}  // namespace varve::self_check
