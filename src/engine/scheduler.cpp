@@ -132,7 +132,8 @@ void Scheduler::choose_pass() {
   }
 }
 
-/// Shortest first, so that a small request does not wait for a long prompt; then whatever else fits.
+/// Shortest first, so that a small request does not wait for a long prompt; then whatever else fits. Now and then the
+/// oldest goes first, or a stream of small ones would starve it.
 void Scheduler::choose_prompt_pieces(bool beside_replies) {
   std::vector<Job*> reading;
   int unread = 0;
@@ -144,16 +145,18 @@ void Scheduler::choose_prompt_pieces(bool beside_replies) {
     unread += job.unread_tokens();
   }
   if (reading.empty()) return;
-  std::ranges::stable_sort(reading, {}, &Job::unread_tokens);
+  const Job* oldest = reading.front();
+  const bool overdue = passes_overtaken_ >= kMostPassesOvertaken;
+  std::ranges::stable_sort(reading.begin() + (overdue ? 1 : 0), reading.end(), {}, &Job::unread_tokens);
 
   const bool narrow = unread <= limits_.narrow_prompt_tokens;
   const int chunk = limits_.chunk_after(held);
   const int piece = ceil_div(chunk, kSharedChunkDivisor);
-  const int shortest = reading.front()->unread_tokens();
-  most_rows_ = std::min(chunk, narrow                 ? kNarrowRows
-                               : !beside_replies      ? chunk
-                               : shortest < 2 * piece ? std::max(shortest, piece)
-                                                      : piece);
+  const int first = reading.front()->unread_tokens();
+  most_rows_ = std::min(chunk, narrow              ? kNarrowRows
+                               : !beside_replies   ? chunk
+                               : first < 2 * piece ? std::max(first, piece)
+                                                   : piece);
   decode_passes_owed_ = narrow ? 0 : kDecodePassesPerPiece;
 
   int room = most_rows_;
@@ -162,6 +165,7 @@ void Scheduler::choose_prompt_pieces(bool beside_replies) {
     if (room < 0) break;
     members_.push_back(job);
   }
+  passes_overtaken_ = std::ranges::count(members_, oldest) > 0 ? 0 : passes_overtaken_ + 1;
 }
 
 void Scheduler::run_pass() {

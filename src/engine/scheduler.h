@@ -25,6 +25,8 @@ class Scheduler {
   static constexpr int kSharedChunkDivisor = 4;
   /// ...and the replies get this many passes between pieces.
   static constexpr int kDecodePassesPerPiece = 16;
+  /// Shorter prompts keep the oldest out of at most so many passes in a row.
+  static constexpr int kMostPassesOvertaken = 2;
   /// While replies are being written, idle memory is looked for once in so many passes...
   static constexpr int kPassesBetweenParking = 8;
   /// ...and about this much of it leaves the device after each pass, which takes a few milliseconds.
@@ -76,6 +78,7 @@ class Scheduler {
   Jobs waiting_, running_;  // oldest first
   int places_;              // fewer than the limit while memory is short
   int decode_passes_owed_ = 0;
+  int passes_overtaken_ = 0;  // of prompts, since the last that read the oldest
   int passes_to_parking_ = 0;
 
   // The pass: runs_[i] belongs to members_[i].

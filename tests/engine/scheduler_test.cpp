@@ -132,6 +132,21 @@ TEST_F(SchedulerTest, AShortRequestDoesNotWaitForALongPrompt) {
   EXPECT_TRUE(drain(long_one).tokens.empty());
 }
 
+TEST_F(SchedulerTest, AStreamOfShortRequestsDoesNotStarveLongPrompts) {
+  constexpr int kPieces = 10, kTokens = kPieces * kLimits.chunk_tokens;
+  EventStream older = add({.prompt = run_of(0, kTokens), .max_tokens = 1});
+  EventStream younger = add({.prompt = run_of(1, kTokens), .max_tokens = 1});
+  int served = 0;
+  for (int passes = 0; passes < 2 * kPieces * (Scheduler::kMostPassesOvertaken + 1); ++served) {
+    EventStream side = add({.prompt = run_of(2 + served, 40), .max_tokens = 1});
+    const int began = passes;
+    for (; !drain(side).finished; ++passes) step(1);
+    ASSERT_LE(passes - began, 2) << "a short request waits for one piece at most";
+  }
+  EXPECT_EQ(drain(older).tokens, fake_reply(run_of(0, kTokens), 1));
+  EXPECT_EQ(drain(younger).tokens, fake_reply(run_of(1, kTokens), 1));
+}
+
 TEST_F(SchedulerTest, ARequestCancelledInItsPromptStopsAndItsRetryResumes) {
   {
     const EventStream abandoned = add({.prompt = run_of(0, 640), .max_tokens = 5});
