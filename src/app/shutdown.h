@@ -1,7 +1,8 @@
 #pragma once
 
 #include <chrono>
-#include <future>
+#include <condition_variable>
+#include <mutex>
 
 #include "platform/signals.h"
 
@@ -12,14 +13,16 @@ namespace varve {
 class Shutdown {
  public:
   explicit Shutdown(std::chrono::milliseconds time_to_stop);
-  ~Shutdown() { done_.set_value(); }
+  ~Shutdown();
 
   bool asked() const { return signals_.received(); }
-  void wait_until_asked() const { asking_.wait(); }
+  void wait_until_asked() const;
 
  private:
-  std::promise<void> ask_, done_;
-  std::future<void> asking_ = ask_.get_future(), finishing_ = done_.get_future();
+  // Not futures: ThreadSanitizer never runs a signal's handler on a thread that waits for one.
+  mutable std::mutex mutex_;
+  mutable std::condition_variable changed_;
+  bool done_ = false;
   StopSignals signals_;
 };
 
