@@ -7,6 +7,7 @@
 #include "app/load_progress.h"
 #include "app/shutdown.h"
 #include "base/log.h"
+#include "base/stopwatch.h"
 #include "engine/model_executor.h"
 #include "server/server.h"
 
@@ -72,8 +73,7 @@ void serve_until_stopped(std::unique_ptr<Server> listening, const ServeOptions& 
     remember_model(options.model.state_dir, file.path());
     const std::string name = model->name();
     server->serve(std::move(model), hardware);
-    log_info("serving {} at {}/v1, ready in {:.1f} s", name, server->url(),
-             std::chrono::duration<double>(Clock::now() - began).count());
+    log_info("serving {} at {}/v1, ready in {:.1f} s", name, server->url(), seconds_since(began));
     shutdown.wait_until_asked();
   }
   log_info("stopping");

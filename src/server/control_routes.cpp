@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 
+#include "base/stopwatch.h"
 #include "server/json_field.h"
 #include "server/operator_routes.h"
 #include "server/slot_file.h"
@@ -26,9 +27,7 @@ std::optional<Number> number_within(const std::string& text, Number least, Numbe
   return good ? std::optional(value) : std::nullopt;
 }
 
-Json timings_since(const char* name, Clock::time_point began) {
-  return {{name, std::chrono::duration<double, std::milli>(Clock::now() - began).count()}};
-}
+Json timings_since(const char* name, Clock::time_point began) { return {{name, 1000 * seconds_since(began)}}; }
 
 fs::path slot_path(const HttpRequest& request, const ServerOptions& options) {
   if (options.slot_folder.empty()) throw HttpError(501, "slots are not saved; start the server with --slot-save-path");
@@ -76,7 +75,6 @@ Json restore(const fs::path& path, ServedModel& model, const HttpRequest& http) 
   Submission submission = model.submit(std::move(request));
   for (std::optional<Event> event; !event || !std::holds_alternative<Finished>(*event);) {
     event = submission.next(kConnectionCheckInterval);
-    if (event && std::holds_alternative<Failed>(*event)) throw Error(std::get<Failed>(*event).message);
     if (!http.connected()) throw Error("the client left");
   }
   submission.end(Ending::kLength);

@@ -38,6 +38,11 @@ Engine& EngineKeeper::Lease::engine() const {
   }
 }
 
+bool EngineKeeper::Lease::stopping() const {
+  const Lock lock(keeper_.mutex_);
+  return keeper_.stopped_;
+}
+
 EngineKeeper::EngineKeeper(Engine::Loader load)
     : load_(std::move(load)),
       engine_(std::make_shared<Engine>(load_)),

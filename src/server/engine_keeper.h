@@ -26,6 +26,7 @@ class EngineKeeper {
     /// Null if it is still loading after `patience`. Both throw HttpError if it cannot be loaded.
     Engine* engine_within(std::chrono::milliseconds patience) const;
     Engine& engine() const;
+    bool stopping() const;
 
    private:
     EngineKeeper& keeper_;

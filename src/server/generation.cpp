@@ -49,7 +49,6 @@ Outcome Generation::deliver(const Client& client) {
 }
 
 std::optional<Finished::Reason> Generation::absorb(Event event, ReplyPiece& piece) {
-  if (const auto* failed = std::get_if<Failed>(&event)) throw Error(failed->message);
   if (const auto* finished = std::get_if<Finished>(&event)) return finished->reason;
   auto* sampled = std::get_if<Sampled>(&event);
   if (sampled == nullptr) return std::nullopt;

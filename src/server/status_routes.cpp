@@ -1,6 +1,6 @@
-#include <chrono>
 #include <nlohmann/json.hpp>
 
+#include "base/stopwatch.h"
 #include "platform/memory.h"
 #include "server/json_field.h"
 #include "server/operator_routes.h"
@@ -14,8 +14,6 @@ namespace {
 using Stage = RequestActivity::Stage;
 
 constexpr double kMilliseconds = 1000;  // in a second
-
-double seconds_since(Clock::time_point then) { return std::chrono::duration<double>(Clock::now() - then).count(); }
 
 Json ratio(auto part, auto whole) {
   return whole > 0 ? Json(static_cast<double>(part) / static_cast<double>(whole)) : Json();

@@ -3,6 +3,8 @@
 #include <utility>
 #include <variant>
 
+#include "server/http.h"
+
 namespace varve {
 namespace {
 
@@ -43,7 +45,7 @@ std::optional<Event> Submission::next(std::chrono::milliseconds patience) {
   if (!event) return event;
   if (const auto* started = std::get_if<Started>(&*event)) note(*started);
   if (const auto* sampled = std::get_if<Sampled>(&*event)) note(*sampled);
-  if (const auto* failed = std::get_if<Failed>(&*event)) close("error", "failed: " + failed->message);
+  if (const auto* failed = std::get_if<Failed>(&*event)) give_up(*failed);
   return event;
 }
 
@@ -88,6 +90,12 @@ void Submission::note(const Sampled& sampled) {
   work.drafted = sampled.drafts.drafted;
   work.accepted = sampled.drafts.accepted;
   conversation_.push_back(sampled.token);
+}
+
+void Submission::give_up(const Failed& failed) {
+  const int status = lease_->stopping() ? 503 : 500;
+  close("error", "failed: " + failed.message);
+  throw HttpError(status, failed.message);
 }
 
 void Submission::close(std::string finish, std::string ending) {

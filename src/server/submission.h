@@ -29,7 +29,7 @@ class Submission {
   ~Submission();
 
   /// The next event, or nothing if none comes within `patience`. After a load it throws what the constructor would
-  /// have, or HttpError if the load failed. Not after the end, which Failed is too.
+  /// have. It throws HttpError in place of Failed, and if the load failed. Not after the end, which a throw is too.
   std::optional<Event> next(std::chrono::milliseconds patience);
   /// Frees the request's place in the engine, and records it.
   void end(Ending ending);
@@ -41,6 +41,7 @@ class Submission {
   void hand_over(std::chrono::milliseconds patience);
   void note(const Started& started);
   void note(const Sampled& sampled);
+  [[noreturn]] void give_up(const Failed& failed);
   void close(std::string finish, std::string ending);
 
   std::unique_ptr<EngineKeeper::Lease> lease_;  // null after the end

@@ -104,6 +104,20 @@ TEST_F(Lifecycle, AClientThatKeepsItsConnectionDoesNotHoldUpAStop) {
   EXPECT_FALSE(idle.await("HTTP"));
 }
 
+TEST_F(Lifecycle, RequestsThatAStopCutsShortAreToldToComeBack) {
+  adjust_ = [](FakeExecutor& fake) { fake.before_pass = [] { std::this_thread::sleep_for(20ms); }; };
+  start();
+  Json endless = asking({1}, kContext);
+  endless["ignore_eos"] = true;
+  const auto running = begin(endless), waiting = begin(endless);
+  ASSERT_TRUE(eventually([&] { return metrics("/live/active") == 1 && metrics("/live/queued") == 1; }));
+  stop();
+  for (Connection* connection : {running.get(), waiting.get()}) {
+    EXPECT_TRUE(connection->await("HTTP/1.1 503"));
+    EXPECT_TRUE(connection->await("Retry-After"));
+  }
+}
+
 TEST_F(Lifecycle, ASlotComesBackFromTheDiskCache) {
   keep_conversations_on_disk();
   start(with_slots_);
