@@ -55,6 +55,30 @@ class Matcher {
   std::unique_ptr<LlgMatcher, void (*)(LlgMatcher*)> matcher_{nullptr, llg_free_matcher};
 };
 
+/// Throws RequestError.
+Matcher exact_matcher(const std::shared_ptr<LlgTokenizer>& index, const ReplyFormat& format) {
+  Matcher matcher(index, reply_grammar(format));
+  if (const std::optional<std::string> fault = matcher.fault()) {
+    throw RequestError(format.json_schema && !format.must_call ? "response_format" : "tools",
+                       message("a schema cannot be enforced: {}", *fault));
+  }
+  return matcher;
+}
+
+/// The same, but it loosens an answer's schema that is not strict as far as it must.
+Matcher closest_matcher(const std::shared_ptr<LlgTokenizer>& index, ReplyFormat format) {
+  if (format.json_schema && !format.strict_schema) {
+    for (std::string& looser : looser_schemas(*format.json_schema)) {
+      try {
+        return exact_matcher(index, format);
+      } catch (const RequestError&) {
+        format.json_schema = std::move(looser);
+      }
+    }
+  }
+  return exact_matcher(index, format);
+}
+
 /// The tokens of a reply are its thinking, then those that the matcher sees, and then an end token and guesses past it.
 class FormatRule final : public TokenRule {
  public:
@@ -144,15 +168,10 @@ std::shared_ptr<LlgTokenizer> make_index(const Tokenizer& tokenizer) {
 }  // namespace
 
 std::shared_ptr<TokenRule> Grammars::rule_for(const ReplyFormat& format) const {
-  if (!format.json_schema && !format.must_call && std::ranges::none_of(format.tools, &CallableTool::strict)) {
-    return nullptr;
-  }
-  Matcher matcher(index(), reply_grammar(format));
-  if (const std::optional<std::string> fault = matcher.fault()) {
-    throw RequestError(format.json_schema && !format.must_call ? "response_format" : "tools",
-                       message("a schema cannot be enforced: {}", *fault));
-  }
-  return std::make_shared<FormatRule>(std::move(matcher), format, tokenizer_);
+  const bool binds_calls =
+      format.must_call || format.withholds_tools || std::ranges::any_of(format.tools, &CallableTool::strict);
+  if (!format.json_schema && !binds_calls) return nullptr;
+  return std::make_shared<FormatRule>(closest_matcher(index(), format), format, tokenizer_);
 }
 
 std::shared_ptr<LlgTokenizer> Grammars::index() const {

@@ -17,7 +17,7 @@ class Grammars {
   /// `tokenizer` must outlive this, but not the rules. It is indexed when the first rule is made.
   explicit Grammars(const Tokenizer& tokenizer) : tokenizer_(tokenizer) {}
 
-  /// Null if any reply would do. Throws RequestError for a schema that cannot be enforced.
+  /// Null if any reply would do. Throws RequestError for a strict schema that cannot be enforced.
   std::shared_ptr<TokenRule> rule_for(const ReplyFormat& format) const;
 
  private:

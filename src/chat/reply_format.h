@@ -18,8 +18,12 @@ struct ReplyFormat {
   bool starts_thinking = false;
   /// Of the answer, unless that is a call.
   std::optional<std::string> json_schema;
+  /// Without this, what cannot be enforced of that schema is left out rather than refused.
+  bool strict_schema = true;
   /// Those that may be called.
   std::vector<CallableTool> tools;
+  /// The prompt shows others too.
+  bool withholds_tools = false;
   bool must_call = false;
   bool parallel_calls = true;
 };

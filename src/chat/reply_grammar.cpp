@@ -195,16 +195,33 @@ void add_call_rules(const std::vector<CallableTool>& tools, std::string& rules) 
   rules += "call: " + either(calls) + "\n";
 }
 
-void add_answer_rule(const std::string& schema, std::string& rules) {
+void add_answer_rule(const std::string& schema, bool strict, std::string& rules) {
   try {
     // A model that is kept from what it wants to write may otherwise write spaces for ever.
-    rules += "answer: " + json_rule(parse_schema(schema), {{"whitespace_pattern", R"([ \n\t]{1,64})"}}) + "\n";
+    const Json options = {{"whitespace_pattern", R"([ \n\t]{1,64})"}, {"lenient", !strict}};
+    rules += "answer: " + json_rule(parse_schema(schema), options) + "\n";
   } catch (const std::exception& error) {
     throw RequestError("response_format", message("the reply's schema cannot be enforced: {}", error.what()));
   }
 }
 
+void remove_patterns(Json& schema) {
+  if (!schema.is_structured()) return;
+  // A property that is called "pattern" has a schema there, and no string.
+  if (const auto pattern = schema.find("pattern"); pattern != schema.end() && pattern->is_string())
+    schema.erase(pattern);
+  for (Json& part : schema) remove_patterns(part);
+}
+
 }  // namespace
+
+std::array<std::string, 2> looser_schemas(const std::string& schema) {
+  Json loose = Json::parse(schema, nullptr, /*allow_exceptions=*/false);
+  if (!loose.is_object()) loose = Json::object();
+  remove_patterns(loose);
+  const Json type = loose.value("type", Json());
+  return {loose.dump(), type == "object" || type == "array" ? Json{{"type", type}}.dump() : "{}"};
+}
 
 std::string reply_grammar(const ReplyFormat& format) {
   if (format.must_call && format.tools.empty()) throw RequestError("tool_choice", "there is no tool to call");
@@ -214,7 +231,7 @@ std::string reply_grammar(const ReplyFormat& format) {
   if (free_text) {
     replies.emplace_back("TEXT");
   } else if (!format.must_call) {
-    add_answer_rule(*format.json_schema, rules);
+    add_answer_rule(*format.json_schema, format.strict_schema, rules);
     replies.emplace_back("SPACE? answer");
   }
   if (!format.tools.empty()) {

@@ -27,6 +27,7 @@ class MessagesReader {
     }
     for (const Field& tool : body["tools"].items()) read_tool(tool);
     chat_.tool_choice = read_tool_choice(body);
+    chat_.strict_schema = true;  // this API knows no other kind
     read_answer_format(body["output_config"]["format"].otherwise(body["output_format"]), chat_);
 
     if (const Field system = body["system"]) read_system(system);

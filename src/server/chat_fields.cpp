@@ -148,6 +148,10 @@ ToolChoice read_tool_choice(const Field& body) {
     const Field allowed = choice["allowed_tools"].otherwise(choice);
     read.mode = read_mode(allowed["mode"]);
     for (const Field& tool : allowed["tools"].items()) read.names.push_back(chosen_name(tool));
+    if (read.names.empty()) {
+      if (read.mode == ToolChoice::Mode::kRequired) allowed["tools"].refuse("must name a tool, as a call is required");
+      read.mode = ToolChoice::Mode::kNone;
+    }
   } else if (type == "function" || type == "tool" || type == "custom") {
     read = {ToolChoice::Mode::kRequired, {chosen_name(choice)}, false};
   } else {
@@ -161,7 +165,8 @@ void read_answer_format(const Field& format, ChatRequest& chat) {
   const std::string type = format["type"].text();
   if (type == "text") return;
   if (type != "json_object" && type != "json_schema") format["type"].refuse("must be text, json_object or json_schema");
-  const Field schema = format["json_schema"].otherwise(format)["schema"];
+  const Field described = format["json_schema"].otherwise(format), schema = described["schema"];
+  chat.strict_schema = described["strict"].flag_or(chat.strict_schema);
   chat.answer_schema = schema || type == "json_schema" ? read_schema(schema) : R"({"type":"object"})";
 }
 

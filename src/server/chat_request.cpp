@@ -43,9 +43,11 @@ ReplyFormat format_of(const ChatRequest& chat, const DecoderOptions& decoding) {
   ReplyFormat format;
   format.starts_thinking = decoding.start == ReplyStart::kReasoning;
   format.json_schema = chat.answer_schema;
+  format.strict_schema = chat.strict_schema;
   for (const Tool& tool : decoding.tools) {
     format.tools.push_back({tool.name, tool.schema.empty() ? "{}" : tool.schema, tool.strict});
   }
+  format.withholds_tools = !format.tools.empty() && !chat.tool_choice.names.empty();
   format.must_call = chat.tool_choice.mode == kRequired;
   format.parallel_calls = decoding.parallel_calls;
   return format;

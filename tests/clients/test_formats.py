@@ -56,8 +56,30 @@ class Formats(ClientTest):
         self.assertEqual(said.content, "Sure.")
         self.assertIn(json.loads(said.tool_calls[0].function.arguments), FITTING)
 
-    def test_a_schema_that_cannot_be_enforced_is_refused(self) -> None:
-        broken = {"type": "json_schema", "json_schema": {"name": "c", "schema": {"$ref": "#/nowhere"}}}
+    def test_only_the_allowed_tools_are_called(self) -> None:
+        tools = [function("erase", schema()), function("paint", COLOUR)]
+
+        def called(*allowed: str) -> list[str]:
+            self.server.says(call("erase"))
+            listed = [{"type": "function", "function": {"name": name}} for name in allowed]
+            choice: Any = {"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": listed}}
+            reply = self.chat([user("Q")], tools=tools, tool_choice=choice, reasoning_effort="none", max_tokens=60)
+            return [made.function.name for made in reply.choices[0].message.tool_calls or []]
+
+        self.assertEqual(called("erase"), ["erase"])
+        self.assertEqual(called("paint"), ["paint"])
+        self.assertEqual(called(), [])
+
+    def test_a_schema_that_cannot_be_enforced_is_refused_only_if_it_is_strict(self) -> None:
+        def answer(strict: bool) -> str:
+            named = {"name": "c", "schema": {"type": "array", "uniqueItems": True}, "strict": strict}
+            wanted = {"type": "json_schema", "json_schema": named}
+            return str(
+                self.chat([user("Q")], response_format=wanted, reasoning_effort="none").choices[0].message.content
+            )
+
+        self.server.says("[1, 2]")
+        self.assertEqual(answer(strict=False), "[1, 2]")
         with self.assertRaises(openai.BadRequestError) as caught:
-            self.chat([user("Q")], response_format=broken)
+            answer(strict=True)
         self.assertEqual(caught.exception.param, "response_format")

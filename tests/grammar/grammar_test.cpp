@@ -150,6 +150,35 @@ TEST_F(Grammar, RefusesWhatItCannotEnforceAndSaysWhy) {
   EXPECT_TRUE(refusal_of({.must_call = true}).starts_with("tool_choice"));
 }
 
+TEST_F(Grammar, EnforcesWhatItCanOfASchemaThatIsNotStrict) {
+  const auto with = [](const std::string& property) {
+    return ReplyFormat{
+        .json_schema = R"({"type": "object", "required": ["pattern"], "properties": {"pattern": )" + property + "}}",
+        .strict_schema = false};
+  };
+  const ReplyFormat unknown_keywords = with(R"({"type": "array", "uniqueItems": true, "items": {"pattern": "^a$"}})");
+  EXPECT_TRUE(allows(unknown_keywords, R"({"pattern":["a","a"]})"));
+  EXPECT_FALSE(allows(unknown_keywords, R"({"pattern":["b"]})"));
+
+  const ReplyFormat lookahead = with(R"({"type": "string", "pattern": "^(?!a).*$"})");
+  EXPECT_TRUE(allows(lookahead, R"({"pattern":"b"})"));
+  EXPECT_FALSE(allows(lookahead, R"({"pattern":1})"));
+
+  for (const ReplyFormat& hopeless : {with(R"({"$ref": "#/nowhere"})"),
+                                      with(R"({"title": ")" + std::string(kMostEnforcedSchemaBytes, 'a') + R"("})")}) {
+    EXPECT_TRUE(allows(hopeless, "{}"));
+    EXPECT_FALSE(allows(hopeless, "[]"));
+  }
+}
+
+TEST_F(Grammar, KeepsAReplyFromToolsThatAreWithheld) {
+  const ReplyFormat format{.tools = {kLoose}, .withholds_tools = true};
+  EXPECT_TRUE(allows(format, "No call."));
+  EXPECT_TRUE(allows(format, "So.\n\n" + call("look", {{"n", "1"}})));
+  EXPECT_FALSE(allows(format, call("save", {})));
+  EXPECT_FALSE(allows(format, R"(<tool_call>{"name": "save", "arguments": {}}</tool_call>)"));
+}
+
 TEST_F(Grammar, GuessesThatAreTakenBackLeaveNoTrace) {
   const ReplyFormat format{.starts_thinking = true, .tools = {kSave, kLoose}};
   Tokens reply = tokenizer_.encode("Hm.</think>\n\nSo.\n\n" + call("look", {{"n", "1"}}) + "\n" +
