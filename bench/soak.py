@@ -24,7 +24,13 @@ CHAT = "/v1/chat/completions"
 MIB = 1 << 20
 PATIENCE_SECONDS = 300
 # For each route, what ends a streamed reply, and the member that a whole one has.
-ENDINGS = {CHAT: (b"data: [DONE]", "choices"), "/v1/messages": (b"event: message_stop", "stop_reason")}
+ENDINGS = {
+    CHAT: (b"data: [DONE]", "choices"),
+    "/v1/messages": (b"event: message_stop", "stop_reason"),
+    "/v1/responses": (b'"total_tokens"', "output"),
+}
+COUNT = "/v1/messages/count_tokens"
+LONG_TEXT_WORDS = 50_000
 CHOICE = {
     "type": "object",
     "properties": {"ok": {"type": "boolean"}},
@@ -56,14 +62,25 @@ class Client:
         self.messages: list[dict[str, str]] = []
         self.done: Counter[str] = Counter()
         self.faults: list[str] = []
+        self.slowest_seconds = 0.0
 
     def run(self, deadline: float) -> None:
-        acts = [self.take_turn, self.ask_aside, self.ask_for_json, self.hang_up, self.stop_sending, self.send_nonsense]
+        weights = {
+            self.take_turn: 8,
+            self.ask_aside: 3,
+            self.ask_for_json: 1,
+            self.count_long_text: 1,
+            self.hang_up: 3,
+            self.stop_sending: 1,
+            self.send_nonsense: 2,
+        }
         while time.monotonic() < deadline and not self.faults:
-            [act] = self.random.choices(acts, weights=[8, 3, 1, 3, 1, 2])
+            [act] = self.random.choices(list(weights), list(weights.values()))
+            began = time.monotonic()
             try:
                 act()
                 self.done[act.__name__] += 1
+                self.slowest_seconds = max(self.slowest_seconds, time.monotonic() - began)
             except (Fault, OSError, http.client.HTTPException, ValueError, LookupError) as error:
                 self.faults.append(f"{act.__name__}: {error!r}")
 
@@ -74,7 +91,8 @@ class Client:
         if len(self.messages) > 8 or self.random.random() < 0.1:
             del self.messages[2 * self.random.randint(0, 1) :]
         messages = [*self.messages, {"role": "user", "content": self.text(self.words)}]
-        return {"model": "any", "messages": messages, "max_tokens": self.random.randint(1, 40), **fields}
+        # Each dialect ignores the other's name for them.
+        return {"messages": messages, "input": messages, "max_tokens": self.random.randint(1, 40), **fields}
 
     @contextlib.contextmanager
     def sent(self, path: str, body: bytes, length: int | None = None) -> Iterator[http.client.HTTPConnection]:
@@ -106,6 +124,13 @@ class Client:
         [choice] = json.loads(self.answer(CHAT, request))["choices"]
         if choice["finish_reason"] == "stop" and not isinstance(json.loads(choice["message"]["content"])["ok"], bool):
             raise Fault(f"{choice} does not fit its schema")
+
+    def count_long_text(self) -> None:
+        """It needs as much memory as an agent's request, and soon fills the cache of tokenized text."""
+        request = {"messages": [{"role": "user", "content": self.text(LONG_TEXT_WORDS)}]}
+        with self.sent(COUNT, json.dumps(request).encode()) as connection:
+            if json.load(connection.getresponse())["input_tokens"] < 1:
+                raise Fault("no tokens were counted")
 
     def hang_up(self) -> None:
         request = self.next_request(stream=self.random.random() < 0.7, max_tokens=2000)
@@ -164,17 +189,19 @@ def soak(server: subprocess.Popen[bytes], port: int, options: argparse.Namespace
         time.sleep(seconds / 200)
     done = sum((client.done for client in clients), Counter[str]())
     print(", ".join(f"{act}: {count}" for act, count in done.most_common()))
+    print(f"the slowest took {max(client.slowest_seconds for client in clients):.1f} s")
     if faults := [fault for client in clients for fault in client.faults]:
         raise Fault("\n".join(faults))
 
-    # The caches fill in the first half.
-    quarters = [statistics.median(memory[i * len(memory) // 4 : (i + 1) * len(memory) // 4]) for i in range(4)]
-    print("resident MiB in each quarter:", ", ".join(f"{mib:.0f}" for mib in quarters))
-    if quarters[3] > quarters[2] + options.growth_mib:
-        raise Fault("memory is still growing")
     server.terminate()
     if server.wait(20) != 0:
         raise Fault(f"the server ended with status {server.returncode}")
+
+    # The caches fill in the first quarter.
+    quarters = [statistics.median(memory[i * len(memory) // 4 : (i + 1) * len(memory) // 4]) for i in range(4)]
+    print("resident MiB in each quarter:", ", ".join(f"{mib:.0f}" for mib in quarters))
+    if (growth := max(quarters[2:]) - quarters[1]) > options.growth_mib:
+        raise Fault(f"memory grew by {growth:.0f} MiB after the second quarter")
 
 
 def main() -> None:
@@ -182,7 +209,7 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=20)
     parser.add_argument("--clients", type=int, default=8)
     parser.add_argument("--words", type=int, default=100, help="the most in a message; five must fit the context")
-    parser.add_argument("--growth-mib", type=float, default=16, help="allowed from the third quarter to the fourth")
+    parser.add_argument("--growth-mib", type=float, default=8, help="allowed after the second quarter")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("command", nargs="+", help="varve serve MODEL ...; --port and --state-dir are added")
     options = parser.parse_args()

@@ -7,11 +7,15 @@
 #include <cerrno>
 #include <chrono>
 #include <condition_variable>
+#include <future>
 #include <mutex>
 #include <set>
+#include <system_error>
 #include <thread>
+#include <vector>
 
 #include "base/log.h"
+#include "platform/heap.h"
 
 namespace varve {
 namespace {
@@ -28,6 +32,16 @@ HttpError body_too_large() {
   return {httplib::PayloadTooLarge_413, message("the request body exceeds the limit of {}", byte_count(kMaxBodyBytes))};
 }
 
+/// For what the library refuses by itself.
+HttpError refusal_with(int status) {
+  if (status == httplib::PayloadTooLarge_413) return body_too_large();
+  // Its own words for this would pass for an overflow of the context with some agents.
+  if (status == httplib::UriTooLong_414) {
+    return {status, message("the address exceeds the limit of {}", byte_count(CPPHTTPLIB_REQUEST_URI_MAX_LENGTH))};
+  }
+  return {status, httplib::status_message(status)};
+}
+
 [[noreturn]] void cannot_listen(const std::string& host, int port, int cause) {
   if (cause == EADDRINUSE) {
     fail("port {} on {} is already in use; stop the program that has it, or choose another with --port", port, host);
@@ -35,6 +49,31 @@ HttpError body_too_large() {
   if (cause == EACCES) fail("port {} is reserved by the system; choose one above 1023 with --port", port);
   fail("cannot listen on {} port {}; --host must be an address of this machine", host, port);
 }
+
+/// Gives each connection a thread that ends with it. In a pool, every thread would keep the stack it had touched, and
+/// the allocator's cache of what it had freed.
+class ConnectionThreads final : public httplib::TaskQueue {
+ public:
+  explicit ConnectionThreads(int most) : most_(most) {}
+
+  bool enqueue(std::function<void()> serve) override {
+    std::erase_if(threads_,
+                  [](const auto& thread) { return thread.wait_for(microseconds(0)) == std::future_status::ready; });
+    if (std::ssize(threads_) >= most_) return false;
+    try {
+      threads_.push_back(std::async(std::launch::async, std::move(serve)));
+      return true;
+    } catch (const std::system_error&) {
+      return false;
+    }
+  }
+
+  void shutdown() override { threads_.clear(); }
+
+ private:
+  int most_;
+  std::vector<std::future<void>> threads_;
+};
 
 /// One request's view of its connection. Reading throws HttpError once the sender has kept it waiting for too long in
 /// all; the library's own limit is only on each wait, so a byte now and then would hold a connection for ever.
@@ -162,7 +201,7 @@ class HttpServer::Listener final : public httplib::Server {
  public:
   Listener(const ServerOptions& options, HttpService& service) : service_(service), limits_(options.limits) {
     route_all();
-    new_task_queue = [this] { return new httplib::ThreadPool(limits_.connections + kTurnedAway, 0, kTurnedAway); };
+    new_task_queue = [this] { return new ConnectionThreads(limits_.connections + kTurnedAway); };
     set_tcp_nodelay(true);
     // This much of a refused body is skipped, so that its sender hears why.
     set_payload_max_length(2 * kMaxBodyBytes);
@@ -206,11 +245,7 @@ class HttpServer::Listener final : public httplib::Server {
     });
     set_error_handler([this](const httplib::Request& request, httplib::Response& response) {
       if (!response.body.empty()) return;
-      const int status = response.status;
-      const HttpError error = status == httplib::PayloadTooLarge_413
-                                  ? body_too_large()
-                                  : HttpError(status, httplib::status_message(status));
-      send(service_.refuse(request.path, error), response);
+      send(service_.refuse(request.path, refusal_with(response.status)), response);
     });
   }
 
@@ -231,10 +266,15 @@ class HttpServer::Listener final : public httplib::Server {
     admitted_ += admitted ? 1 : 0;
     lock.unlock();
 
-    httplib::detail::process_server_socket(
-        svr_sock_, socket, keep_alive_max_count_, keep_alive_timeout_sec_, read_timeout_sec_, read_timeout_usec_,
-        write_timeout_sec_, write_timeout_usec_,
-        [&](httplib::Stream& stream, bool last, bool& closed) { return exchange(stream, admitted, last, closed); });
+    httplib::detail::process_server_socket(svr_sock_, socket, keep_alive_max_count_, keep_alive_timeout_sec_,
+                                           read_timeout_sec_, read_timeout_usec_, write_timeout_sec_,
+                                           write_timeout_usec_, [&](httplib::Stream& stream, bool last, bool& closed) {
+                                             const bool goes_on = exchange(stream, admitted, last, closed);
+                                             // A body or a grammar takes megabytes for a moment, and each of the
+                                             // allocator's many arenas would keep them.
+                                             release_free_heap();
+                                             return goes_on;
+                                           });
 
     lock.lock();
     admitted_ -= admitted ? 1 : 0;

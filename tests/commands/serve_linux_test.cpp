@@ -72,6 +72,14 @@ class Process {
     }
     return (caught >> (signal - 1) & 1) != 0;
   }
+  /// `figure` is VmRSS for now, or VmHWM for the peak.
+  double resident_mib(const std::string& figure) const {
+    std::ifstream status(message("/proc/{}/status", id_));
+    for (std::string word; status >> word;) {
+      if (double kib = 0; word == figure + ":" && status >> kib) return kib / 1024;
+    }
+    fail("the system does not give {}", figure);
+  }
   void send(int signal) const { kill(id_, signal); }
 
   /// As waitpid gives it.
@@ -133,6 +141,54 @@ TEST(Serve, ReloadsARealModelAndTellsConnectItsContext) {
   ::testing::internal::CaptureStdout();
   EXPECT_NO_THROW(connect({"--api-key=one"}));
   EXPECT_THAT(::testing::internal::GetCapturedStdout(), HasSubstr("model_context_window = 777\n"));
+}
+
+class ServeMemory : public ::testing::Test {
+ protected:
+  void SetUp() override {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    GTEST_SKIP() << "a sanitizer holds on to freed memory";
+#endif
+  }
+
+  const TemporaryFolder state_;
+};
+
+TEST_F(ServeMemory, GrowingConversationsAreAllAnsweredWithinTheLimit) {
+  constexpr double kLimitMib = 16;
+  const auto peak_growth_mib = [&](double limit_mib) {
+    Process server(state_.path(), {message("--ram-gib={}", limit_mib / 1024), "--disk-cache-gib=0", "--kv=f16"});
+    const int port = server.await_port();
+    // This brings in the program's code, which the limit does not cover.
+    fetch(port, "POST", "/v1/completions", completion(std::string(100, '9'), 2));
+    const double start_mib = server.resident_mib("VmRSS");
+    // At 2 KiB a token, the first does not fit beside the others.
+    std::array<std::string, 5> conversations = {std::string(3000, '0')};
+    for (std::size_t turn = 0; turn < 200; ++turn) {
+      const std::size_t topic = turn % conversations.size();
+      conversations[topic].append(16, static_cast<char>('0' + topic));
+      EXPECT_EQ(fetch(port, "POST", "/v1/completions", completion(conversations[topic], 1)).status, 200) << turn;
+      server.await("prompt");
+    }
+    return server.resident_mib("VmHWM") - start_mib;
+  };
+  EXPECT_LE(peak_growth_mib(kLimitMib), kLimitMib);
+  EXPECT_GT(peak_growth_mib(1024), kLimitMib);
+}
+
+TEST_F(ServeMemory, WhatRequestsNeededForAMomentIsGivenBack) {
+  Process server(state_.path());
+  const int port = server.await_port();
+  std::string ignored;
+  for (int i = 0; i < 50'000; ++i) ignored += R"("a string of its own", )";
+  const double start_mib = server.resident_mib("VmRSS");
+  // Each leaves a little in a cache, above the megabytes that held its body.
+  for (int i = 0; i < 40; ++i) {
+    const std::string body = message(R"({{"ignored": [{}0], "messages": [{{"role": "user", "content": "{}"}}]}})",
+                                     ignored, std::string(2000 + i, 'a'));
+    ASSERT_EQ(fetch(port, "POST", "/v1/messages/count_tokens", body).status, 200);
+  }
+  EXPECT_LE(server.resident_mib("VmRSS") - start_mib, 16);
 }
 
 TEST(Serve, ListsHaveNoEmptyItems) {

@@ -39,6 +39,13 @@ TEST_F(Limited, AllBodiesTogetherHaveALimitThatIsFreedAgain) {
   EXPECT_EQ(post(kCompletions, large).status, 200);
 }
 
+TEST_F(Limited, ALongAddressIsNotWordedLikeALongPrompt) {
+  start();
+  const Response response = get("/health?" + std::string(10'000, 'a'));
+  EXPECT_EQ(response.status, 414);
+  EXPECT_TRUE(complaint_of(response).starts_with("the address exceeds the limit of 8"));
+}
+
 TEST_F(Limited, ASenderThatStallsOrTricklesIsToldSo) {
   start({.limits = {.patience = 300ms}});
   const std::string head = request_head("POST", kCompletions, 100'000);
