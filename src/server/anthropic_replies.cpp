@@ -45,7 +45,7 @@ Json stop(const Outcome& outcome) {
 }
 
 /// Here `input_tokens` leaves out those from the cache.
-Json usage(const Work& work) {
+Json usage(const RequestWork& work) {
   return {{"input_tokens", work.prompt_tokens - work.reused_tokens},
           {"cache_creation_input_tokens", 0},
           {"cache_read_input_tokens", work.reused_tokens},
@@ -109,7 +109,7 @@ class AnthropicWriter final : public ReplyWriter {
   }
 
  private:
-  Json envelope(const Json& stop_fields, const Work& work) const {
+  Json envelope(const Json& stop_fields, const RequestWork& work) const {
     Json fields = {{"id", new_id("msg_")}, {"type", "message"}, {"role", "assistant"}, {"model", model_name_}};
     fields.update(stop_fields);
     fields["usage"] = usage(work);

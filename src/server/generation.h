@@ -35,7 +35,7 @@ struct ReplyPiece {
 struct Outcome {
   Ending ending = Ending::kLength;
   std::optional<std::string> stop_string;
-  Work work;  // its reply tokens include the thinking and the end token
+  RequestWork work;  // its reply tokens include the thinking and the end token
   int reasoning_tokens = 0;
 };
 

@@ -7,7 +7,7 @@
 
 namespace varve {
 
-Work& Work::operator+=(const Work& more) {
+RequestWork& RequestWork::operator+=(const RequestWork& more) {
   prompt_tokens += more.prompt_tokens;
   reused_tokens += more.reused_tokens;
   read_tokens += more.read_tokens;
@@ -22,7 +22,7 @@ Work& Work::operator+=(const Work& more) {
 }
 
 std::string log_line_of(const RequestRecord& record) {
-  const Work& work = record.work;
+  const RequestWork& work = record.work;
   std::string line = message("prompt {} tokens = {} reused + {} ", work.prompt_tokens, work.reused_tokens,
                              work.prompt_tokens - work.reused_tokens);
   line += work.reply_tokens == 0 ? "to read"

@@ -11,7 +11,7 @@
 namespace varve {
 
 /// The figures of one request, or the sum of several.
-struct Work {
+struct RequestWork {
   std::int64_t prompt_tokens = 0;  // the reused ones included
   std::int64_t reused_tokens = 0;
   std::int64_t read_tokens = 0;  // 0 if it ended before its prompt was read
@@ -26,7 +26,7 @@ struct Work {
   /// In tokens a second; 0 where there was nothing to time.
   double prompt_rate() const { return prompt_seconds > 0 ? static_cast<double>(read_tokens) / prompt_seconds : 0; }
   double reply_rate() const { return reply_seconds > 0 ? static_cast<double>(decoded_tokens) / reply_seconds : 0; }
-  Work& operator+=(const Work& more);
+  RequestWork& operator+=(const RequestWork& more);
 };
 
 /// A request that has ended, however it did. It holds none of the request's text.
@@ -36,7 +36,7 @@ struct RequestRecord {
   std::string miss;    // where and why the cache ended early; empty if it did not
   bool from_disk = false;
   double seconds = 0;  // the wait in the queue included
-  Work work;
+  RequestWork work;
   HitCount expert_uses, distinct_experts;  // of all the requests that ran meanwhile
   double time = 0;                         // when it ended, in seconds since 1970; the journal sets it
 };
@@ -52,7 +52,7 @@ class Journal {
     double since = 0;
     std::int64_t requests = 0;
     std::int64_t cache_misses = 0;
-    Work totals;
+    RequestWork totals;
     std::deque<RequestRecord> recent;  // the newest first
   };
 

@@ -70,7 +70,7 @@ Json finish_reason(Ending ending) {
 }
 
 Json usage(const Outcome& outcome) {
-  const Work& work = outcome.work;
+  const RequestWork& work = outcome.work;
   return {{"prompt_tokens", work.prompt_tokens},
           {"completion_tokens", work.reply_tokens},
           {"total_tokens", work.prompt_tokens + work.reply_tokens},

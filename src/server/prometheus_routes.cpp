@@ -31,7 +31,7 @@ struct Exposition {
 
 HttpResponse show_vllm_metrics(const HttpRequest& /*request*/, const Deployment& served) {
   const Readings now(served.model);
-  const Work& work = now.journal.totals;
+  const RequestWork& work = now.journal.totals;
   Exposition page{.labels = "{model_name=\"" + label_value(served.model.name()) + "\"}"};
   page.add("vllm:num_requests_running", now.activity.running.size(), "Requests being read or answered.");
   page.add("vllm:num_requests_waiting", now.activity.waiting.size(), "Requests in the queue.");
@@ -55,7 +55,7 @@ HttpResponse show_vllm_metrics(const HttpRequest& /*request*/, const Deployment&
 
 HttpResponse show_llama_metrics(const HttpRequest& /*request*/, const Deployment& served) {
   const Readings now(served.model);
-  const Work& work = now.journal.totals;
+  const RequestWork& work = now.journal.totals;
   Exposition page;
   page.add("llamacpp:prompt_tokens_total", work.read_tokens, "Prompt tokens read.");
   page.add("llamacpp:prompt_seconds_total", work.prompt_seconds, "Time spent on reading prompts.");

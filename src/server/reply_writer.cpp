@@ -45,7 +45,7 @@ std::string typed_event(std::string_view type, const Json& fields) {
   return message("event: {}\ndata: {}\n\n", type, to_text(event));
 }
 
-Json timings(const Work& work) {
+Json timings(const RequestWork& work) {
   const auto milliseconds_each = [](double rate) { return rate > 0 ? 1000 / rate : 0; };
   return {{"cache_n", work.reused_tokens},
           {"prompt_n", work.read_tokens},

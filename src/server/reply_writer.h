@@ -38,7 +38,7 @@ std::string new_id(std::string_view prefix);
 std::string typed_event(std::string_view type, const Json& fields);
 
 /// Under llama.cpp's names, which front ends read.
-Json timings(const Work& work);
+Json timings(const RequestWork& work);
 
 /// Its message, which names the field at fault if there is one.
 std::string explanation(const std::exception& error);

@@ -123,7 +123,7 @@ class ResponsesWriter final : public ReplyWriter {
     const bool cut = outcome.ending == Ending::kLength || outcome.ending == Ending::kLoop;
     const char* status = cut ? "incomplete" : "completed";
     const std::string events = close_item(status);
-    const Work& work = outcome.work;
+    const RequestWork& work = outcome.work;
     response_["status"] = status;
     if (cut) response_["incomplete_details"] = {{"reason", "max_output_tokens"}};
     response_["usage"] = {{"input_tokens", work.prompt_tokens},

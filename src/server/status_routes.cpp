@@ -52,7 +52,7 @@ Json live(const Readings& now) {
           {"tok_s", rate_of(request)}};
 }
 
-Json figures_of(const Work& work) {
+Json figures_of(const RequestWork& work) {
   return {{"prompt_tokens", work.prompt_tokens},
           {"reused", work.reused_tokens},
           {"output_tokens", work.reply_tokens},
@@ -72,7 +72,7 @@ Json entry_of(const RequestRecord& record) {
   return entry;
 }
 
-Json timings_of(const Work& work) {
+Json timings_of(const RequestWork& work) {
   return {{"cache_n", work.reused_tokens},
           {"prompt_n", work.read_tokens},
           {"prompt_ms", work.prompt_seconds * kMilliseconds},
@@ -101,7 +101,7 @@ bool wants_prometheus(const HttpRequest& request) {
 HttpResponse show_progress(const HttpRequest& /*request*/, const Deployment& served) {
   const Readings now(served.model);
   const RequestActivity* request = foremost(now);
-  const Work& totals = now.journal.totals;
+  const RequestWork& totals = now.journal.totals;
   return {.json = to_text({{"busy", request != nullptr || !now.activity.waiting.empty()},
                            {"queued", now.activity.waiting.size()},
                            {"phase", phase_of(request)},

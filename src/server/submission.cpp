@@ -78,7 +78,7 @@ void Submission::note(const Started& started) {
 }
 
 void Submission::note(const Sampled& sampled) {
-  Work& work = record_.work;
+  RequestWork& work = record_.work;
   if (work.reply_tokens == 0) {
     first_token_ = sampled.time;
     work.read_tokens = work.prompt_tokens - work.reused_tokens;

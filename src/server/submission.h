@@ -35,7 +35,7 @@ class Submission {
   void end(Ending ending);
 
   /// So far.
-  const Work& work() const { return record_.work; }
+  const RequestWork& work() const { return record_.work; }
 
  private:
   void hand_over(std::chrono::milliseconds patience);
