@@ -77,6 +77,16 @@ TEST_F(SystemFiles, VersionOneGroupsLimitToo) {
   EXPECT_EQ(host_memory(root.path()).available_bytes, 7 * kGiB);
 }
 
+TEST_F(SystemFiles, SoftAndUnseenLimitsCountToo) {
+  write_64_gib_with_60_available();
+  write("proc/self/cgroup", "2:memory:/\n0::/");
+  write("sys/fs/cgroup/memory/memory.stat", "cache 0\nhierarchical_memory_limit " + std::to_string(32 * kGiB));
+  EXPECT_EQ(host_memory(root.path()).available_bytes, 32 * kGiB);
+  write("sys/fs/cgroup/memory.max", "max");
+  write("sys/fs/cgroup/memory.high", std::to_string(24 * kGiB));
+  EXPECT_EQ(host_memory(root.path()).available_bytes, 24 * kGiB);
+}
+
 TEST_F(SystemFiles, HugePagesAreCountedWhereTheSystemSays) {
   EXPECT_EQ(bytes_in_huge_pages(root.path()), std::nullopt);
   write("proc/self/smaps_rollup", "Anonymous:       4194304 kB\nAnonHugePages:   3145728 kB");

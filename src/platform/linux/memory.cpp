@@ -12,14 +12,20 @@ namespace fs = std::filesystem;
 
 struct GroupFiles {
   const char* limit;
+  const char* limit_key;
   const char* usage;
   const char* active_cache;
   const char* inactive_cache;
 };
 
-constexpr GroupFiles kGroupVersions[] = {
-    {"memory.limit_in_bytes", "memory.usage_in_bytes", "total_active_file ", "total_inactive_file "},
-    {"memory.max", "memory.current", "active_file ", "inactive_file "},
+// Version 1 also states the least limit of the ancestors, which a container cannot see. Past version 2's "high", the
+// system stalls the process.
+constexpr GroupFiles kGroupLimits[] = {
+    {"memory.limit_in_bytes", "", "memory.usage_in_bytes", "total_active_file ", "total_inactive_file "},
+    {"memory.stat", "hierarchical_memory_limit ", "memory.usage_in_bytes", "total_active_file ",
+     "total_inactive_file "},
+    {"memory.max", "", "memory.current", "active_file ", "inactive_file "},
+    {"memory.high", "", "memory.current", "active_file ", "inactive_file "},
 };
 
 }  // namespace
@@ -32,8 +38,8 @@ HostMemory host_memory(const fs::path& root) {
   HostMemory memory{*total_kib << 10, *available_kib << 10};
 
   for (const fs::path& group : control_groups(root, "memory")) {
-    for (const GroupFiles& files : kGroupVersions) {
-      const auto limit = system_number(group / files.limit);
+    for (const GroupFiles& files : kGroupLimits) {
+      const auto limit = system_number(group / files.limit, files.limit_key);
       if (!limit) continue;
       const std::uint64_t usage = system_number(group / files.usage).value_or(0);
       const std::uint64_t cached = system_number(group / "memory.stat", files.active_cache).value_or(0) +
