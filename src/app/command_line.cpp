@@ -97,7 +97,7 @@ void describe(CLI::App& app, LoadOptions& load) {
                  "Strata's expert-profile.bin, to fill the cache from at first")
       ->type_name("FILE")
       ->check(require_text);
-  add_choice(app, "--simulate", "avx2,link=N,no-overlap", "For benchmarks: act as a lesser machine would",
+  add_choice(app, "--simulate", "avx2,link=N,disk=N,no-overlap", "For benchmarks: act as a lesser machine would",
              [&](const std::string& text) { load.simulate = parse_simulation(text); });
 }
 

@@ -1,6 +1,7 @@
 #include "app/verify_command.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "app/last_model.h"
 #include "app/load_progress.h"
@@ -36,14 +37,19 @@ Tokens tokens_of_text(const ModelFile& file, const std::filesystem::path& path, 
   return tokens;
 }
 
-void check_ram(const ModelSizes& sizes, const Plan& plan, int tokens) {
-  const std::uint64_t needed = Verifier::host_bytes(sizes, tokens) + sizes.expert_bytes(sizes.all_layers()) +
-                               (plan.on_cards() ? 0 : sizes.dense_bytes(sizes.all_layers()));
-  if (const std::uint64_t available = measure_host().available_ram_bytes; needed > available) {
-    fail(
-        "the model and its reference need {} of RAM, and {} is available. Close other programs, or use a smaller model",
-        byte_count(needed), byte_count(available));
+/// Has the model keep fewer experts in RAM, if the reference would not fit beside them.
+void leave_ram_for_reference(const ModelSizes& sizes, const Plan& plan, int tokens, LoadOptions& load) {
+  const std::uint64_t reference = Verifier::host_bytes(sizes, tokens), available = measure_host().available_ram_bytes;
+  const std::uint64_t model =
+      plan.total(&StagePlan::expert_ram_bytes) + (plan.on_cards() ? 0 : sizes.dense_bytes(sizes.all_layers()));
+  if (reference + model <= available) return;
+  if (reference >= available) {
+    fail("the reference needs {} of RAM, and {} is available. Close other programs, or use a smaller model",
+         byte_count(reference), byte_count(available));
   }
+  log_info("the reference needs {} of RAM, which leaves the model {}", byte_count(reference),
+           byte_count(available - reference));
+  load.ram_gib = std::ldexp(static_cast<double>(available - reference), -30);
 }
 
 /// Of the exact path, whatever shortcuts and pages `load` asks for. Returns whether it passed.
@@ -54,7 +60,7 @@ bool verify_ops(const ModelFile& file, const ModelSizes& sizes, LoadOptions load
   load.shortcuts = {};
   load.kv = KvType::kF16;
   load.cached_experts = config.layers() * static_cast<std::size_t>(config.experts.count) / kExpertsPerCached;
-  check_ram(sizes, plan_model(file, measure_machine(load), load), count);
+  leave_ram_for_reference(sizes, plan_model(file, measure_machine(load), load), count, load);
 
   std::optional<LoadProgress> bar(std::in_place);
   const Progress progress = [&](std::uint64_t done, std::uint64_t total) { bar->show(done, total); };

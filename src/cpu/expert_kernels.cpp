@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "cpu/rows.h"
+#include "ops/expert_store.h"
 
 namespace varve::cpu {
 namespace {
@@ -31,6 +32,35 @@ void ExpertKernels::compute(const ExpertBank& bank, std::span<const Miss> misses
 
 void ExpertKernels::compute(const ExpertBank& bank, const FeedForward& shared, std::span<const Miss> misses) {
   if (misses.empty()) return;
+  if (bank.store != nullptr) return compute_from_store(bank, shared, misses);
+  compute_at_hand(bank, shared, misses);
+}
+
+/// What RAM has is computed while the disk reads the rest.
+void ExpertKernels::compute_from_store(const ExpertBank& bank, const FeedForward& shared,
+                                       std::span<const Miss> misses) {
+  std::vector<int> experts;
+  std::vector<Miss> some;
+  for (const Miss& miss : misses) {
+    if (miss.expert == bank.experts) {
+      some.push_back(miss);
+    } else if (experts.empty() || experts.back() != miss.expert) {
+      experts.push_back(miss.expert);
+    }
+  }
+  held_.resize(bank.experts);
+  use_in_groups(bank, std::move(experts), [&](std::span<const HeldExpert> group) {
+    for (const auto [expert, record] : group) {
+      held_[expert] = record;
+      std::ranges::copy(std::ranges::equal_range(misses, expert, {}, &Miss::expert), std::back_inserter(some));
+    }
+    compute_at_hand(bank, shared, some);
+    some.clear();
+  });
+  if (!some.empty()) compute_at_hand(bank, shared, some);
+}
+
+void ExpertKernels::compute_at_hand(const ExpertBank& bank, const FeedForward& shared, std::span<const Miss> misses) {
   misses_ = misses;
   input_groups_ = bank.shape.gate.groups();
   hidden_groups_ = std::max(bank.shape.down.groups(), shared.down.groups());
@@ -56,7 +86,7 @@ void ExpertKernels::plan_runs(const ExpertBank& bank, const FeedForward& shared)
   for (int i = 0; i < std::ssize(misses_); ++i) {
     const int expert = misses_[i].expert;
     if (i == 0 || expert != misses_[i - 1].expert || runs_.back().count == kMaxTileOperands) {
-      runs_.push_back({expert == bank.experts ? shared : bank.shape.at(bank.record(expert)), i, 0, hidden_tiles_});
+      runs_.push_back({expert == bank.experts ? shared : bank.shape.at(record_of(bank, expert)), i, 0, hidden_tiles_});
       hidden_tiles_ += runs_.back().weights.down.groups() * kGroupItems;
     }
     ++runs_.back().count;

@@ -19,7 +19,7 @@ class ExpertKernels {
  public:
   explicit ExpertKernels(WorkerPool& pool, InstructionSet cap = InstructionSet::kAvx512);
 
-  /// Fills every `out`. `misses` is sorted by expert.
+  /// Fills every `out`. `misses` is sorted by expert. It throws only what the bank's store does.
   void compute(const ExpertBank& bank, std::span<const Miss> misses);
 
   /// The same, where a miss of expert number `bank.experts` means `shared`.
@@ -52,6 +52,11 @@ class ExpertKernels {
     float values[kGroupWeights];
   };
 
+  void compute_from_store(const ExpertBank& bank, const FeedForward& shared, std::span<const Miss> misses);
+  void compute_at_hand(const ExpertBank& bank, const FeedForward& shared, std::span<const Miss> misses);
+  const std::uint8_t* record_of(const ExpertBank& bank, int expert) const {
+    return bank.store == nullptr ? bank.record(expert) : held_[expert];
+  }
   void plan_runs(const ExpertBank& bank, const FeedForward& shared);
   void plan_operands();
 
@@ -71,6 +76,7 @@ class ExpertKernels {
   WorkerPool& pool_;
   const Kernels& kernels_;
 
+  std::vector<const std::uint8_t*> held_;  // by expert, of a bank with a store
   std::span<const Miss> misses_;
   std::vector<Run> runs_;
   std::vector<const float*> distinct_inputs_;

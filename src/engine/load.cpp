@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -10,11 +11,13 @@
 #include "engine/devices.h"
 #include "engine/draft_source.h"
 #include "engine/kept_ranking.h"
+#include "engine/kept_workers.h"
 #include "engine/model_identity.h"
 #include "engine/model_plan.h"
 #include "engine/rounded_weights.h"
 #include "gpu/card_rates.h"
 #include "gpu/gpu_device.h"
+#include "platform/numa.h"
 #include "tiers/card_residence.h"
 #include "tiers/host_residence.h"
 #include "tiers/parking_lot.h"
@@ -79,6 +82,18 @@ Machine machine_of(std::span<const std::unique_ptr<Device>> devices, DeviceChoic
   return machine;
 }
 
+std::optional<int> node_of(Device& device) {
+  auto* card = dynamic_cast<gpu::GpuDevice*>(&device);
+  return card != nullptr ? node_of_pci_device(card->driver().info().pci_address) : std::nullopt;
+}
+
+ExpertRam expert_ram_of(const Plan& plan, const StagePlan& stage, Device& device, const Simulation& simulation) {
+  ExpertRam ram{.node = node_of(device)};
+  if (plan.short_of_ram) ram.bytes = stage.expert_ram_bytes;
+  if (simulation.disk_gb_per_s) ram.disk_gb_per_s = *simulation.disk_gb_per_s / static_cast<double>(plan.stages.size());
+  return ram;
+}
+
 ModelFile as_asked(ModelFile file, const LoadOptions& options) {
   if (options.yarn) file = with_yarn(file, *options.yarn);
   return options.shortcuts.int8_dense ? with_int8_dense(file) : std::move(file);
@@ -117,7 +132,11 @@ LoadedModel::~LoadedModel() = default;
 void LoadedModel::plan_for_this_machine(const ModelSizes& sizes, const LoadOptions& options) {
   Survey found = survey(options);
   plan_ = plan_with_draft(found.machine, sizes, draft_file_, options);
-  pool_ = std::make_unique<cpu::WorkerPool>(plan_.threads);
+  std::set<std::optional<int>> nodes;
+  for (const StagePlan& stage : plan_.stages)
+    nodes.insert(stage.card ? node_of(*found.cards[*stage.card]) : std::nullopt);
+  const std::optional<int> home = nodes.size() == 1 ? *nodes.begin() : std::nullopt;
+  pool_ = std::make_unique<cpu::WorkerPool>(choose_workers(plan_, options, file_.size_bytes(), home));
   for (const StagePlan& stage : plan_.stages) {
     if (!stage.card) {
       devices_.push_back(std::make_unique<cpu::CpuDevice>(*pool_, instruction_set_for(options.simulate)));
@@ -157,6 +176,7 @@ StagePlace LoadedModel::settle(StagePlan& stage, Device& device, const LoadOptio
     residences_.push_back(std::make_unique<HostResidence>(device, *pool_, stage.device_bytes));
   }
   place.residence = residences_.back().get();
+  place.residence->keep_experts_in(expert_ram_of(plan_, stage, device, options.simulate));
   if (plan_.int8_kv) place.residence->choose_kv_type(KvType::kInt8);
   return place;
 }

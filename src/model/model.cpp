@@ -71,7 +71,7 @@ class Model::Parts {
       draft_.emplace(file, *draft_file, *sizes_.draft, stages_.back().head(), *places.back().residence, pool,
                      progress_from(trunk_bytes));
     }
-    for (const StagePlace& place : places) place.residence->open();
+    for (const StagePlace& place : places) place.residence->open([&] { progress_from(total)(0, 0); });
     rows_.page_in_embeddings();
   }
 

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/stopwatch.h"
 #include "cpu/worker_pool.h"
+#include "tiers/ram_tier.h"
 
 namespace varve {
 namespace {
@@ -37,19 +38,14 @@ ExpertStatistics CardResidence::statistics() const {
   ExpertStatistics statistics = cache_->counts();
   statistics.compute_seconds = compute_seconds_;
   statistics.upkeep_seconds = upkeep_seconds_;
+  statistics.disk = Residence::statistics().disk;
   return statistics;
 }
 
-void CardResidence::on_loaded(const ExpertBank& bank) {
+void CardResidence::on_experts_memory(std::span<const std::uint8_t> memory) {
   finish_pinning();
-  const std::span memory(bank.records, bank.record(bank.experts));
-  pinning_ = std::async(std::launch::async, [this, memory] {
-    if (card_.pin(memory)) {
-      pinned_.push_back(memory);
-    } else {
-      unpinned_bytes_ += memory.size();
-    }
-  });
+  pinning_ =
+      std::async(std::launch::async, [this, memory] { (card_.pin(memory) ? pinned_ : unpinned_).push_back(memory); });
 }
 
 void CardResidence::finish_pinning() {
@@ -58,17 +54,32 @@ void CardResidence::finish_pinning() {
 
 void CardResidence::on_open(std::span<const ExpertBank> banks, std::span<std::uint8_t> spare) {
   finish_pinning();
-  if (unpinned_bytes_ > 0) {
-    log_warning(
-        "the system refused to pin {} of experts, so prompts will be slower; a limit on locked memory "
-        "(ulimit -l) is the usual cause",
-        byte_count(unpinned_bytes_));
-  }
   if (banks.empty()) return;
-  card_.attach(banks, *this);
+  banks_ = banks;
+  banks_for_card_.assign(banks.begin(), banks.end());
+  if (!unpinned_.empty()) stage_unpinned();
+  card_.attach(banks_for_card_, *this);
   const auto began = Clock::now();
-  cache_.emplace(card_, banks, spare, most_experts_, std::exchange(seed_, {}));
-  link_rate_ = static_cast<double>(cache_->copied_bytes()) / seconds_since(began);
+  cache_.emplace(card_, banks_for_card_, spare, most_experts_, std::exchange(seed_, {}));
+  link_rate_ = static_cast<double>(cache_->copied_bytes()) / (seconds_since(began) - cache_->store_seconds());
+}
+
+void CardResidence::stage_unpinned() {
+  // The system's limit has been reached, and the ring and the driver count against it too.
+  if (!pinned_.empty()) {
+    card_.unpin(unpinned_.emplace_back(pinned_.back()));
+    pinned_.pop_back();
+  }
+  std::size_t bytes = 0;
+  for (const std::span<const std::uint8_t> memory : unpinned_) bytes += memory.size();
+  log_warning(
+      "the system refused to pin {} of experts. The CPU will copy those on their way to the card, and compute more of "
+      "them itself, which is slower. Windows pins only part of RAM; on Linux, see ulimit -l",
+      byte_count(bytes));
+  staged_.emplace(card_, pool_, banks_, unpinned_);
+  for (ExpertBank& bank : banks_for_card_) {
+    if (staged_->serves(bank)) bank.store = &*staged_;
+  }
 }
 
 void CardResidence::on_borrow(ByteRange range) {
@@ -89,9 +100,9 @@ void CardResidence::on_begin(int rows) {
 void CardResidence::on_end() {
   if (!cache_) return;
   const auto began = Clock::now();
-  // A kernel can read only pinned memory.
-  if (unpinned_bytes_ == 0 && host_rate_.known()) cache_->share_misses(link_share());
+  if (host_rate_.known()) cache_->share_misses(link_share());
   cache_->end_pass();
+  if (narrow_ && tier() != nullptr) tier()->tend();
   upkeep_seconds_ += seconds_since(began);
 }
 
@@ -103,7 +114,7 @@ void CardResidence::on_new_box(std::span<const std::uint8_t> before, std::span<c
 
 void CardResidence::compute(const ExpertBank& bank, std::span<const Miss> misses) {
   const auto began = Clock::now();
-  kernels_.compute(bank, misses);
+  kernels_.compute(banks_[bank.index], misses);
   const double seconds = seconds_since(began);
   compute_seconds_ += seconds;
   if (!narrow_) return;  // the rate is for experts with a row or two
@@ -125,12 +136,13 @@ float CardResidence::link_share() {
 }
 
 std::vector<Placement> CardResidence::keep_streamed(int bank, std::span<const int> experts) {
+  if (tier() != nullptr) return {};  // the card would overwrite experts before they had gone back to RAM
   return cache_->keep_streamed(bank, experts);
 }
 
-// A copy from memory that is not pinned would hold up the host, and so the card.
 void CardResidence::use_lull() {
-  if (unpinned_bytes_ == 0) cache_->use_lull();
+  if (tier() != nullptr) tier()->tend();
+  cache_->use_lull();
 }
 
 }  // namespace varve

@@ -13,6 +13,7 @@
 #include "tiers/expert_cache.h"
 #include "tiers/recent_rate.h"
 #include "tiers/residence.h"
+#include "tiers/staged_experts.h"
 
 namespace varve {
 
@@ -30,8 +31,9 @@ class CardResidence final : public Residence, private ExpertHost {
   ExpertOrder expert_order() { return cache_ ? cache_->order() : ExpertOrder(); }
 
  private:
-  void on_loaded(const ExpertBank& bank) override;
+  void on_experts_memory(std::span<const std::uint8_t> memory) override;
   void on_open(std::span<const ExpertBank> banks, std::span<std::uint8_t> spare) override;
+  ExpertOrder known_order() override { return expert_order(); }
   void on_borrow(ByteRange range) override;
   void on_return(ByteRange range) override;
   void on_begin(int rows) override;
@@ -47,6 +49,7 @@ class CardResidence final : public Residence, private ExpertHost {
   void use_lull() override;
 
   void finish_pinning();
+  void stage_unpinned();
 
   Accelerator& card_;
   cpu::WorkerPool& pool_;
@@ -55,7 +58,10 @@ class CardResidence final : public Residence, private ExpertHost {
   ExpertOrder seed_;
   std::future<void> pinning_;  // of one bank, while the next is read
   std::vector<std::span<const std::uint8_t>> pinned_;
-  std::size_t unpinned_bytes_ = 0;
+  StagedExperts::Ranges unpinned_;
+  std::span<const ExpertBank> banks_;    // as the host reads them
+  std::optional<StagedExperts> staged_;  // if some are unpinned
+  std::vector<ExpertBank> banks_for_card_;
   std::optional<ExpertCache> cache_;  // once open, if the model has experts
   double compute_seconds_ = 0;
   double upkeep_seconds_ = 0;

@@ -4,38 +4,30 @@
 #include <utility>
 
 #include "cpu/worker_pool.h"
-#include "format/pack.h"
 #include "platform/memory.h"
 #include "platform/numa.h"
+#include "tiers/ram_tier.h"
 
 namespace varve {
-namespace {
 
-Matrix shape_of(const ExpertRows& rows) {
-  return matrix_shape(rows.tensor->type(), rows.rows, static_cast<int>(rows.tensor->columns()));
-}
+ExpertArena::ExpertArena(cpu::WorkerPool& pool) : pool_(pool) {}
 
-}  // namespace
+ExpertArena::~ExpertArena() = default;
 
 ExpertBank ExpertArena::load(const ExpertSource& source, const Progress& progress) {
-  const FeedForward shape{shape_of(source.gate), shape_of(source.up), shape_of(source.down)};
+  if (ram_.bytes) {
+    if (!tier_) tier_ = std::make_unique<RamTier>(ram_);
+    return banks_.emplace_back(tier_->add(source));
+  }
+  const FiledExperts file(source, FiledExperts::Access::kInOrder);
+  const FeedForward& shape = file.shape();
   Pages memory(source.experts * shape.record_bytes());
   if (ram_.node) prefer_node(memory.bytes(), *ram_.node);
 
-  // One matrix at a time goes through a buffer that stays in the core's cache.
   std::vector<std::vector<std::uint8_t>> buffers(pool_.threads());
   pool_.for_each(source.experts, [&](int expert, int thread) {
-    std::uint8_t* to = memory.data() + expert * shape.record_bytes();
-    std::vector<std::uint8_t>& buffer = buffers[thread];
-    for (const ExpertRows& rows : {source.gate, source.up, source.down}) {
-      const Tensor& tensor = *rows.tensor;
-      const std::size_t bytes = rows.rows * tensor.row_size();
-      buffer.resize(std::max(buffer.size(), bytes));
-      tensor.read((tensor.rows() / source.experts * expert + rows.first_row) * tensor.row_size(),
-                  std::span(buffer).first(bytes));
-      const Matrix matrix = shape_of(rows);
-      pack_matrix(matrix, buffer.data(), to);
-      to += matrix.bytes();
+    for (int piece = 0; piece < file.pieces(); ++piece) {
+      file.read(expert, piece, memory.data() + expert * shape.record_bytes(), buffers[thread]);
     }
   });
   if (progress) progress(memory.size(), memory.size());

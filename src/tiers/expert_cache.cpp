@@ -77,6 +77,7 @@ ExpertCache::ExpertCache(Accelerator& card, std::span<const ExpertBank> banks, s
   while (review_some()) {
   }
   adopt_review();
+  fill_from_stores();
   while (!backlog_.empty()) {
     order_copies(kMostFlights);
     settle();
@@ -198,6 +199,7 @@ ExpertOrder ExpertCache::order() {
 
 void ExpertCache::settle() {
   while (!unsent_.empty()) send_copy();
+  if (!returns_.empty()) card_.await(returns_.back().ticket);
   if (flights_.empty()) return;
   landed_ = flights_.back().ticket;
   card_.await(landed_);
@@ -210,7 +212,8 @@ void ExpertCache::order_copies(std::size_t allowance) {
     if (states_[expert] == State::kAbsent) candidates_.push_back({expert, 0});
   }
   for (Candidate& candidate : candidates_) {
-    candidate.score = ranking_.score_once_used(candidate.expert) / miss_margin(link_share_);
+    candidate.score =
+        ranking_.score_once_used(candidate.expert) / miss_margin(link_share_of(bank_of_[candidate.expert]));
   }
   if (candidates_.size() > allowance) {
     const auto last = candidates_.begin() + static_cast<std::ptrdiff_t>(allowance);
@@ -228,11 +231,14 @@ void ExpertCache::order_copies(std::size_t allowance) {
 
 bool ExpertCache::promote(Candidate candidate) {
   const ExpertId expert = candidate.expert;
-  if (states_[expert] != State::kAbsent) return false;
+  if (states_[expert] != State::kAbsent || !reserve(expert)) return false;
   const int size_class = banks_[bank_of_[expert]].size_class;
   const std::optional<Slot> slot =
       has_room(size_class) ? table_.take_free_slot(size_class) : displace(size_class, candidate.score);
-  if (!slot) return false;
+  if (!slot) {
+    let_go(expert);
+    return false;
+  }
   admit(expert, *slot, State::kArriving);
   entries_[expert].copy = kUnsent;
   unsent_.push_back(expert);
@@ -243,24 +249,28 @@ void ExpertCache::send_copy() {
   const ExpertId expert = unsent_.front();
   if (Entry& entry = entries_[expert]; entry.copy == kUnsent) {  // else its slab has been vacated
     const ExpertBank& bank = sources_[bank_of_[expert]];
-    entry.copy = card_.copy_in_background(address(entry.slot), bank.record(expert - banks_[bank.index].first),
-                                          bank.shape.record_bytes());
+    const int within = within_bank(expert);
+    const std::uint8_t* record = bank.store == nullptr ? bank.record(within) : bank.store->hold(bank.index, within);
+    entry.copy = card_.copy_in_background(address(entry.slot), record, bank.shape.record_bytes());
     flights_.push_back({entry.copy, expert});
     last_copy_into_[entry.slot.slab] = entry.copy;
     ++counts_.promotions;
     copied_bytes_ += bank.shape.record_bytes();
   }
+  let_go(expert);
   unsent_.pop_front();
 }
 
 void ExpertCache::ask_what_has_landed() {
-  if (!flights_.empty() && landed_ < flights_.back().ticket) landed_ = card_.landed();
+  if (!returns_.empty() || (!flights_.empty() && landed_ < flights_.back().ticket)) landed_ = card_.landed();
 }
 
 void ExpertCache::publish_landed() {
+  if (!returns_.empty()) finish_returns();
   for (; !flights_.empty() && flights_.front().ticket <= landed_; flights_.pop_front()) {
     ++landed_lately_;
     const auto [ticket, expert] = flights_.front();
+    let_go(expert);
     Entry& entry = entries_[expert];
     if (entry.copy != ticket) continue;  // its slab was vacated meanwhile
     entry.copy = 0;
@@ -278,13 +288,16 @@ void ExpertCache::admit(ExpertId expert, Slot slot, State state) {
   states_[expert] = state;
   table_.occupy(slot, expert);
   ++counts_.cached;
+  if (ExpertStore* store = store_of(expert)) store->note_cached(bank_of_[expert], within_bank(expert));
 }
 
 void ExpertCache::evict(ExpertId expert, Slot slot) {
-  if (std::exchange(states_[expert], State::kAbsent) != State::kArriving) set_slot(expert, nullptr);
+  const bool had_arrived = std::exchange(states_[expert], State::kAbsent) != State::kArriving;
+  if (had_arrived) set_slot(expert, nullptr);
   table_.occupy(slot, kNoExpert);
   entries_[expert] = {};
   --counts_.cached;
+  if (store_of(expert) != nullptr) return_to_store(expert, slot, had_arrived);
 }
 
 void ExpertCache::vacate(int slab) {
@@ -296,8 +309,7 @@ void ExpertCache::vacate(int slab) {
 }
 
 void ExpertCache::set_slot(ExpertId expert, const std::uint8_t* record) {
-  const int bank = bank_of_[expert];
-  card_.set_slot(bank, expert - banks_[bank].first, record);
+  card_.set_slot(bank_of_[expert], within_bank(expert), record);
 }
 
 }  // namespace varve

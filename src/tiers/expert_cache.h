@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "ops/accelerator.h"
+#include "ops/expert_store.h"
 #include "tiers/expert_ranking.h"
 #include "tiers/expert_statistics.h"
 #include "tiers/score_order.h"
@@ -54,6 +55,8 @@ class ExpertCache {
   void settle();
   bool holds_all() const { return counts_.cached == entries_.size() && copies_under_way() == 0; }
   std::uint64_t copied_bytes() const { return copied_bytes_; }
+  /// Of the first filling, what it spent waiting for the banks' stores.
+  double store_seconds() const { return store_seconds_; }
   /// Without the times. An expert counts as cached from when it is given a slot.
   const ExpertStatistics& counts() const { return counts_; }
 
@@ -73,6 +76,12 @@ class ExpertCache {
   struct Flight {
     CopyTicket ticket;
     ExpertId expert;
+  };
+  /// An expert on its way from the card back to its store.
+  struct Return {
+    CopyTicket ticket;
+    ExpertId expert;
+    const std::uint8_t* room;
   };
   struct Candidate {
     ExpertId expert;
@@ -129,6 +138,23 @@ class ExpertCache {
   void vacate(int slab);
   void set_slot(ExpertId expert, const std::uint8_t* record);
 
+  ExpertStore* store_of(ExpertId expert) const { return sources_[bank_of_[expert]].store; }
+  int within_bank(ExpertId expert) const { return expert - banks_[bank_of_[expert]].first; }
+  float link_share_of(int bank) const { return sources_[bank].store == nullptr ? link_share_ : 0; }
+  /// A record is reserved from its promotion until it is sent, and held from then until it lands.
+  bool reserve(ExpertId expert) {
+    return store_of(expert) == nullptr || store_of(expert)->reserve(bank_of_[expert], within_bank(expert));
+  }
+  void let_go(ExpertId expert) {
+    if (ExpertStore* store = store_of(expert)) store->let_go(bank_of_[expert], within_bank(expert));
+  }
+
+  // In expert_cache_stores.cpp.
+  void fill_from_stores();
+  void return_to_store(ExpertId expert, Slot slot, bool had_arrived);
+  void finish_returns();
+  void copy_at_once(const ExpertBank& bank, std::span<const HeldExpert> experts);
+
   // In expert_cache_victims.cpp.
   std::optional<Slot> displace(int size_class, float below_score);
   bool stands(const Nominee& nominee) const;
@@ -166,6 +192,7 @@ class ExpertCache {
   ExpertRanking ranking_;
   ExpertStatistics counts_;
   std::uint64_t copied_bytes_ = 0;
+  double store_seconds_ = 0;
 
   bool narrow_ = true;
   std::vector<ExpertId> missed_;       // in this pass
@@ -176,6 +203,7 @@ class ExpertCache {
 
   std::deque<ExpertId> unsent_;
   std::deque<Flight> flights_;
+  std::deque<Return> returns_;
   CopyTicket landed_ = 0;
   std::size_t landed_lately_ = 0;           // since the last narrow pass ended
   std::vector<CopyTicket> last_copy_into_;  // each slab

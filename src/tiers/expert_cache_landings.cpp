@@ -44,7 +44,7 @@ void ExpertCache::keep_pulls(Bank& bank) {
 void ExpertCache::restock_landings(int bank) {
   std::vector<Landing>& landings = banks_[bank].landings;
   const int size_class = banks_[bank].size_class;
-  const int wanted = link_share_ > 0 && !fits_all_ ? landings_for(banks_[bank].usual_misses, link_share_) : 0;
+  const int wanted = link_share_of(bank) > 0 && !fits_all_ ? landings_for(banks_[bank].usual_misses, link_share_) : 0;
   while (std::ssize(landings) < wanted && (counts_.landings + 1) * kSlotsPerLanding <= counts_.cached) {
     // A pull does not queue behind copies, so no copy may still be on its way into a free slot.
     const std::optional<Slot> slot = has_room(size_class) && last_abandoned_copy_ <= landed_

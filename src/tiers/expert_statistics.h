@@ -15,6 +15,13 @@ struct HitCount {
   HitCount operator+(const HitCount& other) const { return {lookups + other.lookups, hits + other.hits}; }
 };
 
+/// Of the experts that were read from their files because RAM lacked them.
+struct DiskCounts {
+  std::uint64_t reads = 0;
+  std::uint64_t bytes = 0;
+  double wait_seconds = 0;  // of passes
+};
+
 /// Counted since loading. Lookups are those of narrow passes.
 struct ExpertStatistics {
   HitCount uses;                 // a row's use of an expert
@@ -25,6 +32,7 @@ struct ExpertStatistics {
   double upkeep_seconds = 0;     // that the cache took to act on passes, while the card waited
   std::size_t cached = 0;        // experts on the card now
   std::size_t landings = 0;      // slots kept empty for pulls now
+  DiskCounts disk;
 
   /// Adds another card's.
   ExpertStatistics& operator+=(const ExpertStatistics& other) {
@@ -36,6 +44,9 @@ struct ExpertStatistics {
     upkeep_seconds += other.upkeep_seconds;
     cached += other.cached;
     landings += other.landings;
+    disk.reads += other.disk.reads;
+    disk.bytes += other.disk.bytes;
+    disk.wait_seconds += other.disk.wait_seconds;
     return *this;
   }
 };

@@ -57,7 +57,7 @@ Plan make_plan(const Machine& machine, const ModelNeeds& model, const PlanOption
   note_simulation(planning);
   note_shortcuts(planning);
   choose_threads(planning);
-  check_ram(planning);
+  choose_expert_ram(planning);
   fit_context(planning);
   choose_device_memory(planning);
   choose_host_memory(planning);

@@ -35,11 +35,12 @@ struct StagePlan {
   int end_layer = 0;
   /// The residence's memory: all that is taken of the card, or the RAM for everything but experts.
   std::uint64_t device_bytes = 0;
-  std::uint64_t workspace_bytes = 0;  // of the largest chunk, roughly
-  std::uint64_t state_bytes = 0;      // its part of one recurrent state
-  std::uint64_t page_bytes = 0;       // and of one KV page
-  std::uint64_t parking_bytes = 0;    // its part of the prompt cache's RAM
-  std::uint64_t ready_bytes = 0;      // of those, pinned ahead of need
+  std::uint64_t expert_ram_bytes = 0;  // all of its experts, unless the plan is short of RAM
+  std::uint64_t workspace_bytes = 0;   // of the largest chunk, roughly
+  std::uint64_t state_bytes = 0;       // its part of one recurrent state
+  std::uint64_t page_bytes = 0;        // and of one KV page
+  std::uint64_t parking_bytes = 0;     // its part of the prompt cache's RAM
+  std::uint64_t ready_bytes = 0;       // of those, pinned ahead of need
   std::optional<KvStreaming> kv_streaming;
 };
 
@@ -47,7 +48,8 @@ struct Plan {
   /// In the order of their layers: one on the CPU, or one or more on cards.
   std::vector<StagePlan> stages;
   int threads = 1;
-  int context = 0;  // tokens of one sequence
+  bool short_of_ram = false;  // it holds only some of the experts
+  int context = 0;            // tokens of one sequence
   bool int8_kv = false;
   int parallel = 1;    // sequences that run at once
   int chunk_rows = 0;  // the most that a device takes at once

@@ -38,11 +38,11 @@ std::optional<int> parse_card(std::string_view text) {
   return card >= 0 ? card : std::nullopt;
 }
 
-double parse_link_rate(std::string_view text) {
+double parse_rate(std::string_view name, std::string_view text) {
   constexpr double kSlowest = 0.1, kFastest = 1000;
   const double rate = parse_number<double>(text).value_or(0);
   if (!(rate >= kSlowest && rate <= kFastest)) {
-    fail("--simulate link= takes GB/s, a number from {} to {}, not \"{}\"", kSlowest, kFastest, text);
+    fail("--simulate {}= takes GB/s, a number from {} to {}, not \"{}\"", name, kSlowest, kFastest, text);
   }
   return rate;
 }
@@ -100,7 +100,7 @@ DraftChoice parse_draft_choice(std::string_view text) {
 }
 
 Simulation parse_simulation(std::string_view text) {
-  constexpr std::string_view kLink = "link=";
+  constexpr std::string_view kLink = "link=", kDisk = "disk=";
   Simulation simulation;
   for (const std::string_view item : items_of(text)) {
     if (item == "avx2") {
@@ -108,9 +108,11 @@ Simulation parse_simulation(std::string_view text) {
     } else if (item == "no-overlap") {
       simulation.no_overlap = true;
     } else if (item.starts_with(kLink)) {
-      simulation.link_gb_per_s = parse_link_rate(item.substr(kLink.size()));
+      simulation.link_gb_per_s = parse_rate("link", item.substr(kLink.size()));
+    } else if (item.starts_with(kDisk)) {
+      simulation.disk_gb_per_s = parse_rate("disk", item.substr(kDisk.size()));
     } else {
-      fail("--simulate takes avx2, link=N and no-overlap, with commas between them, not \"{}\"", item);
+      fail("--simulate takes avx2, link=N, disk=N and no-overlap, with commas between them, not \"{}\"", item);
     }
   }
   return simulation;
@@ -119,6 +121,7 @@ Simulation parse_simulation(std::string_view text) {
 std::string simulation_text(const Simulation& simulation) {
   std::string text = simulation.avx2 ? ",avx2" : "";
   if (simulation.link_gb_per_s) text += message(",link={}", *simulation.link_gb_per_s);
+  if (simulation.disk_gb_per_s) text += message(",disk={}", *simulation.disk_gb_per_s);
   if (simulation.no_overlap) text += ",no-overlap";
   return text.erase(0, 1);
 }

@@ -44,11 +44,12 @@ struct Simulation {
   bool avx2 = false;                    // the CPU has nothing better
   std::optional<double> link_gb_per_s;  // for all transfers to the card together
   bool no_overlap = false;              // of the card's launches
+  std::optional<double> disk_gb_per_s;  // for experts that RAM lacks
 
   bool operator==(const Simulation&) const = default;
 };
 
-/// Any of "avx2", "link=N" and "no-overlap", with commas between them. Throws Error.
+/// Any of "avx2", "link=N", "disk=N" and "no-overlap", with commas between them. Throws Error.
 Simulation parse_simulation(std::string_view text);
 /// As it would be typed; empty if nothing is simulated.
 std::string simulation_text(const Simulation& simulation);

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "ops/arena.h"
+#include "tiers/ram_tier.h"
 
 namespace varve {
 
@@ -25,16 +26,22 @@ std::uint8_t* Residence::allocate(std::size_t bytes) {
 ExpertBank Residence::load_experts(const ExpertSource& source, const Progress& progress) {
   require(!blocks_, "experts are loaded before the residence opens");
   const ExpertBank bank = experts_.load(source, progress);
-  on_loaded(bank);
+  if (bank.store == nullptr) on_experts_memory({bank.records, bank.record(bank.experts)});
   return bank;
 }
 
-void Residence::open() {
+void Residence::open(const std::function<void()>& alive) {
   require(!blocks_, "a residence opens once");
   blocks_.emplace(spare_.size());
   experts_.check_pages();
+  if (tier() != nullptr) {
+    for (const Pages& memory : tier()->allocate(alive)) on_experts_memory(memory.bytes());
+  }
   on_open(experts_.banks(), spare_);
+  if (tier() != nullptr) tier()->fill(known_order());
 }
+
+ExpertStatistics Residence::statistics() const { return {.disk = tier() != nullptr ? tier()->counts() : DiskCounts()}; }
 
 std::shared_ptr<std::uint8_t> Residence::take(std::size_t bytes) {
   // A stage without attention has empty pages, which need addresses all the same.
@@ -54,6 +61,7 @@ std::span<std::uint8_t> Residence::begin_pass(int rows, std::size_t workspace_by
   if (workspace_bytes > blocks_.value().lowest_taken()) run_short("the workspace of a pass", workspace_bytes);
   if (rows <= kNarrowRows) narrow_workspace_bytes_ = std::max(narrow_workspace_bytes_, workspace_bytes);
   resize_workspace(std::max(narrow_workspace_bytes_, workspace_bytes));
+  if (tier() != nullptr) tier()->begin_pass(rows <= kNarrowRows);
   on_begin(rows);
   return spare_.first(workspace_bytes);
 }

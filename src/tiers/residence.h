@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -12,6 +13,7 @@
 #include "platform/pages.h"
 #include "tiers/block_heap.h"
 #include "tiers/expert_arena.h"
+#include "tiers/expert_ranking.h"
 #include "tiers/expert_statistics.h"
 
 namespace varve {
@@ -41,8 +43,9 @@ class Residence {
   /// Reads a layer's routed experts into host memory. Banks are numbered in the order of these calls.
   /// `progress` counts the bytes of this bank.
   ExpertBank load_experts(const ExpertSource& source, const Progress& progress = {});
-  /// Ends loading, and fills the expert cache if there is one.
-  void open();
+  /// Ends loading, and fills the expert cache if there is one. While it reads experts it calls `alive`, which may
+  /// throw.
+  void open(const std::function<void()>& alive = {});
 
   /// Device memory for a KV page or a recurrent state, given back when its last holder lets go, which must be on the
   /// model's thread and before the residence ends. Not during a pass.
@@ -61,14 +64,18 @@ class Residence {
   /// Host memory from which uploads are fastest. It lasts until the next call.
   std::span<std::uint8_t> outbox(std::size_t bytes) { return grown(outbox_, bytes); }
 
-  virtual ExpertStatistics statistics() const { return {}; }
+  virtual ExpertStatistics statistics() const;
 
  protected:
   Residence(Device& device, std::span<std::uint8_t> memory, cpu::WorkerPool& pool);
 
+  /// Null unless RAM is limited.
+  RamTier* tier() const { return experts_.tier(); }
+
   // What a card does besides. The ranges are parts of `spare`.
-  virtual void on_loaded(const ExpertBank& /*bank*/) {}
+  virtual void on_experts_memory(std::span<const std::uint8_t> /*memory*/) {}
   virtual void on_open(std::span<const ExpertBank> /*banks*/, std::span<std::uint8_t> /*spare*/) {}
+  virtual ExpertOrder known_order() { return {}; }
   virtual void on_borrow(ByteRange /*range*/) {}
   virtual void on_return(ByteRange /*range*/) {}
   virtual void on_begin(int /*rows*/) {}

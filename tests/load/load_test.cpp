@@ -110,6 +110,17 @@ TEST(Load, RefusesABadExpertProfileBeforeReadingAWeight) {
   EXPECT_TRUE(failure.ends_with("is not Strata's expert-profile.bin")) << failure;
 }
 
+TEST(Load, ReadsExpertsFromDiskWhenRamIsShort) {
+  const auto whole = load_model(tiny_model(), {.cached_experts = 0}, {}, emulated_card);
+  const double gib = std::ldexp(static_cast<double>(whole->plan().total(&StagePlan::expert_ram_bytes)), -30);
+  const auto tiered = load_model(tiny_model(), {.ram_gib = gib / 2, .cached_experts = 0}, {}, emulated_card);
+  const std::vector<float> expected = last_logits(*whole), logits = last_logits(*tiered);
+  const float largest = std::abs(std::ranges::max(expected, {}, [](float logit) { return std::abs(logit); }));
+  for (std::size_t i = 0; i < expected.size(); ++i) ASSERT_NEAR(logits[i], expected[i], largest / 100);
+  EXPECT_EQ(whole->expert_statistics().disk.reads, 0U);
+  EXPECT_GT(tiered->expert_statistics().disk.reads, 0U);
+}
+
 TEST(Load, ACardAgreesWithTheCpuHoweverManyExpertsItHolds) {
   const std::vector<float> expected = last_logits(*load_model(tiny_model(), {.device = kCpu}));
   const float largest = std::abs(std::ranges::max(expected, {}, [](float logit) { return std::abs(logit); }));

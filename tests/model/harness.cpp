@@ -26,6 +26,7 @@ TestModel::TestModel(const std::filesystem::path& path, const Backend& backend, 
   int first = 0;
   for (const int end : splits) {
     add_stage(backend, static_cast<std::size_t>(end - first + (draft ? 1 : 0)) * config.experts.count, memory_bytes);
+    residences_.back()->keep_experts_in({.bytes = backend.ram_bytes});
     if (backend.int8_kv) residences_.back()->choose_kv_type(KvType::kInt8);
     places.push_back(
         {.layers = {first, end}, .residence = residences_.back().get(), .kv_streaming = backend.kv_streaming});
@@ -39,7 +40,8 @@ void TestModel::add_stage(const Backend& backend, std::size_t experts, std::size
   if (backend.kind == Backend::Kind::kCard) {
     using enum Backend::Cached;
     const std::size_t cached = backend.cached == kAll ? experts : backend.cached == kSome ? experts / 3 : 0;
-    auto card = gpu::make_device(open_card(backend.card), std::chrono::minutes(1));
+    auto card =
+        gpu::make_device(open_card(backend.card, {.pinnable_bytes = backend.pinnable_bytes}), std::chrono::minutes(1));
     residences_.push_back(std::make_unique<CardResidence>(*card, pool_, memory_bytes, cached));
     parking_.push_back(std::make_unique<ParkingLot>(*card, pool_, memory_bytes));
     devices_.push_back(std::move(card));

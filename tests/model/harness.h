@@ -29,6 +29,8 @@ struct Backend {
   Cached cached = Cached::kAll;  // of the experts, on a card
   bool int8_kv = false;
   std::optional<KvStreaming> kv_streaming = {};
+  std::optional<std::size_t> ram_bytes = {};  // for the experts of each stage
+  std::size_t pinnable_bytes = SIZE_MAX;      // on an emulated card
 };
 
 /// A tiny model, and the folder with its reference outputs.

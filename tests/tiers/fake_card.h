@@ -59,6 +59,8 @@ class FakeCard : public Accelerator {
   }
 
   bool allows_pinning = true;
+  std::size_t pinnable_bytes = SIZE_MAX;
+  int pageable_copies = 0;
   std::map<const std::uint8_t*, std::size_t> pinned;
   std::size_t downloaded_bytes = 0;
   int waits = 0;
@@ -68,6 +70,8 @@ class FakeCard : public Accelerator {
   std::span<std::uint8_t> reserve(std::size_t bytes) override { return memory_.bytes().first(bytes); }
   bool pin(std::span<const std::uint8_t> memory) override {
     const std::lock_guard lock(pinning_);
+    if (memory.size() > pinnable_bytes) return false;
+    pinnable_bytes -= memory.size();
     return allows_pinning && pinned.emplace(memory.data(), memory.size()).second;
   }
   void unpin(std::span<const std::uint8_t> memory) override { pinned.erase(memory.data()); }
@@ -88,7 +92,13 @@ class FakeCard : public Accelerator {
 
   CopyTicket copy_in_background(std::uint8_t* to, const std::uint8_t* from, std::size_t bytes) override {
     ++calls;
-    std::memset(to, 0xEE, bytes);
+    const std::uint8_t* on_host = from >= memory_.data() && from < memory_.data() + memory_.size() ? to : from;
+    const auto has_it = [&](const auto& range) {
+      return on_host >= range.first && on_host < range.first + range.second;
+    };
+    if (std::ranges::none_of(pinned, has_it) && !has_it(std::pair(mapped_.data(), mapped_.size()))) ++pageable_copies;
+    const auto reads_it = [&](const Copy& copy) { return copy.from < to + bytes && to < copy.from + copy.bytes; };
+    if (on_host == to || std::ranges::none_of(flying_, reads_it)) std::memset(to, 0xEE, bytes);
     flying_.push_back({to, from, bytes});
     return landed_ + flying_.size();
   }
@@ -121,7 +131,7 @@ class FakeCard : public Accelerator {
   }
   void copy(void* to, const void* from, std::size_t bytes) override { std::memcpy(to, from, bytes); }
   void zero(void*, std::size_t) override {}
-  void* allocate_mapped(std::size_t) override { return nullptr; }
+  void* allocate_mapped(std::size_t bytes) override { return (mapped_ = Pages(bytes)).data(); }
   std::size_t scratch_bytes(const Pass&) override { return 0; }
   void run(const Pass&, std::span<std::uint8_t>) override {}
   void project(const Project&) override {}
@@ -146,6 +156,7 @@ class FakeCard : public Accelerator {
   };
 
   Pages memory_;
+  Pages mapped_;  // only the latest
   std::vector<ExpertBank> banks_;
   ExpertHost* host_ = nullptr;
   std::vector<std::vector<const std::uint8_t*>> slots_;

@@ -174,11 +174,11 @@ TEST(Plan, LeavesOutEfficiencyCores) {
 }
 
 TEST(Plan, RefusesWithTheNumbersAndARemedy) {
-  EXPECT_TRUE(refuses(desktop(24, 32), {}, "46.8 GiB of experts"));
-  EXPECT_TRUE(refuses(desktop(24), {.ram_gib = 1}, "the model needs 47.8 GiB"));
-  EXPECT_TRUE(refuses(desktop(0, 56), {}, "no card was found: no driver"));
-  EXPECT_TRUE(refuses(desktop(4, 56), {}, "not using gpu:0"));
-  EXPECT_TRUE(refuses(desktop(24), {.ram_gib = 40}, "raise --ram-gib"));
+  EXPECT_TRUE(refuses(desktop(24, 10), {}, "of its 46.8 GiB of experts"));
+  EXPECT_TRUE(refuses(desktop(24), {.ram_gib = 1}, "the model needs 6.7 GiB"));
+  EXPECT_TRUE(refuses(desktop(0, 14), {}, "no card was found: no driver"));
+  EXPECT_TRUE(refuses(desktop(4, 14), {}, "not using gpu:0"));
+  EXPECT_TRUE(refuses(desktop(24), {.ram_gib = 4}, "raise --ram-gib"));
   EXPECT_TRUE(refuses(desktop(4), {.device = kFirstCard}, "3.9 GiB of dense weights"));
   EXPECT_TRUE(refuses(desktop(12), {.device = kFirstCard, .context = 524288}, "lower --context"));
   EXPECT_TRUE(refuses(desktop(24), {.context = INT32_MAX, .parallel = INT32_MAX}, "lower --parallel"));
@@ -197,10 +197,11 @@ TEST(PlanOptions, ParsesDevices) {
 
 TEST(PlanOptions, ASimulationIsAListInAnyOrder) {
   EXPECT_EQ(parse_simulation("no-overlap, link=6.5,avx2"), (Simulation{true, 6.5, true}));
-  for (const char* text : {"avx2", "link=6", "no-overlap", "avx2,link=0.5,no-overlap"}) {
+  for (const char* text : {"avx2", "link=6", "no-overlap", "avx2,link=0.5,disk=3,no-overlap"}) {
     EXPECT_EQ(simulation_text(parse_simulation(text)), text);
   }
-  for (const char* text : {"", "avx2,", "avx512", "link", "link=", "link=0", "link=6GB", "link=6,5", "link=nan"}) {
+  for (const char* text :
+       {"", "avx2,", "avx512", "link", "link=", "link=0", "link=6GB", "link=6,5", "link=nan", "disk=0"}) {
     EXPECT_THROW(parse_simulation(text), Error) << text;
   }
 }

@@ -24,6 +24,12 @@ std::unique_ptr<Reply> begin_reply(Executor& executor, const Tokens& prompt, int
 }
 
 void print_cache(const ExpertStatistics& before, const ExpertStatistics& after, int rounds) {
+  if (after.disk.reads > 0) {
+    fmt::print("disk: {} of experts for the prompt, which waited {:.2f} s; a round reads {:.1f}, and waits {:.2f} ms\n",
+               byte_count(before.disk.bytes), before.disk.wait_seconds,
+               static_cast<double>(after.disk.reads - before.disk.reads) / rounds,
+               1e3 * (after.disk.wait_seconds - before.disk.wait_seconds) / rounds);
+  }
   const HitCount uses = after.uses - before.uses, distinct = after.distinct - before.distinct;
   if (uses.lookups == 0) return;
   const auto per_round = [=](auto sum) { return static_cast<double>(sum) / rounds; };

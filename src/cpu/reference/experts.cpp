@@ -1,5 +1,6 @@
 #include "cpu/reference/maths.h"
 #include "cpu/reference/reference_device.h"
+#include "ops/expert_store.h"
 
 namespace varve::cpu {
 
@@ -40,18 +41,22 @@ void ReferenceDevice::experts(const Experts& op) {
   std::vector<float> inputs = zeros(op.rows, width);
   std::vector<float> results = zeros(route_count, width);
   std::vector<int> result_of_route(route_count);
-  int done = 0;
+  std::vector<int> used;
   for (int expert = 0; expert < op.bank.experts; ++expert) {
-    int rows = 0;
-    for (const int i : routes_of_expert[expert]) {
-      std::ranges::copy(row_of(op.input, i / op.used, width), row_of(inputs.data(), rows, width).begin());
-      result_of_route[i] = done + rows++;
-    }
-    if (rows == 0) continue;
-    feed_forward(op.bank.shape.at(op.bank.record(expert)), rows, inputs.data(),
-                 row_of(results.data(), done, width).data());
-    done += rows;
+    if (!routes_of_expert[expert].empty()) used.push_back(expert);
   }
+  int done = 0;
+  use_in_groups(op.bank, used, [&](std::span<const HeldExpert> group) {
+    for (const auto [expert, record] : group) {
+      int rows = 0;
+      for (const int i : routes_of_expert[expert]) {
+        std::ranges::copy(row_of(op.input, i / op.used, width), row_of(inputs.data(), rows, width).begin());
+        result_of_route[i] = done + rows++;
+      }
+      feed_forward(op.bank.shape.at(record), rows, inputs.data(), row_of(results.data(), done, width).data());
+      done += rows;
+    }
+  });
 
   std::vector<float> shared = zeros(op.rows, width);
   feed_forward(op.shared, op.rows, op.input, shared.data());

@@ -1,5 +1,6 @@
 #include "gpu/emulator/emulator.h"
 
+#include <atomic>
 #include <cstring>
 #include <list>
 #include <map>
@@ -80,7 +81,9 @@ class Emulator final : public Driver {
   std::uint8_t* allocate(std::size_t bytes) override { return memory_.allocate_on_card(bytes); }
   std::uint8_t* allocate_mapped(std::size_t bytes) override { return memory_.allocate_mapped(bytes); }
   void release(std::uint8_t* memory) override { forget(memory); }
-  bool pin(std::span<const std::uint8_t> memory) override { return memory_.pin(memory); }
+  bool pin(std::span<const std::uint8_t> memory) override {
+    return (asked_to_pin_ += memory.size()) <= card_.pinnable_bytes && memory_.pin(memory);
+  }
   void unpin(std::span<const std::uint8_t> memory) override { forget(memory.data()); }
 
   Stream create_stream() override {
@@ -207,6 +210,7 @@ class Emulator final : public Driver {
   const EmulatedCard card_;
   const CardInfo info_;
   MemoryMap memory_;
+  std::atomic<std::size_t> asked_to_pin_ = 0;
   std::mutex mutex_;
   std::list<StreamState> streams_;
   std::list<EventState> events_;

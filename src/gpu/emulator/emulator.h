@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <vector>
@@ -30,6 +31,7 @@ struct EmulatedCard {
   // Faults of a card or its driver.
   std::function<void(EmulatedLaunch&)> tamper = {};  // may change any launch as it is made
   bool waits_for_graphs = false;                     // launching a graph returns only when that has ended
+  std::size_t pinnable_bytes = SIZE_MAX;             // it refuses to pin more in its life
 };
 
 /// A card made of host threads, for tests: one for each stream, with a fiber for each GPU thread. It proves logic, not

@@ -22,10 +22,19 @@ void ExpertStream::finish() {
   sent_ = marked_ = landed_ = released_ = writable_ = 0;
 }
 
+ExpertStream::Position ExpertStream::start_of(std::size_t bytes) const {
+  return sent_ % capacity() + bytes <= capacity() ? sent_ : round_up(sent_, capacity());
+}
+
+bool ExpertStream::has_room(std::size_t record_bytes) const {
+  const std::size_t bytes = round_up(record_bytes, kDeviceAlignment);
+  return start_of(bytes) + bytes <= released_ + capacity();
+}
+
 const std::uint8_t* ExpertStream::send(std::span<const std::uint8_t> record) {
+  if (!has_room(record.size())) return nullptr;
   const std::size_t bytes = round_up(record.size(), kDeviceAlignment);
-  const Position start = sent_ % capacity() + bytes <= capacity() ? sent_ : round_up(sent_, capacity());
-  if (start + bytes > released_ + capacity()) return nullptr;
+  const Position start = start_of(bytes);
   while (writable_ < start + bytes) {
     driver_.wait(copies_, emptied_.front().event);
     writable_ = drop_first(emptied_);

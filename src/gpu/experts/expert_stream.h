@@ -26,6 +26,9 @@ class ExpertStream {
 
   /// Starts a copy and returns where it goes; or null, if something must be released first.
   const std::uint8_t* send(std::span<const std::uint8_t> record);
+  bool has_room(std::size_t record_bytes) const;
+  /// Returns when all that was sent has landed.
+  void await_sent() { driver_.synchronize(copies_); }
   Position sent() const { return sent_; }
   /// Asks the driver. It lags by up to `batch_bytes`.
   Position landed();
@@ -43,6 +46,7 @@ class ExpertStream {
     Event event;
   };
 
+  Position start_of(std::size_t bytes) const;
   Mark mark(Position end, Stream stream);
   void end_batch();
   Position drop_first(std::deque<Mark>& marks);

@@ -98,8 +98,10 @@ void NarrowExperts::serve(std::span<const Turn> turns, const std::function<void(
     throw;
   }
   if (read_flag(mailbox_.flags->abandoned) != 0) {
-    fail("the GPU waited over {} ms for the CPU's experts and gave up; is the machine swapping or overloaded?",
-         mailbox_.patience_ns / 1'000'000);
+    fail(
+        "the GPU waited over {} ms for the CPU's experts and gave up; is the machine swapping or overloaded, or its "
+        "disk stalled?",
+        mailbox_.patience_ns / 1'000'000);
   }
 }
 

@@ -37,7 +37,7 @@ void WideExperts::launch(const Experts& op) {
   request_counts(op, scratch);
   products_.to_halves(op.input, op.rows, op.shared.gate.columns, scratch.input);
   feed_forward(op.shared, scratch.input, {op.rows}, 0, scratch.shared);  // keeps the card busy while the host plans
-  guess_until_counted(op.bank);
+  guess_until_counted(slots_.banks()[op.bank.index]);
   order_turns(op);
   place_pairs(op, scratch);
   compute_on_card(op, scratch);
@@ -118,6 +118,7 @@ void WideExperts::guess_until_counted(const ExpertBank& bank) {
   };
   for (const int expert : host_.likeliest(bank.index)) {
     if (slots_.slot(bank.index, expert) != nullptr) continue;
+    if (bank.store != nullptr && !bank.store->at_hand(bank.index, expert)) continue;
     Turn turn{expert};
     if (!link_has_room() || !send(bank, turn)) break;
     turns_.push_back(turn);
@@ -145,7 +146,23 @@ void WideExperts::order_turns(const Experts& op) {
                                                 .backlog = in_copies(stream_.sent() - stream_.landed()),
                                                 .row_return = in_copies(sizeof(float) * op.shared.down.rows),
                                                 .link_share = host_.link_share()});
+  if (const ExpertBank& bank = slots_.banks()[op.bank.index]; bank.store != nullptr) order_by_place(bank);
   std::ranges::sort(std::span(turns_).subspan(card_end_), {}, &Turn::expert);  // as the host takes them
+}
+
+// What waits for the disk goes last. The host takes none of that: the link is faster than any disk.
+void WideExperts::order_by_place(const ExpertBank& bank) {
+  const std::span unsent = std::span(turns_).subspan(sent_end_);
+  std::array<ExpertStore::Place, kMaxExperts> places{};
+  for (const Turn& turn : unsent) places.at(turn.expert) = bank.store->place(bank.index, turn.expert);
+  const auto place_of = [&](const Turn& turn) { return places.at(turn.expert); };
+  const auto is_not_kept = [](ExpertStore::Place place) { return place != ExpertStore::Place::kKept; };
+  card_end_ =
+      turns_.size() - std::ranges::partition(std::span(turns_).subspan(card_end_), is_not_kept, place_of).size();
+  std::ranges::stable_sort(unsent.first(card_end_ - sent_end_), {}, place_of);
+  std::vector<int> experts(unsent.size());
+  std::ranges::transform(unsent, experts.begin(), &Turn::expert);
+  bank.store->expect(bank.index, experts);
 }
 
 void WideExperts::place_pairs(const Experts& op, const Scratch& scratch) {
@@ -168,7 +185,9 @@ void WideExperts::place_pairs(const Experts& op, const Scratch& scratch) {
 }
 
 bool WideExperts::send(const ExpertBank& bank, Turn& turn) {
-  turn.record = stream_.send({bank.record(turn.expert), bank.shape.record_bytes()});
+  const ExpertBank& attached = slots_.banks()[bank.index];  // which may have another store
+  turn.record = attached.store != nullptr ? stored_.send(attached, turn.expert)
+                                          : stream_.send({bank.record(turn.expert), bank.shape.record_bytes()});
   turn.end = stream_.sent();
   return turn.record != nullptr;
 }

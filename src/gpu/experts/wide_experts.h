@@ -8,6 +8,7 @@
 #include "gpu/experts/expert_stream.h"
 #include "gpu/experts/miss_shares.h"
 #include "gpu/experts/slot_table.h"
+#include "gpu/experts/stored_sends.h"
 #include "gpu/launch/products.h"
 #include "gpu/mapped_buffer.h"
 #include "gpu/uploader.h"
@@ -26,7 +27,10 @@ class WideExperts {
   /// How much of it the ops since begin_pass have needed for that.
   std::size_t staging_bytes() const { return staging_bytes_; }
   void launch(const Experts& op);
-  void end_pass() { stream_.finish(); }
+  void end_pass() {
+    stream_.finish();
+    stored_.finish();
+  }
 
  private:
   /// The values of a feed-forward network, for some number of rows.
@@ -65,6 +69,7 @@ class WideExperts {
   void request_counts(const Experts& op, const Scratch& scratch);
   void guess_until_counted(const ExpertBank& bank);
   void order_turns(const Experts& op);
+  void order_by_place(const ExpertBank& bank);
   void place_pairs(const Experts& op, const Scratch& scratch);
   bool send(const ExpertBank& bank, Turn& turn);
   void send_what_fits(const ExpertBank& bank);
@@ -79,6 +84,7 @@ class WideExperts {
   SlotTable& slots_;
   ExpertHost& host_;
   ExpertStream stream_;
+  StoredSends stored_{stream_};
   MissShares shares_;
   std::span<std::uint8_t> scratch_;
   std::size_t staging_bytes_ = 0;

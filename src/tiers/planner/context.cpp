@@ -154,6 +154,7 @@ class ContextFitter {
     if (rows < ideal_chunk()) return "a larger one would leave too little memory for the context";
     const Room& room = rooms_.front();
     if (room.card == nullptr || room.layers.expert_bytes <= room.spare / 2) return "a larger one would be no faster";
+    if (room.beyond_ram > left_of(room.spare, room.workspace_bytes(rows))) return "each reads the experts on disk once";
     return message("{} the experts' pass over a link of {:.0f} GB/s; it borrows about {} from them",
                    hides_links(rows) ? "enough to hide" : "the largest, to spread",
                    static_cast<double>(room.card->link_bytes) / 1e9, byte_count(room.workspace_bytes(rows)));

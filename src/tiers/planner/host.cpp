@@ -71,43 +71,10 @@ void choose_threads(Planning& planning) {
   }
 }
 
-void check_ram(const Planning& planning) {
-  const Machine& machine = planning.machine;
-  const PlanOptions& options = planning.options;
-  const Footprint model = planning.model.whole();
-  const bool on_cards = planning.plan.on_cards();
-  const Bytes context = on_cards ? 0 : planning.least_spare_bytes(planning.rooms.front());
-  const Bytes needed = model.expert_bytes + (on_cards ? 0 : model.dense_bytes + context);
-  if (needed <= ram_budget(machine, options)) return;
-  std::string parts = model.expert_bytes == 0 ? "" : byte_count(model.expert_bytes) + " of experts, ";
-  if (!on_cards) {
-    parts += message("{} of dense weights, {} for a context of {} tokens, ", byte_count(model.dense_bytes),
-                     byte_count(context), planning.least_context());
-  }
-  const Bytes available = capped(machine.available_ram_bytes, options.ram_gib);
-  const Bytes margin = margin_beside(needed, kProcessBytes);
-  const bool no_card_found = options.device.kind == DeviceChoice::Kind::kAuto && machine.cards.empty();
-  std::string remarks = no_card_found ? "\n  no card was found: " + machine.no_card_reason : "";
-  for (const std::string& warning : planning.plan.warnings) remarks += "\n  " + warning;
-  fail(
-      "not enough RAM: the model needs {} ({}and {} for the program), and {} of {} is available. To run it, {}{} "
-      "or choose a smaller quantisation{}",
-      byte_count(needed + margin), parts, byte_count(margin), byte_count(available), byte_count(machine.ram_bytes),
-      on_cards ? "" : planning.lesser_options(),
-      available < machine.available_ram_bytes ? "raise --ram-gib" : "close other programs", remarks);
-}
-
 void choose_host_memory(Planning& planning) {
-  const Footprint model = planning.model.whole();
+  note_expert_ram(planning);
   const Bytes budget = ram_budget(planning.machine, planning.options);
-  if (!planning.plan.on_cards()) {
-    planning.note("RAM", byte_count(model.dense_bytes + model.expert_bytes),
-                  message("for the weights; contexts may bring it to {}", byte_count(budget)));
-  } else if (model.expert_bytes > 0) {
-    planning.note("RAM", byte_count(model.expert_bytes),
-                  "every expert, pinned so that the card can fetch it at full speed");
-  }
-  choose_prefix_cache(planning, budget - model.expert_bytes);
+  choose_prefix_cache(planning, budget - planning.plan.total(&StagePlan::expert_ram_bytes));
 }
 
 }  // namespace varve

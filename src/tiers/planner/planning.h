@@ -41,8 +41,12 @@ void choose_devices(Planning& planning);
 
 // host.cpp
 void choose_threads(Planning& planning);
-/// Refuses a model that RAM cannot serve.
-void check_ram(const Planning& planning);
+
+// expert_ram.cpp
+/// Sets each stage's `expert_ram_bytes`, or refuses a model that RAM cannot serve.
+void choose_expert_ram(Planning& planning);
+/// Once the cards' memory is chosen.
+void note_expert_ram(Planning& planning);
 
 // context.cpp
 /// Parallel requests, the type of KV, the prompt chunk and the context.

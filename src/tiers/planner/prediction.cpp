@@ -17,7 +17,9 @@ double missed_uses(double cached_share) {
 
 double chunk_link_seconds(const Room& room, int rows) {
   const Bytes cached = left_of(room.spare, room.workspace_bytes(rows));
-  return ratio(left_of(room.layers.expert_bytes, cached), room.card->link_bytes);
+  constexpr Bytes kUsualDiskRate = 3'000'000'000;
+  return std::max(ratio(left_of(room.layers.expert_bytes, cached), room.card->link_bytes),
+                  ratio(left_of(room.beyond_ram, cached), kUsualDiskRate));
 }
 
 double chunk_arithmetic_seconds(const Room& room, int rows) {

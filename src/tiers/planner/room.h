@@ -16,7 +16,8 @@ struct Room {
   bool int8_kv = false;    // until that is chosen, the least that may do
   bool pipelined = false;  // there are other stages
   Bytes spare = left_of(budget, layers.dense_bytes);  // not yet spoken for
-  Bytes yielding = 0;  // more for one long context: other requests' states, which can wait in RAM
+  Bytes yielding = 0;    // more for one long context: other requests' states, which can wait in RAM
+  Bytes beyond_ram = 0;  // of its experts, those that RAM has no room for
 
   static Bytes pages_for(int tokens) { return ceil_div<Bytes>(tokens, kPageTokens); }
   Bytes page_bytes() const { return int8_kv ? layers.int8_kv_page_bytes : layers.kv_page_bytes; }
