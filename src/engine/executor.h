@@ -31,13 +31,14 @@ struct Limits {
   int vocabulary;
   int context;                        // tokens of one sequence, prompt and reply together
   int parallel;                       // sequences that run at once
-  int chunk_tokens;                   // rows of the largest pass
+  int chunk_tokens;                   // the most rows that a device takes at once
   int checkpoints;                    // kept at once; at least 1
   int state_tokens = 0;               // a checkpoint's state takes as much memory as the pages of so many tokens
   std::size_t idle_bytes = SIZE_MAX;  // of the device, for what only checkpoints hold and cannot be parked
   Drafting drafting = Drafting::kNone;
   int narrow_prompt_tokens = 0;  // up to so many are read sooner in narrow passes than in one that is wide
   ChunkSteps chunk_steps = {};
+  int chunks_per_pass = 1;  // more keep several cards busy
 
   /// When the running sequences hold `held_tokens` together.
   int chunk_after(int held_tokens) const { return chunk_steps.rows(chunk_tokens, held_tokens); }

@@ -31,9 +31,12 @@ struct Survey {
   std::vector<std::unique_ptr<Device>> cards;  // null where one has a fault
 };
 
-void measure_rates(gpu::GpuDevice& device, Card& card) {
-  constexpr std::size_t kBytes = std::size_t{16} << 20;
-  const gpu::CardRates rates = gpu::measure_rates(device.driver(), kBytes);
+/// The rate of its memory serves only to compare it with other cards, and takes more bytes than its cache holds.
+void measure_rates(gpu::GpuDevice& device, Card& card, bool among_others) {
+  constexpr std::size_t kFewBytes = std::size_t{16} << 20, kManyBytes = std::size_t{384} << 20;
+  const bool with_memory = among_others && device.free_bytes() > 2 * kManyBytes;
+  const gpu::CardRates rates = gpu::measure_rates(device.driver(), with_memory ? kManyBytes : kFewBytes);
+  if (with_memory) card.memory_bytes = static_cast<std::uint64_t>(rates.memory);
   card.link_bytes = static_cast<std::uint64_t>(rates.link);
   card.matrix_operations = static_cast<std::uint64_t>(rates.arithmetic);
 }
@@ -56,7 +59,7 @@ Survey survey(const LoadOptions& options) {
     }
     try {
       std::unique_ptr<Accelerator> device = open_card(index, options);
-      measure_rates(dynamic_cast<gpu::GpuDevice&>(*device), card);
+      measure_rates(dynamic_cast<gpu::GpuDevice&>(*device), card, list.cards.size() > 1 && choice.cards.size() != 1);
       card.free_bytes = device->free_bytes();
       found.cards[index] = std::move(device);
     } catch (const Error& error) {

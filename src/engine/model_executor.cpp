@@ -19,13 +19,14 @@ class ModelExecutor final : public Executor {
     return {.vocabulary = model_.config().vocabulary,
             .context = plan.context,
             .parallel = plan.parallel,
-            .chunk_tokens = plan.pass_rows,
+            .chunk_tokens = plan.chunk_rows,
             .checkpoints = plan.prefix_cache.checkpoints,
             .state_tokens = plan.prefix_cache.state_tokens,
             .idle_bytes = plan.prefix_cache.idle_bytes,
             .drafting = loaded_->drafting(),
             .narrow_prompt_tokens = streams_experts() ? kNarrowPromptTokens : 0,
-            .chunk_steps = plan.chunk_steps};
+            .chunk_steps = plan.chunk_steps,
+            .chunks_per_pass = plan.pass_rows / plan.chunk_rows};
   }
 
   ExpertStatistics expert_statistics() const override { return loaded_->expert_statistics(); }
@@ -90,7 +91,9 @@ class ModelExecutor final : public Executor {
     }
     std::span<const TokenChoice> choices;
     const auto pass = [&] {
-      choices = model_.sample(runs_, samples_, {.tentative = std::ranges::any_of(batch, &Run::tentative)});
+      choices = model_.sample(
+          runs_, samples_,
+          {.tentative = std::ranges::any_of(batch, &Run::tentative), .chunk_rows = loaded_->plan().chunk_rows});
     };
     constexpr int kLongRun = 4096;  // in a shorter one, the experts need every core
     const TokenRun& longest =

@@ -151,10 +151,11 @@ void Scheduler::choose_prompt_pieces(bool beside_replies) {
 
   const bool narrow = unread <= limits_.narrow_prompt_tokens;
   const int chunk = limits_.chunk_after(held);
+  const int whole = chunk * limits_.chunks_per_pass;
   const int piece = ceil_div(chunk, kSharedChunkDivisor);
   const int first = reading.front()->unread_tokens();
-  most_rows_ = std::min(chunk, narrow              ? kNarrowRows
-                               : !beside_replies   ? chunk
+  most_rows_ = std::min(whole, narrow              ? kNarrowRows
+                               : !beside_replies   ? whole
                                : first < 2 * piece ? std::max(first, piece)
                                                    : piece);
   decode_passes_owed_ = narrow ? 0 : kDecodePassesPerPiece;

@@ -12,7 +12,7 @@ namespace varve {
 
 HostRows::HostRows(const ModelFile& file, const ModelConfig& config, cpu::WorkerPool& pool)
     : config_(config), pool_(pool), embedding_(file.tensor(kEmbeddingTensor)) {
-  if (config.ngram) ngrams_.emplace(config.ngram->hash, file.tensor(kNgramTensor), pool);
+  if (config.ngram) ngrams_ = std::make_shared<NgramRows>(config.ngram->hash, file.tensor(kNgramTensor), pool);
 
   const RotaryConfig& rotary = config.rotary;
   for (int pair = 0; pair < rotary.dims / 2; ++pair) {
@@ -94,7 +94,7 @@ void HostRows::write_embeddings(float* out) const {
 }
 
 void HostRows::write_ngrams(float* out) {
-  NgramRows& ngrams = ngrams_.value();
+  NgramRows& ngrams = *ngrams_;
   const std::size_t width = ngrams.width();
   for (const Run& run : runs_) {
     ngrams.read(run.start.recent, tokens_of(run), {out + run.first_row * width, run.rows * width});
@@ -112,7 +112,7 @@ void HostRows::read_ahead() {
 }
 
 void HostRows::read_upcoming() {
-  for (const Run& run : runs_) ngrams_.value().read_ahead(tokens_of(run), run.upcoming);
+  for (const Run& run : runs_) ngrams_->read_ahead(tokens_of(run), run.upcoming);
 }
 
 void HostRows::page_in_embeddings() const {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -11,6 +11,7 @@
 namespace varve {
 
 /// The rows of a batch as the host knows them, and what it works out for each: angles, embedding and n-gram rows.
+/// Copies share the n-gram table.
 class HostRows {
  public:
   HostRows(const ModelFile& file, const ModelConfig& config, cpu::WorkerPool& pool);
@@ -59,7 +60,7 @@ class HostRows {
   const ModelConfig& config_;
   cpu::WorkerPool& pool_;
   const Tensor& embedding_;
-  std::optional<NgramRows> ngrams_;
+  std::shared_ptr<NgramRows> ngrams_;
   std::vector<RotaryPair> pairs_;
 
   std::vector<Run> runs_;

@@ -37,6 +37,8 @@ struct TokenRun {
   /// After so many of the tokens, the state is kept for `Model::take_marks`. Ascending, inside a run of more than
   /// kNarrowRows.
   std::span<const int> marks = {};
+
+  int rows() const { return static_cast<int>(tokens.size()); }
 };
 
 /// How much of a sequence's run in a tentative pass stays.
@@ -72,6 +74,9 @@ struct ForwardOptions {
   std::span<const int> tapped_layers = {};  // ascending
   TapSink on_tap = {};
   Probe* probe = nullptr;
+  /// With several stages, and neither taps nor a probe: a batch of more rows goes through them as a pipeline of such
+  /// chunks. 0 for never.
+  int chunk_rows = 0;
 };
 
 }  // namespace varve

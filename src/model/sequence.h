@@ -43,6 +43,7 @@ class Checkpoint {
  private:
   friend class Model;
   friend class CheckpointCodec;
+  friend class CheckpointKeeper;
 
   Cursor cursor_;
   /// For each stage and then the draft layer, its state and then its pages.
@@ -60,6 +61,9 @@ class Sequence {
 
  private:
   friend class Model;
+  friend class BatchRunner;
+  friend class CheckpointKeeper;
+  friend class Pipeline;
   Sequence() = default;
 
   /// Its run in a tentative pass.

@@ -42,6 +42,7 @@ class Stage {
   /// Returns the inputs in host memory. The caller fills in the picked rows, the angles and the embeddings.
   /// Only the last stage gets `samples`. After `run`, at least `spare_bytes` of the workspace are free for other work.
   const PassInputs& begin(const PassShape& shape, std::span<const SampleRow> samples = {}, std::size_t spare_bytes = 0);
+  const PassInputs& host_inputs() const { return host_inputs_; }
   void add_segment(int rows, int start, const SharedBlock& state_in, const SharedBlock& state_out,
                    std::span<const SharedBlock> pages);
   /// Has the stateful ops take only the first `rows` of the last segment, in a replay.

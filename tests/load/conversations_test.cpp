@@ -83,6 +83,27 @@ TEST(Conversations, GoOnExactlyAsWellWithTheirKvInRam) {
   EXPECT_EQ(in_ram.logprobs, second_turn(256).logprobs);
 }
 
+TEST(Conversations, GoOnTwoCardsAsOnOne) {
+  const auto second_turn = [](const std::vector<int>& cards) {
+    Engine engine([=] {
+      return load_executor(tiny_model(),
+                           {.device = {DeviceChoice::Kind::kGpu, cards}, .chunk_rows = cards.size() == 1 ? 64 : 24}, {},
+                           [](cpu::WorkerPool& /*pool*/) { return gpu::make_device(gpu::open_emulator({})); });
+    });
+    Tokens prompt(60);
+    std::iota(prompt.begin(), prompt.end(), 10);
+    ask(engine, prompt, 45);
+    ask(engine, {1, 2});  // sends it to RAM
+    prompt.resize(45);
+    prompt.resize(48, 7);
+    return ask(engine, prompt);
+  };
+  const Reply on_two = second_turn({0, 1}), on_one = second_turn({0});
+  EXPECT_EQ(on_two.cached_tokens, 45);
+  ASSERT_EQ(on_two.tokens, on_one.tokens);
+  for (std::size_t i = 0; i < on_one.logprobs.size(); ++i) EXPECT_NEAR(on_two.logprobs[i], on_one.logprobs[i], 0.01);
+}
+
 TEST(Conversations, FourThatAreDraftedTogetherGoAsEachDoesAloneWithoutDrafts) {
   LoadOptions options;
   options.device = {DeviceChoice::Kind::kCpu};

@@ -149,11 +149,12 @@ TEST(Plan, SizesByFreeMemoryAndLeavesOtherUsersMore) {
   EXPECT_LE(make_plan(shared, flash_next(), {.vram_gib = {1e30}}).stages[0].device_bytes, alone);
 }
 
-TEST(Plan, TakesTheRoomiestCardThatWorks) {
+TEST(Plan, TakesOnlyCardsThatWork) {
   Machine machine = desktop(12);
+  machine.cards[0].free_bytes = 0;
   machine.cards.push_back({"broken", 48 * kGiB, 48 * kGiB, "no kernels for it"});
   machine.cards.push_back({"larger", 24 * kGiB, 23 * kGiB});
-  EXPECT_EQ(make_plan(machine, flash_next(), {}).stages.back().card, 2);
+  EXPECT_EQ(make_plan(machine, flash_next(), {}).devices(), "gpu:2");
   EXPECT_TRUE(refuses(machine, {.device = {DeviceChoice::Kind::kGpu, {1}}}, "no kernels for it"));
   EXPECT_TRUE(refuses(machine, {.device = {DeviceChoice::Kind::kGpu, {3}}}, "the last card is gpu:2"));
 }

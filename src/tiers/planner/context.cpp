@@ -18,6 +18,9 @@ constexpr int kFairChunk = 2048;
 constexpr int kCpuChunk = 512;
 constexpr int kResidentChunk = 4096;
 constexpr int kLargestChunk = 32768;
+/// Cards idle while a pass fills and drains the pipeline, but nothing interrupts a pass.
+constexpr int kChunksPerPass = 8;
+constexpr int kLargestPass = 65536;
 
 class ContextFitter {
  public:
@@ -61,9 +64,10 @@ class ContextFitter {
   void choose_chunk() {
     const int last = options_.chunk_rows.value_or(std::min(
         chunk_beside(planning_.least_context()), std::max(chunk_beside(planning_.wanted_context()), fair_chunk())));
-    int rows = options_.chunk_rows.value_or(chunk_beside(0));
+    int rows = options_.chunk_rows.value_or(pipelined() ? last : chunk_beside(0));
     while (rows > last && context_beside(rows) < rows) rows /= 2;
-    plan_.pass_rows = plan_.chunk_rows = rows;
+    plan_.chunk_rows = rows;
+    plan_.pass_rows = pipelined() ? rows * std::clamp(kLargestPass / rows, 1, kChunksPerPass) : rows;
 
     std::string value = message("{} tokens", rows);
     for (int step = 0; rows >> step > last; ++step) {
@@ -105,6 +109,8 @@ class ContextFitter {
   }
 
  private:
+  bool pipelined() const { return rooms_.size() > 1; }
+
   template <class Allowed>
   int least(const Allowed& allowed_by) const {
     int least = INT32_MAX;
@@ -126,7 +132,11 @@ class ContextFitter {
   int ideal_chunk() const {
     if (!plan_.on_cards()) return kCpuChunk;
     int rows = kResidentChunk;
-    while (rows < kLargestChunk && !hides_links(rows)) rows *= 2;
+    const auto doubling_pays = [&] {
+      if (!pipelined()) return !hides_links(rows);
+      return prompt_seconds(rooms_, kLongPromptTokens, 2 * rows) < prompt_seconds(rooms_, kLongPromptTokens, rows);
+    };
+    while (rows < kLargestChunk && doubling_pays()) rows *= 2;
     return rows;
   }
 
@@ -152,6 +162,7 @@ class ContextFitter {
   std::string reason_for_chunk(int rows) const {
     if (options_.chunk_rows) return "as asked";
     if (rows < ideal_chunk()) return "a larger one would leave too little memory for the context";
+    if (pipelined()) return message("up to {} follow each other through the cards", plan_.pass_rows / rows);
     const Room& room = rooms_.front();
     if (room.card == nullptr || room.layers.expert_bytes <= room.spare / 2) return "a larger one would be no faster";
     if (room.beyond_ram > left_of(room.spare, room.workspace_bytes(rows))) return "each reads the experts on disk once";

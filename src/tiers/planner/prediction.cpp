@@ -6,7 +6,20 @@
 namespace varve {
 namespace {
 
+constexpr Bytes kUsualDiskRate = 3'000'000'000;
+
 double ratio(Bytes amount, Bytes whole) { return static_cast<double>(amount) / static_cast<double>(whole); }
+
+/// Rows go down one card's link and up the next's, while both cards wait.
+double handing_over_seconds(std::span<const Room> rooms, int rows) {
+  constexpr double kLatency = 100e-6;  // a wait, two copies and a launch
+  double seconds = 0;
+  for (std::size_t s = 1; s < rooms.size(); ++s) {
+    const Bytes bytes = rooms[s].model->residual_bytes * rows;
+    seconds += kLatency + ratio(bytes, rooms[s - 1].card->link_bytes) + ratio(bytes, rooms[s].card->link_bytes);
+  }
+  return seconds;
+}
 
 }  // namespace
 
@@ -17,7 +30,6 @@ double missed_uses(double cached_share) {
 
 double chunk_link_seconds(const Room& room, int rows) {
   const Bytes cached = left_of(room.spare, room.workspace_bytes(rows));
-  constexpr Bytes kUsualDiskRate = 3'000'000'000;
   return std::max(ratio(left_of(room.layers.expert_bytes, cached), room.card->link_bytes),
                   ratio(left_of(room.beyond_ram, cached), kUsualDiskRate));
 }
@@ -26,6 +38,37 @@ double chunk_arithmetic_seconds(const Room& room, int rows) {
   // A weight takes two operations and about 6.4 bits. Whole prompts reach a quarter of the matrix units' rate.
   constexpr double kOperationsPerByte = 2.5, kReached = 0.25;
   return kOperationsPerByte / kReached * rows * ratio(room.layers.token_bytes(), room.card->matrix_operations);
+}
+
+double prompt_seconds(std::span<const Room> rooms, int tokens, int chunk_rows) {
+  const int chunks = ceil_div(tokens, chunk_rows), rows = ceil_div(tokens, chunks);
+  double through = 0, slowest = 0;
+  for (const Room& room : rooms) {
+    const double seconds = std::max(chunk_link_seconds(room, rows), chunk_arithmetic_seconds(room, rows));
+    through += seconds;
+    slowest = std::max(slowest, seconds);
+  }
+  return through + (chunks - 1) * slowest + chunks * handing_over_seconds(rooms, rows);
+}
+
+double token_seconds(std::span<const Room> rooms, const Machine& machine) {
+  // Half of a narrow pass is spent on latency, of launches above all, whatever the card.
+  constexpr double kUsualMemoryRate = 800e9, kCoreRate = 4e9, kRamRate = 50e9;
+  const double host_rate = std::min(kCoreRate * machine.cores, kRamRate);
+  double seconds = handing_over_seconds(rooms, 1);
+  for (const Room& room : rooms) {
+    const Footprint& layers = room.layers;
+    seconds += ratio(layers.token_bytes(), room.card->memory_bytes) +
+               static_cast<double>(layers.token_bytes()) / kUsualMemoryRate;
+    if (layers.expert_bytes == 0) continue;
+    const auto missed_bytes = [&](Bytes held) {
+      return missed_uses(ratio(held, layers.expert_bytes)) * static_cast<double>(layers.token_expert_bytes);
+    };
+    const Bytes cached = left_of(room.spare, room.kv_bytes(kLongPromptTokens));
+    seconds += missed_bytes(cached) / (host_rate + static_cast<double>(room.card->link_bytes));
+    seconds += missed_bytes(cached + layers.expert_bytes - room.beyond_ram) / static_cast<double>(kUsualDiskRate);
+  }
+  return seconds;
 }
 
 }  // namespace varve

@@ -1,0 +1,60 @@
+#include <gtest/gtest.h>
+
+#include <numeric>
+
+#include "engine/load.h"
+#include "engine/verify.h"
+#include "gpu/emulator/emulator.h"
+#include "gpu/gpu_device.h"
+#include "support/files.h"
+
+namespace varve {
+namespace {
+
+std::unique_ptr<LoadedModel> load_on_cards(LoadOptions options, const std::vector<int>& split) {
+  options.device = {DeviceChoice::Kind::kGpu, std::vector<int>(split.size())};
+  options.split = split;
+  return load_model(testing::fixture("tiny-qwen35moe/tiny-qwen35moe-F16.gguf"), options, {},
+                    [](cpu::WorkerPool& /*pool*/) { return gpu::make_device(gpu::open_emulator({})); });
+}
+
+TEST(TwoCards, KeepOneRankingThatServesAnySplit) {
+  const testing::TemporaryFolder folder;
+  const auto uses_with = [&](const std::vector<int>& split, std::size_t cached_experts) {
+    const auto loaded = load_on_cards({.draft = {DraftChoice::Kind::kNone},
+                                       .ranking_folder = folder.path().string(),
+                                       .cached_experts = cached_experts},
+                                      split);
+    Sequence sequence = loaded->model().start();
+    const TokenId token = 42;
+    const TokenRun run{&sequence, {&token, 1}, LogitRows::kNone};
+    loaded->model().forward({&run, 1}, {});
+    return loaded->expert_statistics().uses;
+  };
+  const HitCount cold = uses_with({1, 1}, 2);
+  EXPECT_GT(cold.misses(), 0U);
+  EXPECT_EQ(uses_with({1, 1}, 2).misses(), 0U);
+  const HitCount on_one = uses_with({2}, 4);
+  EXPECT_EQ(on_one.misses(), 0U);
+  EXPECT_EQ(on_one.lookups, cold.lookups);
+}
+
+TEST(TwoCards, ReadNoConversationsThatAnotherSplitSaved) {
+  const auto identity = [](const std::vector<int>& split) {
+    return load_on_cards({.conversations_folder = "unused"}, split)->disk_place().model;
+  };
+  EXPECT_EQ(identity({1, 1}), identity({1, 1}));
+  EXPECT_NE(identity({1, 1}), identity({2}));
+}
+
+TEST(TwoCards, PassTheVerifier) {
+  const auto loaded = load_on_cards({.draft = {DraftChoice::Kind::kNone}, .cached_experts = 3}, {1, 1});
+  Tokens tokens(24);
+  std::iota(tokens.begin(), tokens.end(), 10);
+  const Verdict verdict = Verifier(loaded->file(), loaded->model(), loaded->pool(), 24).run(tokens, 24);
+  EXPECT_EQ(verdict.faults(), std::vector<std::string>{});
+  EXPECT_GT(verdict.agreement.rows, 0);
+}
+
+}  // namespace
+}  // namespace varve
