@@ -52,8 +52,9 @@ struct EventState {
 };
 
 /// Products are cut differently for the most and the least that real cards have.
-std::size_t shared_bytes_of(EmulatedFamily family) {
-  return family == EmulatedFamily::kNvidia ? 228 * 1024 : kPortableSharedBytes;
+std::size_t shared_bytes_of(const EmulatedCard& card) {
+  if (card.shared_bytes != 0) return card.shared_bytes;
+  return card.family == EmulatedFamily::kNvidia ? 228 * 1024 : kPortableSharedBytes;
 }
 
 class Emulator final : public Driver {
@@ -63,8 +64,8 @@ class Emulator final : public Driver {
         info_{.name = message("emulated {}", architecture(card.family)),
               .architecture = architecture(card.family),
               .compute_units = card.compute_units,
-              .max_shared_bytes = shared_bytes_of(card.family),
-              .unit_shared_bytes = shared_bytes_of(card.family),
+              .max_shared_bytes = shared_bytes_of(card) - (card.family == EmulatedFamily::kNvidia ? 1024 : 0),
+              .unit_shared_bytes = shared_bytes_of(card),
               .total_bytes = card.memory_bytes,
               .overlaps_launches = card.family == EmulatedFamily::kNvidia,
               .reads_pinned = true},

@@ -27,6 +27,7 @@ struct EmulatedCard {
   bool reverse_order = false;
   std::size_t memory_bytes = std::size_t{256} << 20;
   int compute_units = 4;
+  std::size_t shared_bytes = 0;  // of a multiprocessor, in place of the most that the family has
 
   // Faults of a card or its driver.
   std::function<void(EmulatedLaunch&)> tamper = {};  // may change any launch as it is made

@@ -22,13 +22,18 @@ const Kernel<MatmulArgs>& matmul_kernel(WeightType type) {
 
 bool is_of_quantised(const Projection& part) { return is_quantised(part.weights.type); }
 
+/// Of a block's shared memory.
+int input_share(const CardInfo& card) { return static_cast<int>(card.max_shared_bytes * 5 / 12); }
+
 /// The columns that a launch takes: all of them, unless that much input would crowd the weights out of shared memory.
-int piece_columns(std::span<const Projection> parts, int rows) {
+int piece_columns(std::span<const Projection> parts, int rows, const CardInfo& card) {
   constexpr int kUnit = 256;  // whole blocks of every format
+  // With several quads the warps' posts are larger, which matters on a card with 64 KiB.
+  const int most_float_bytes = rows > kBlockRows ? std::min(40 * 1024, input_share(card)) : 40 * 1024;
   const int columns = parts.front().weights.columns;
   int pieces = 1;
   for (const Projection& part : parts) {
-    const int most_bytes = (is_of_quantised(part) ? 30 : 40) * 1024;
+    const int most_bytes = is_of_quantised(part) ? 30 * 1024 : most_float_bytes;
     const int bytes = (rows > 2 ? kBlockRows : 2) * input_bytes(part.weights.type, columns);
     pieces = std::max(pieces, ceil_div(bytes, most_bytes));
   }
@@ -37,8 +42,7 @@ int piece_columns(std::span<const Projection> parts, int rows) {
 
 /// The input rows that a block takes of a part: several quads if it has to unpack, and they leave room for the weights.
 int block_rows(const Matrix& matrix, int rows, const CardInfo& card) {
-  const int fitting =
-      static_cast<int>(card.max_shared_bytes * 5 / 12) / (kBlockRows * input_bytes(matrix.type, matrix.columns));
+  const int fitting = input_share(card) / (kBlockRows * input_bytes(matrix.type, matrix.columns));
   const int quads = is_quantised(matrix.type) ? std::clamp(fitting, 1, kMostQuads) : 1;
   return ceil_div(rows, ceil_div(rows, quads * kBlockRows));
 }
@@ -125,7 +129,7 @@ Operand Products::operand(const float* input, int rows, std::span<const Projecti
 }
 
 void Products::project_narrow(const Operand& input, int rows, std::span<const Projection> parts) {
-  const int columns = parts.front().weights.columns, piece = piece_columns(parts, rows);
+  const int columns = parts.front().weights.columns, piece = piece_columns(parts, rows, queue_.card());
   for (int first = 0; first < columns; first += piece) {
     project_columns(input, rows, parts, first, std::min(piece, columns - first));
   }
