@@ -33,9 +33,9 @@ std::string reason_to_skip(const VendorCard& card, std::span<const VendorCard> a
   std::set<std::string_view> built;
   for (const CodeObject& code : code_objects()) built.insert(code.architecture);
   return message(
-      "this build has kernels for {}, and none for {}. Varve supports NVIDIA's sm_80 to sm_120, and AMD's gfx1100 to "
+      "this build has no kernels for {} (it has {}). Varve supports NVIDIA's sm_80 to sm_120, and AMD's gfx1100 to "
       "gfx1102, gfx1200 and gfx1201; VARVE_GPU_ARCHS lists those to build for",
-      built.empty() ? "no card" : joined(built, ", "), card.info.architecture);
+      card.info.architecture, built.empty() ? "none" : joined(built, ", "));
 }
 
 Survey survey(std::span<const std::string> lib_dirs) {

@@ -57,10 +57,10 @@ TEST_F(HipCards, AnIntegratedGpuIsPassedOverInEitherOrder) {
 
 TEST_F(HipCards, AnUnsupportedOneIsNamedWithTheSupportedArchitectures) {
   stub_.cards[0] = {"Radeon RX 6800", "gfx1030"};
-  EXPECT_THAT(
-      [&] { gpu::open_driver(0, lib_dirs_); },
-      ThrowsMessage<Error>(AllOf(HasSubstr("Radeon RX 6800"), HasSubstr("gfx1100, gfx1201, and none for gfx1030"),
-                                 HasSubstr("gfx1100 to gfx1102, gfx1200 and gfx1201"))));
+  EXPECT_THAT([&] { gpu::open_driver(0, lib_dirs_); },
+              ThrowsMessage<Error>(AllOf(HasSubstr("Radeon RX 6800"),
+                                         HasSubstr("no kernels for gfx1030 (it has gfx1100, gfx1201)"),
+                                         HasSubstr("gfx1100 to gfx1102, gfx1200 and gfx1201"))));
 }
 
 TEST_F(HipCards, WithNoneTheUsualCauseIsNamed) {
