@@ -53,6 +53,9 @@ class QuantisedChunks : public ChunkShape<Format::kType> {
     VARVE_NO_UNROLL
     for (int first = 0; first < (Shape::kAlwaysWhole ? Shape::kGroups : groups);
          first += 4, inputs += 2 * sizeof(Int8Pair)) {
+#if defined(__HIP__)  // which would keep an address for each of sixteen rows, and spill
+      if constexpr (kQuads > 1) asm("" : "+v"(values_), "+v"(scales_), "+v"(lane_));
+#endif
       const unsigned group = first + lane_ % 4;
       const RowPair rows{shared_at(weights + group / kBlockGroups * (Format::kBlockBytes * kTileRows)), lane_ / 4};
       const int within = static_cast<int>(group % kBlockGroups);

@@ -132,7 +132,7 @@ class Pipeline {
   }
 
  private:
-  static constexpr int kAhead = 2;
+  static constexpr int kAhead = sizeof(FragmentB) > 16 ? 1 : 2;  // RDNA3's take twice the registers
 
   VARVE_DEVICE FragmentB load_input(int fragment, int half) const {
     return load_b(&inputs_.stage()[fragment * kFragment][half * kFragment], kStride);

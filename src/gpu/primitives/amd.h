@@ -4,11 +4,16 @@
 
 #include "gpu/primitives/butterfly.h"
 
+// The parameter is read where the runtime put it. Named, it would be copied to the stack for a pointer into it.
 #define VARVE_ENTRY(id, kernel)                                                                                 \
+  VARVE_DEVICE void id##_entry(const KernelParameter<id##_arguments>& parameter);                               \
   extern "C" __attribute__((                                                                                    \
       global, amdgpu_flat_work_group_size(kWarpLanes, kernel.threads),                                          \
       amdgpu_waves_per_eu(::varve::gpu::detail::waves_per_simd(kernel.threads * kernel.blocks_per_unit)))) void \
-  varve_##id(const KernelParameter<id##_arguments> parameter)
+  varve_##id(const KernelParameter<id##_arguments>) {                                                           \
+    id##_entry(*(const KernelParameter<id##_arguments>*)__builtin_amdgcn_kernarg_segment_ptr());                \
+  }                                                                                                             \
+  VARVE_DEVICE void id##_entry(const KernelParameter<id##_arguments>& parameter)
 
 namespace varve::gpu {
 namespace detail {
@@ -22,6 +27,13 @@ using HalfPair = Vector<_Float16, 2>;
 
 VARVE_DEVICE HalfPair as_halves(uint32_t pair) { return __builtin_bit_cast(HalfPair, pair); }
 VARVE_DEVICE uint32_t as_word(HalfPair pair) { return __builtin_bit_cast(uint32_t, pair); }
+
+/// The lane's index. What follows from it is worked out where it is used, and takes no register through outer loops.
+VARVE_DEVICE int unhoisted_lane() {
+  unsigned thread = __builtin_amdgcn_workitem_id_x();
+  asm("" : "+v"(thread));
+  return thread % kWarpLanes;
+}
 
 extern __attribute__((shared, aligned(16))) uint8_t shared_bytes[];
 
@@ -146,7 +158,8 @@ VARVE_DEVICE void copy_run_async(void* shared, const void* global, int bytes, ui
   using Words = detail::Vector<uint32_t, 4>;
   constexpr int kLoads = ceil_div(kMostBytes, 16 * kWarpLanes);
   // Past the end they repeat the last, so that none is behind a branch.
-  const auto place = [&](int i) { return minimum(i * kWarpLanes + lane_index(), bytes / 16 - 1); };
+  const int lane = detail::unhoisted_lane();
+  const auto place = [&](int i) { return minimum(i * kWarpLanes + lane, bytes / 16 - 1); };
   Words words[kLoads];
   VARVE_UNROLL
   for (int i = 0; i < kLoads; ++i) words[i] = as_global(static_cast<const Words*>(global))[place(i)];
@@ -271,8 +284,9 @@ VARVE_DEVICE FragmentA to_fragment_a(const Accumulator& sum) {
 }
 
 VARVE_DEVICE int accumulator_row(int j) {
-  return detail::kLaneHalves == 8 ? j + lane_index() / 16 * 8 : 2 * j + lane_index() / 16;
+  const int half = detail::unhoisted_lane() / 16;
+  return detail::kLaneHalves == 8 ? j + half * 8 : 2 * j + half;
 }
-VARVE_DEVICE int accumulator_column(int) { return lane_index() % 16; }
+VARVE_DEVICE int accumulator_column(int) { return detail::unhoisted_lane() % 16; }
 
 }  // namespace varve::gpu
