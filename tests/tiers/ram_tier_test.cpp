@@ -45,9 +45,10 @@ class OnDisk : public ::testing::Test {
   }
 
   static bool is_record_of(const std::uint8_t* record, int bank, int expert) {
-    const std::span weights(reinterpret_cast<const float*>(record), kRecordBytes / sizeof(float));
-    return weights.front() == static_cast<float>(bank * kExperts + expert) &&
-           std::memcmp(weights.data(), &weights[1], kRecordBytes - sizeof(float)) == 0;
+    const auto weight = static_cast<float>(bank * kExperts + expert);
+    const auto* first = reinterpret_cast<const std::uint8_t*>(&weight);
+    return std::equal(first, first + sizeof(float), record) &&
+           std::equal(record + sizeof(float), record + kRecordBytes, record);
   }
 
   static std::vector<int> numbers(int first, int count) {
