@@ -149,6 +149,7 @@ void describe(CLI::App& app, PlanCommandOptions& plan) {
   app.add_option("--machine", plan.machine_file, "Plan for the computer that this file describes")
       ->type_name("FILE")
       ->check(require_text);
+  app.add_flag("--quantisations", plan.quantisations, "Show which published files of Qwen3.8-Flash-Next would fit");
   app.add_flag("--json", plan.json, "Print JSON");
 }
 

@@ -1,5 +1,6 @@
 #include "app/plan_json.h"
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -23,6 +24,7 @@ Json describe(const Machine& machine) {
                      {"free_bytes", card.free_bytes},
                      {"link_bytes_per_second", card.link_bytes},
                      {"matrix_operations_per_second", card.matrix_operations},
+                     {"memory_bytes_per_second", card.memory_bytes},
                      {"fault", card.fault}});
   }
   return {{"cpu", machine.cpu},
@@ -40,7 +42,15 @@ Json describe(const Plan& plan) {
   for (const Choice& choice : plan.choices) {
     choices.push_back({{"subject", choice.subject}, {"value", choice.value}, {"reason", choice.reason}});
   }
+  Json stages = Json::array();
+  for (const StagePlan& stage : plan.stages) {
+    stages.push_back({{"device", stage.card ? message("gpu:{}", *stage.card) : "cpu"},
+                      {"layers", stage.end_layer - stage.first_layer},
+                      {"device_bytes", stage.device_bytes},
+                      {"expert_ram_bytes", stage.expert_ram_bytes}});
+  }
   return {{"device", plan.devices()},
+          {"stages", stages},
           {"threads", plan.threads},
           {"device_bytes", plan.total(&StagePlan::device_bytes)},
           {"context", plan.context},
@@ -55,36 +65,57 @@ Json describe(const Plan& plan) {
 
 std::uint64_t number(const Json& object, const char* key, std::uint64_t least, std::uint64_t most) {
   const Json& value = object.at(key);
-  if (!value.is_number_unsigned() || value < least || value > most) {
+  const bool whole = value.is_number() && std::floor(value.get<double>()) == value.get<double>();  // 24e9 is
+  if (!whole || value.get<double>() < static_cast<double>(least) || value.get<double>() > static_cast<double>(most)) {
     fail("\"{}\" must be a whole number from {} to {}", key, least, most);
   }
   return value;
 }
 
+/// For a key that may be left out.
+template <class Value>
+Value value_or(const Json& object, const char* key, const Value& absent) {
+  const Json usual = absent;
+  if (object.contains(key) && object[key].type() != usual.type()) fail("\"{}\" must be a {}", key, usual.type_name());
+  return object.value(key, absent);
+}
+
+/// A misspelt key would otherwise leave its default in force.
+void check_keys(const Json& object, const Json& known) {
+  for (const auto& [key, value] : object.get_ref<const Json::object_t&>()) {
+    if (!known.contains(key)) fail("there is no such key as \"{}\"", key);
+  }
+}
+
 Machine parse_machine(const Json& document) {
   if (document.at("version") != kVersion) fail("only \"version\": {} is understood", kVersion);
   const Json& from = document.at("machine");
-  Machine machine{.cpu = from.value("cpu", "a processor"),
+  const Json known = describe(Machine{.cards = {Card{}}});
+  check_keys(from, known);
+  Machine machine{.cpu = value_or<std::string>(from, "cpu", "a processor"),
                   .cores = static_cast<int>(number(from, "cores", 1, kMostCores)),
-                  .avx2 = from.value("avx2", true),
+                  .avx2 = value_or(from, "avx2", true),
                   .ram_bytes = number(from, "ram_bytes", 1, kMostBytes),
-                  .no_card_reason = from.value("no_card_reason", "the machine file lists none")};
+                  .no_card_reason = value_or<std::string>(from, "no_card_reason", "the machine file lists none")};
   machine.performance_cores = from.contains("performance_cores")
                                   ? static_cast<int>(number(from, "performance_cores", 0, machine.cores))
                                   : machine.cores;
   machine.available_ram_bytes = number(from, "available_ram_bytes", 0, machine.ram_bytes);
   if (!from.contains("cards")) return machine;
+  if (from.at("cards").size() > kMostCards) fail("it has more than {} cards", kMostCards);
   for (const Json& card : from.at("cards").get_ref<const Json::array_t&>()) {
+    check_keys(card, known["cards"][0]);
     const std::uint64_t total_bytes = number(card, "total_bytes", 0, kMostBytes);
-    machine.cards.push_back({.name = card.value("name", "a card"),
+    machine.cards.push_back({.name = value_or<std::string>(card, "name", "a card"),
                              .total_bytes = total_bytes,
                              .free_bytes = number(card, "free_bytes", 0, total_bytes),
-                             .fault = card.value("fault", "")});
+                             .fault = value_or<std::string>(card, "fault", "")});
     const auto read_rate = [&](const char* key, std::uint64_t& rate) {
       if (card.contains(key)) rate = number(card, key, 1, kMostBytes);
     };
     read_rate("link_bytes_per_second", machine.cards.back().link_bytes);
     read_rate("matrix_operations_per_second", machine.cards.back().matrix_operations);
+    read_rate("memory_bytes_per_second", machine.cards.back().memory_bytes);
   }
   return machine;
 }
@@ -99,8 +130,9 @@ std::string plan_json(const Machine& machine, const Plan& plan) {
 Machine read_machine_file(const std::filesystem::path& path) {
   if (File(path).size() > kMostFileBytes) fail("{} is too large to be a machine file", path.string());
   const std::string text = read_file(path);
+  if (text.find('\0') != std::string::npos) fail("{} is UTF-16 or not text; save it as UTF-8", path.string());
   try {
-    return parse_machine(Json::parse(text));
+    return parse_machine(Json::parse(text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true));
   } catch (const std::exception& error) {
     fail("{} is not a machine file: {}. `varve plan --json` writes one", path.string(), error.what());
   }

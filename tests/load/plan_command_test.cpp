@@ -13,6 +13,11 @@ constexpr const char* kDesktop = R"({"version": 1, "machine": {
   "cores": 6, "ram_bytes": 64000000000, "available_ram_bytes": 60000000000,
   "cards": [{"name": "Some card", "total_bytes": 24000000000, "free_bytes": 23500000000}]}})";
 
+std::string with(const std::string& from, const std::string& to) {
+  std::string text = kDesktop;
+  return text.replace(text.find(from), from.size(), to);
+}
+
 class PlanCommand : public ::testing::Test {
  protected:
   std::string printed(const std::string& machine, bool json) {
@@ -33,6 +38,7 @@ TEST_F(PlanCommand, PlansForAnotherMachine) {
   EXPECT_NE(text.find("gpu:0, Some card"), std::string::npos) << text;
   EXPECT_NE(text.find("100% on the card"), std::string::npos) << text;
   EXPECT_EQ(printed(std::string("\xEF\xBB\xBF") + kDesktop + "\r\n", false), text);
+  EXPECT_EQ(printed("// mine\n" + with("24000000000", "24e9"), false), text);
 }
 
 TEST_F(PlanCommand, ReadsItsOwnJson) {
@@ -42,16 +48,16 @@ TEST_F(PlanCommand, ReadsItsOwnJson) {
 }
 
 TEST_F(PlanCommand, RefusesABadMachineFileByName) {
-  const auto with = [](const std::string& from, const std::string& to) {
-    std::string text = kDesktop;
-    return text.replace(text.find(from), from.size(), to);
-  };
   const std::pair<std::string, std::string> cases[] = {
       {"", "bad.json is not a machine file"},
       {with("1,", "2,"), "version"},
+      {with("\"Some card\"", "null"), "\"name\" must be a string"},
       {with("6,", "-6,"), "cores"},
       {with("6,", "6.5,"), "cores"},
-      {with("\"ram_bytes", "\"ram"), "ram_bytes"},
+      {with("\"ram_bytes", "\"ram"), "no such key as \"ram\""},
+      {with("\"ram_bytes\": 64000000000,", ""), "ram_bytes"},
+      {with("\"name", "\"link"), "no such key as \"link\""},
+      {std::string("\xFF\xFE{\0}\0", 6), "save it as UTF-8"},
       {with("23500000000", "25000000000"), "free_bytes"},
       {std::string(2 << 20, '['), "too large"},
   };

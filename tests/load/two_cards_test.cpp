@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <numeric>
 
 #include "engine/load.h"
@@ -11,10 +12,12 @@
 namespace varve {
 namespace {
 
+std::filesystem::path tiny_model() { return testing::fixture("tiny-qwen35moe/tiny-qwen35moe-F16.gguf"); }
+
 std::unique_ptr<LoadedModel> load_on_cards(LoadOptions options, const std::vector<int>& split) {
   options.device = {DeviceChoice::Kind::kGpu, std::vector<int>(split.size())};
   options.split = split;
-  return load_model(testing::fixture("tiny-qwen35moe/tiny-qwen35moe-F16.gguf"), options, {},
+  return load_model(tiny_model(), options, {},
                     [](cpu::WorkerPool& /*pool*/) { return gpu::make_device(gpu::open_emulator({})); });
 }
 
@@ -47,8 +50,12 @@ TEST(TwoCards, ReadNoConversationsThatAnotherSplitSaved) {
   EXPECT_NE(identity({1, 1}), identity({2}));
 }
 
-TEST(TwoCards, PassTheVerifier) {
-  const auto loaded = load_on_cards({.draft = {DraftChoice::Kind::kNone}, .cached_experts = 3}, {1, 1});
+TEST(TwoCards, PassTheVerifierThoughRamIsShort) {
+  const ModelSizes sizes = measure_model(ModelFile::open(tiny_model()));
+  const double experts_gib = std::ldexp(static_cast<double>(sizes.expert_bytes(sizes.all_layers())), -30);
+  const auto loaded =
+      load_on_cards({.ram_gib = experts_gib, .draft = {DraftChoice::Kind::kNone}, .cached_experts = 3}, {1, 1});
+  ASSERT_TRUE(loaded->plan().short_of_ram);
   Tokens tokens(24);
   std::iota(tokens.begin(), tokens.end(), 10);
   const Verdict verdict = Verifier(loaded->file(), loaded->model(), loaded->pool(), 24).run(tokens, 24);

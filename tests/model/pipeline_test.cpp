@@ -141,6 +141,22 @@ TEST(Pipeline, CutsAnImageWithItsPositions) {
   EXPECT_LT(relative_error(logits_of(kInChunks), logits_of({})), 1e-5);
 }
 
+TEST(Pipeline, LetsTheCardThatHasAttentionKeepItsKvInRam) {
+  const Backend cards{
+      .kind = Backend::Kind::kCard, .card = CardKind::kEmulatedNvidia, .kv_streaming = KvStreaming{100, 256}};
+  TestModel model(*path_of(kQuantisedFlash), cards, {2});
+  Golden golden(kQuantisedFlash);
+  Sequence sequence = model->start();
+  golden.forward(*model, std::array{golden.next(sequence, 130, LogitRows::kLast)}, {.chunk_rows = 70});
+  golden.read(*model, sequence, 2);
+  const Checkpoint checkpoint = model->save(sequence);
+  sequence = model->start();
+  EXPECT_EQ(model->park(SIZE_MAX).stranded_bytes, 0U);
+  sequence = model->resume(checkpoint);
+  golden.read(*model, sequence, 4);
+  golden.expect_within_limits(cards);
+}
+
 TEST(Pipeline, RunsOnTwoEmulatedCardsThatMissExperts) {
   const Backend cards{Backend::Kind::kCard, CardKind::kEmulatedNvidia, Backend::Cached::kSome};
   TestModel model(*path_of(kMixture), cards, {1});
@@ -152,6 +168,7 @@ TEST(Pipeline, RunsOnTwoEmulatedCardsThatMissExperts) {
   EXPECT_GT(model->park(SIZE_MAX).freed_bytes, 0U);
   EXPECT_LT(Model::parked_bytes(checkpoint, &model.residence()), Model::parked_bytes(checkpoint));
   sequence = model->resume(checkpoint);
+  sequence = model->resume(model->decode(checkpoint.length(), model->encode(checkpoint, 0)));
   golden.read(*model, sequence, 3, {.tentative = true});
   model->rewind(sequence, 1);
   golden.read(*model, sequence, 1);

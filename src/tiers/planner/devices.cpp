@@ -79,7 +79,7 @@ std::vector<Seat> roomiest_first(std::vector<Seat> seats) {
 
 std::string comparison(const Layout& layout, const Layout& alone) {
   return message("predicted speeds against gpu:{} alone: {:.2f} in decoding, {:.2f} for a prompt of 4K, {:.2f} for 32K",
-                 alone.seats.front().card, alone.token / layout.token, alone.short_prompt / layout.short_prompt,
+                 alone.seats.front().card, alone.window / layout.window, alone.short_prompt / layout.short_prompt,
                  alone.long_prompt / layout.long_prompt);
 }
 
@@ -113,14 +113,26 @@ void take_named_cards(Planning& planning) {
   const bool compared = alone.fits() && std::set(named.begin(), named.end()).size() == named.size();
   const std::string reason = given ? "as asked" : "the best split";
   take(planning, layout, "as asked", compared ? reason + "; " + comparison(layout, alone) : reason);
-  if (compared && (layout.token > alone.token || layout.short_prompt > alone.short_prompt)) {
+  if (compared && (layout.window > alone.window || layout.short_prompt > alone.short_prompt)) {
     planning.plan.warnings.push_back(
         message("gpu:{} alone is predicted to be faster at decoding or at short prompts", alone.seats.front().card));
   }
 }
 
+/// What a split must match: `fastest`, with the best times of any card alone.
+Layout bar_for(const Planning& planning, Layout fastest, const std::vector<Seat>& seats) {
+  for (const Seat& seat : seats) {
+    const Layout alone = assess_alone(planning, seat);
+    if (!alone.fits()) continue;
+    fastest.window = std::min(fastest.window, alone.window);
+    fastest.short_prompt = std::min(fastest.short_prompt, alone.short_prompt);
+  }
+  return fastest;
+}
+
 /// Tries each further card, before and after those that it has. Until the model fits, any card is a gain.
 Layout widened(const Planning& planning, const Layout& alone, const std::vector<Seat>& seats) {
+  const Layout bar = bar_for(planning, alone, seats);
   Layout best = alone;
   for (const Seat& seat : seats) {
     if (seat.card == alone.seats.front().card || std::ssize(best.seats) == planning.model.layer_count()) continue;
@@ -128,9 +140,10 @@ Layout widened(const Planning& planning, const Layout& alone, const std::vector<
     behind.push_back(seat);
     ahead.insert(ahead.begin(), seat);
     if (seat.card < best.seats.front().card) std::swap(behind, ahead);  // a tie goes to the order of their numbers
-    Layout wider = best_split(planning, behind, alone);
-    if (Layout other = best_split(planning, ahead, alone); is_better(other, wider, alone)) wider = std::move(other);
-    if (!best.fits() || is_better(wider, best, alone)) best = std::move(wider);
+    Layout wider = best_split(planning, behind, bar);
+    if (Layout other = best_split(planning, ahead, bar); is_better(other, wider, bar)) wider = std::move(other);
+    if (bar.fits() && !wider.matches(bar)) continue;
+    if (!best.fits() || is_better(wider, best, bar)) best = std::move(wider);
   }
   return best;
 }

@@ -13,7 +13,7 @@ namespace varve {
 namespace {
 
 /// Agents spend about twice as long decoding as reading.
-double cost_of(const Layout& layout) { return std::cbrt(layout.token * layout.token * layout.long_prompt); }
+double cost_of(const Layout& layout) { return std::cbrt(layout.window * layout.window * layout.long_prompt); }
 
 /// Empty if the stage fits.
 std::string shortage_of(const Planning& planning, const StagePlan& stage, const Room& room) {
@@ -45,7 +45,7 @@ void share_by_memory(std::vector<Seat>& seats, int layers) {
 }  // namespace
 
 bool Layout::matches(const Layout& other) const {
-  return context >= other.context && (!int8_kv || other.int8_kv) && token <= other.token &&
+  return context >= other.context && (!int8_kv || other.int8_kv) && window <= other.window &&
          short_prompt <= other.short_prompt;
 }
 
@@ -73,7 +73,7 @@ Layout assess(Planning planning, std::vector<Seat> seats) {
   fit_context(planning);
   layout.context = planning.plan.context;
   layout.int8_kv = planning.plan.int8_kv;
-  layout.token = token_seconds(untouched, planning.machine);
+  layout.window = window_seconds(untouched, planning.machine);
   layout.short_prompt = prompt_seconds(untouched, kShortPromptTokens, planning.plan.chunk_rows);
   layout.long_prompt = prompt_seconds(untouched, kLongPromptTokens, planning.plan.chunk_rows);
   return layout;

@@ -25,7 +25,7 @@ struct Layout {
   int context = 0;
   bool int8_kv = false;
   // Predicted seconds.
-  double token = 0;
+  double window = 0;
   double short_prompt = 0;
   double long_prompt = 0;
 

@@ -41,28 +41,31 @@ double chunk_arithmetic_seconds(const Room& room, int rows) {
 }
 
 double prompt_seconds(std::span<const Room> rooms, int tokens, int chunk_rows) {
+  constexpr double kUnhidden = 0.15;  // a layer's last experts can be sent only once it has routed
   const int chunks = ceil_div(tokens, chunk_rows), rows = ceil_div(tokens, chunks);
   double through = 0, slowest = 0;
   for (const Room& room : rooms) {
-    const double seconds = std::max(chunk_link_seconds(room, rows), chunk_arithmetic_seconds(room, rows));
+    const double link = chunk_link_seconds(room, rows), arithmetic = chunk_arithmetic_seconds(room, rows);
+    const double seconds = std::max(link, arithmetic) + kUnhidden * std::min(link, arithmetic);
     through += seconds;
     slowest = std::max(slowest, seconds);
   }
   return through + (chunks - 1) * slowest + chunks * handing_over_seconds(rooms, rows);
 }
 
-double token_seconds(std::span<const Room> rooms, const Machine& machine) {
+double window_seconds(std::span<const Room> rooms, const Machine& machine) {
+  constexpr int kWindowRows = 4;
   // Half of a narrow pass is spent on latency, of launches above all, whatever the card.
   constexpr double kUsualMemoryRate = 800e9, kCoreRate = 4e9, kRamRate = 50e9;
   const double host_rate = std::min(kCoreRate * machine.cores, kRamRate);
-  double seconds = handing_over_seconds(rooms, 1);
+  double seconds = handing_over_seconds(rooms, kWindowRows);
   for (const Room& room : rooms) {
     const Footprint& layers = room.layers;
-    seconds += ratio(layers.token_bytes(), room.card->memory_bytes) +
-               static_cast<double>(layers.token_bytes()) / kUsualMemoryRate;
+    const Bytes used = kWindowRows * layers.token_expert_bytes, read = layers.token_dense_bytes + used;
+    seconds += ratio(read, room.card->memory_bytes) + static_cast<double>(read) / kUsualMemoryRate;
     if (layers.expert_bytes == 0) continue;
     const auto missed_bytes = [&](Bytes held) {
-      return missed_uses(ratio(held, layers.expert_bytes)) * static_cast<double>(layers.token_expert_bytes);
+      return missed_uses(ratio(held, layers.expert_bytes)) * static_cast<double>(used);
     };
     const Bytes cached = left_of(room.spare, room.kv_bytes(kLongPromptTokens));
     seconds += missed_bytes(cached) / (host_rate + static_cast<double>(room.card->link_bytes));

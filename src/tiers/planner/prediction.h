@@ -22,7 +22,7 @@ double chunk_arithmetic_seconds(const Room& room, int rows);
 
 /// With the chunks following each other through the cards.
 double prompt_seconds(std::span<const Room> rooms, int tokens, int chunk_rows);
-/// Of one decoded token. The cards take turns.
-double token_seconds(std::span<const Room> rooms, const Machine& machine);
+/// Of a pass that decodes a token and checks a few drafts. The cards take turns.
+double window_seconds(std::span<const Room> rooms, const Machine& machine);
 
 }  // namespace varve
