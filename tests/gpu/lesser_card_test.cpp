@@ -43,5 +43,17 @@ TEST_P(LesserCards, BookTheLinkForEveryTransferToTheCardAndNoOther) {
   EXPECT_EQ(slow.download(first, kBytes), std::vector<std::uint8_t>(kBytes));
 }
 
+TEST_P(LesserCards, BookTheLinkInFullForCopiesThatFollowEachOther) {
+  constexpr std::size_t kBytes = 20'000, kCopies = 8;
+  constexpr std::uint64_t kNsPerByte = 100;
+  TestCard slow(gpu::handicapped(open_card(GetParam()), {.link_bytes_per_second = 1e9 / kNsPerByte}));
+  const auto free_at = [&] { return slow.download(slow.queue().card().link_limit, 1)[0].free_at; };
+  std::uint8_t* on_card = slow.upload(std::vector<std::uint8_t>(kBytes));
+  const std::uint8_t* on_host = slow.driver().allocate_mapped(kBytes);
+  const std::uint64_t before = free_at();
+  for (std::size_t i = 0; i < kCopies; ++i) slow.driver().copy(on_card, on_host, kBytes, slow.queue().stream());
+  EXPECT_GE(free_at() - before, kCopies * kBytes * kNsPerByte);
+}
+
 }  // namespace
 }  // namespace varve::testing
