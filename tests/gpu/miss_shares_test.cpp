@@ -8,7 +8,8 @@ namespace varve::gpu {
 namespace {
 
 std::size_t for_host(const MissShares& shares, const std::vector<int>& rows, float link_share, double backlog = 0) {
-  return shares.for_host({.rows = rows, .backlog = backlog, .row_return = 0, .link_share = link_share});
+  return shares.for_host(
+      {.rows = rows, .backlog = backlog, .row_return = 0, .link_share = link_share, .most_host_rows = 4096});
 }
 
 TEST(MissShares, FollowTheRatesForExpertsOfOneRow) {
@@ -21,7 +22,7 @@ TEST(MissShares, FollowTheRatesForExpertsOfOneRow) {
 
 TEST(MissShares, LeaveBusyExpertsToTheLinkAndBoundTheHostsRows) {
   EXPECT_EQ(for_host({}, std::vector<int>(10, 300), 0.5F), 0U);
-  EXPECT_EQ(for_host({}, std::vector<int>(100, 1000), 1e-6F), MissShares::kMostHostRows / 1000);
+  EXPECT_EQ(for_host({}, std::vector<int>(100, 1000), 1e-6F), 4U);
 }
 
 TEST(MissShares, SettleWhereBothReallyFinishTogether) {

@@ -10,13 +10,15 @@ namespace varve::gpu {
 /// host longer for each row, so the host gets those with the fewest. Times are in copies of an expert over the link.
 class MissShares {
  public:
-  static constexpr int kMostHostRows = 4096;
+  /// Of so many pairs of a row and an expert. Each takes room for its input and output on both sides of the link.
+  static int most_host_rows(int pairs) { return std::min(pairs, std::max(4096, pairs / 40)); }
 
   struct Load {
     std::span<const int> rows;  // of each expert that is still to be sent, most first
     double backlog;             // of the link
     double row_return;          // to bring one row's result to the card
     float link_share;           // the link's rate over the sum of its own and the host's, for experts of one row
+    int most_host_rows;
   };
 
   /// How many of the last experts the host computes.
@@ -31,7 +33,7 @@ class MissShares {
       const int rows = load.rows[sent - 1];
       host += one_row * (1 + kFurtherRow * (rows - 1)) + load.row_return * rows;
       host_rows += rows;
-      if (host >= load.backlog + static_cast<double>(sent) || host_rows > kMostHostRows) break;
+      if (host >= load.backlog + static_cast<double>(sent) || host_rows > load.most_host_rows) break;
     }
     return load.rows.size() - sent;
   }

@@ -69,7 +69,7 @@ WideExperts::Scratch WideExperts::take_scratch(const Experts& op) {
           .places = arena.take<std::int32_t>(pairs),
           .input_rows = arena.take<std::int32_t>(pairs),
           .runs = arena.take<RowRun>(op.bank.experts + pairs / kMatmulRows),
-          .from_host = arena.take<float>(static_cast<std::size_t>(std::min(pairs, MissShares::kMostHostRows)) * width)};
+          .from_host = arena.take<float>(static_cast<std::size_t>(MissShares::most_host_rows(pairs)) * width)};
 }
 
 WideExperts::Buffers WideExperts::take_buffers(const FeedForward& net, int rows) {
@@ -145,7 +145,8 @@ void WideExperts::order_turns(const Experts& op) {
   card_end_ = turns_.size() - shares_.for_host({.rows = rows,
                                                 .backlog = in_copies(stream_.sent() - stream_.landed()),
                                                 .row_return = in_copies(sizeof(float) * op.shared.down.rows),
-                                                .link_share = host_.link_share()});
+                                                .link_share = host_.link_share(),
+                                                .most_host_rows = MissShares::most_host_rows(op.rows * op.used)});
   if (const ExpertBank& bank = slots_.banks()[op.bank.index]; bank.store != nullptr) order_by_place(bank);
   std::ranges::sort(std::span(turns_).subspan(card_end_), {}, &Turn::expert);  // as the host takes them
 }
