@@ -9,6 +9,7 @@ namespace {
 
 /// No measurement counts as more than this many times what was expected.
 constexpr double kLargestSurprise = 2;
+constexpr int kFewSamples = 2;
 
 auto& of_confidence(auto& odds, double confidence) {
   return odds[std::min(static_cast<std::size_t>(confidence * static_cast<double>(odds.size())), odds.size() - 1)];
@@ -34,7 +35,6 @@ void StepCost::note(double seconds) {
 double PassCosts::factor(int rows) const {
   constexpr double kHopedCostOfRow = 0.05;
   constexpr double kRowsOfFixedCost = 3;
-  constexpr int kFewSamples = 2;
   const Width& own = widths_[rows];
   if (own.samples > kFewSamples) return own.factor;
   int below = rows - 1;
@@ -58,12 +58,22 @@ void PassCosts::note(int rows, double seconds) {
   double surprise = seconds / (level_ * expected_factor);
   if (width.samples > 0) surprise = std::min(surprise, kLargestSurprise);
 
+  if (passes_ < settled_after_ && width.samples > kFewSamples) {
+    level_ *= std::sqrt(surprise);
+    width.last_pass = ++passes_;
+    return;
+  }
   // The less the factor is to be trusted, the more of the surprise is put down to it.
   const double staleness = std::min(static_cast<double>(++passes_ - width.last_pass) / kPassesToGoStale, 1.0) / 2;
   const int samples = std::min(width.samples + 1, static_cast<int>(1 / kLeastFactorRate));
   const double share = std::max(1.0 / samples, staleness);
   level_ *= std::pow(surprise, kLevelRate * (1 - share));
   width = {expected_factor * std::pow(surprise, share), samples, passes_};
+}
+
+void PassCosts::expect_drift() {
+  constexpr int kPassesToSettle = 16;
+  settled_after_ = passes_ + kPassesToSettle;
 }
 
 void Odds::note(bool right) {

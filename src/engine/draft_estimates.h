@@ -25,6 +25,8 @@ class StepCost {
 class PassCosts {
  public:
   void note(int rows, double seconds);
+  /// A prompt has been read. While the cache warms up again, a pass says little about its count of rows.
+  void expect_drift();
   /// 0 until a pass has been measured.
   double seconds(int rows) const { return level_ * factor(rows); }
 
@@ -40,6 +42,7 @@ class PassCosts {
   std::array<Width, kNarrowRows + 1> widths_;
   double level_ = 0;
   std::int64_t passes_ = 0;
+  std::int64_t settled_after_ = 0;  // so many passes
 };
 
 /// How often guesses of some kind have been right lately.

@@ -15,6 +15,13 @@ std::vector<DraftPolicy::Guess> DraftPolicy::ranked(std::span<const Chances> dra
   return guesses;
 }
 
+void DraftPolicy::begin_round(std::span<const Chances> found) {
+  constexpr double kCopiedTokens = 4;  // more than a draft layer brings
+  double tokens = 0;
+  for (const Guess& guess : ranked(found)) tokens += guess.chance_with_earlier;
+  kind_ = tokens >= kCopiedTokens ? 1 : 0;
+}
+
 DraftPolicy::Outlook DraftPolicy::outlook(std::span<const Guess> verified) const {
   double tokens = replies_;
   double all_right = 1;
@@ -30,7 +37,9 @@ int DraftPolicy::next_wider(int guesses) const {
   return wider != kWindows.end() ? *wider - replies_ : guesses;
 }
 
-double DraftPolicy::tokens_per_second() const { return round_tokens_ / (round_passes_ * plain_seconds()); }
+double DraftPolicy::tokens_per_second() const {
+  return paces_[kind_].tokens / (paces_[kind_].passes * plain_seconds());
+}
 
 DraftPolicy::Choice DraftPolicy::best_of(std::span<const Guess> guesses) const {
   Choice best;
@@ -67,8 +76,9 @@ std::vector<int> DraftPolicy::commit(std::span<const Chances> drafts, int steps)
   if (plain_seconds() > 0) {
     constexpr double kRate = 1.0 / 16;
     const auto [tokens, seconds] = outlook(guesses);
-    round_tokens_ += kRate * (tokens - round_tokens_);
-    round_passes_ += kRate * ((seconds + steps * step_.seconds()) / plain_seconds() - round_passes_);
+    Pace& pace = paces_[kind_];
+    pace.tokens += kRate * (tokens - pace.tokens);
+    pace.passes += kRate * ((seconds + steps * step_.seconds()) / plain_seconds() - pace.passes);
   }
   ++rounds_;
   std::vector<int> counts(drafts.size());

@@ -29,7 +29,10 @@ class DraftPolicy {
     double gain = 0;
   };
 
-  explicit DraftPolicy(int replies) : replies_(replies), round_tokens_(replies) {}
+  explicit DraftPolicy(int replies) : replies_(replies) { paces_.fill({static_cast<double>(replies)}); }
+
+  /// Begins the deciding for a round, in which the lookup has found these drafts.
+  void begin_round(std::span<const Chances> found);
 
   /// How many of the guesses of `drafts`, each for another reply, are worth verifying.
   Choice best(std::span<const Chances> drafts) const { return best_of(ranked(drafts)); }
@@ -39,6 +42,7 @@ class DraftPolicy {
   /// Ends the deciding for a round, in which the layer took `steps`. Returns how many guesses of each draft to verify.
   std::vector<int> commit(std::span<const Chances> drafts, int steps);
 
+  void note_prompt() { passes_.expect_drift(); }
   void note_pass(int rows, double seconds) { passes_.note(rows, seconds); }
   void note_step(double seconds) { step_.note(seconds); }
   void note_rewind(double seconds) { rewind_.note(seconds); }
@@ -47,6 +51,12 @@ class DraftPolicy {
   struct Outlook {
     double tokens;
     double seconds;
+  };
+
+  /// Averages over recent rounds. Time is in plain passes, so that it stays true as they speed up or slow down.
+  struct Pace {
+    double tokens;
+    double passes = 1;
   };
 
   struct Guess {
@@ -68,9 +78,9 @@ class DraftPolicy {
   int replies_;
   PassCosts passes_;
   StepCost step_, rewind_;
-  /// Averages over recent rounds. Time is in plain passes, so that it stays true as they speed up or slow down.
-  double round_tokens_;
-  double round_passes_ = 1;
+  /// Of new text, and of copying. What a round leaves undone is written at the pace of its own kind.
+  std::array<Pace, 2> paces_{};
+  std::size_t kind_ = 0;
   std::int64_t rounds_ = 0;
 };
 

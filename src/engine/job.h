@@ -59,6 +59,7 @@ class Job {
   std::span<const TokenId> text_read() const { return std::span(tokens_).first(read_); }
 
   // For drafting, once the job is decoding.
+  int tokens_written() const { return length() - prompt_length_; }
   int tokens_left() const { return prompt_length_ + max_tokens_ - length(); }
   Executor::Reader& reader() { return *reader_; }
   /// It has seen at least the text that there was at the first call.

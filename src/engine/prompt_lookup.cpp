@@ -28,7 +28,19 @@ int common_ending(std::span<const TokenId> text, int earlier, int later) {
 
 PromptLookup::PromptLookup(std::span<const TokenId> text) {
   for (std::vector<int>& table : ends_) table.resize(std::bit_ceil(2 * (text.size() + kRoomForReply)));
+  // Only the end can be part of the match. Noting the rest without a look at what it replaces never waits for memory.
+  while (length_ + kLongestMatch < std::ssize(text)) {
+    ++length_;
+    for (std::size_t key = 0; key < kKeyTokens.size(); ++key) {
+      if (length_ >= kKeyTokens[key]) last_end(key, text) = length_;
+    }
+  }
   while (length_ < std::ssize(text)) advance(text);
+}
+
+int& PromptLookup::last_end(std::size_t key, std::span<const TokenId> text) {
+  std::vector<int>& table = ends_[key];
+  return table[hash_of(text.subspan(length_ - kKeyTokens[key], kKeyTokens[key])) & (table.size() - 1)];
 }
 
 void PromptLookup::advance(std::span<const TokenId> text) {
@@ -40,8 +52,7 @@ void PromptLookup::advance(std::span<const TokenId> text) {
   for (std::size_t i = 0; i < kKeyTokens.size(); ++i) {
     const int key_tokens = kKeyTokens[i];
     if (length_ < key_tokens) continue;
-    const std::size_t slot = hash_of(text.subspan(length_ - key_tokens, key_tokens)) & (ends_[i].size() - 1);
-    const int earlier = std::exchange(ends_[i][slot], length_);
+    const int earlier = std::exchange(last_end(i, text), length_);
     if (match_length_ == kLongestMatch) continue;
     const int length = common_ending(text, earlier, length_);
     if (length >= key_tokens && length > match_length_) {

@@ -33,6 +33,9 @@ class PromptLookup {
   /// A short key finds a match early; a long one finds the right match among many.
   static constexpr std::array kKeyTokens = {8, 3};
 
+  /// The entry for the `key`th key of the tokens seen.
+  int& last_end(std::size_t key, std::span<const TokenId> text);
+
   /// Hash tables of where each key was last seen to end. A collision only loses a match.
   std::array<std::vector<int>, kKeyTokens.size()> ends_;
   int length_ = 0;

@@ -17,9 +17,13 @@ void Speculator::run_round(std::span<Job* const> jobs) {
   std::vector<Draft> drafts;
   std::vector<std::size_t> known;
   for (Job* job : jobs) {
+    if (job->tokens_written() <= 1) {
+      for (DraftPolicy& each : policies_) each.note_prompt();
+    }
     drafts.push_back(look_up(*job));
     known.push_back(job->text().size());
   }
+  policy().begin_round(chances_of(drafts));
   const std::vector<Draft> guessed = ask_layer(policy().best(chances_of(drafts)).gain);
   for (std::size_t i = 0; i < jobs.size(); ++i) drafts[i] = better_of(guessed[i], drafts[i], most_guesses(*jobs[i]));
 

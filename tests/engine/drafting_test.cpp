@@ -20,6 +20,13 @@ TEST(PromptLookup, GuessesWhatFollowedTheLongerMatch) {
   EXPECT_EQ(lookup.guess(text, 3), (Tokens{20, 21, 6}));
 }
 
+TEST(PromptLookup, FindsAMatchFarFromTheEnd) {
+  Tokens text(500);
+  std::iota(text.begin(), text.end(), 0);
+  text.insert(text.end(), {0, 1, 2});
+  EXPECT_EQ(PromptLookup(text).guess(text, 2), (Tokens{3, 4}));
+}
+
 TEST(PromptLookup, GoesOnPastTheEndOfALoop) {
   const Tokens text = {9, 1, 2, 1, 2, 1};
   EXPECT_EQ(PromptLookup(text).guess(text, 5), (Tokens{2, 1, 2, 1, 2}));
@@ -30,6 +37,17 @@ TEST(PassCosts, DoNotWriteOffAWidthThatFirstMetAColdCache) {
   for (const double milliseconds : {50.0, 36.0}) costs.note(16, milliseconds / 1000);
   for (int pass = 0; pass < 20; ++pass) costs.note(12, 0.016);
   EXPECT_LT(costs.seconds(16) / 16, costs.seconds(12) / 12);
+}
+
+TEST(PassCosts, BlameNoWidthForTheColdCacheAfterAPrompt) {
+  PassCosts costs;
+  const auto run = [&](int rows, double coldness) { costs.note(rows, (4 + rows) * coldness); };
+  for (int i = 0; i < 40; ++i) run(i % 2 == 0 ? 12 : 16, 1);
+  for (int i = 0; i < 100; ++i) run(4, 1);
+  costs.expect_drift();
+  for (const double coldness : {2.5, 2.0, 1.8}) run(16, coldness);
+  for (int i = 0; i < 8; ++i) run(12, 1.2);
+  EXPECT_NEAR(costs.seconds(16) / costs.seconds(12), 20.0 / 16, 0.05);
 }
 
 TEST(PassCosts, FollowADriftThatOnlyOneWidthSees) {
@@ -158,6 +176,19 @@ TEST_F(Drafted, CopiesInWideWindowsWithoutTheLayer) {
   EXPECT_EQ(reply.tokens, passage);
   EXPECT_LT(reply.drafts.rounds, kPassage / 10);
   EXPECT_EQ(reply.drafts.rounds + reply.drafts.accepted, kPassage - 1);
+}
+
+TEST_F(Drafted, DraftsNewTextAtItsOwnPaceAfterCopying) {
+  constexpr int kPassage = 1500;
+  guess_right(80);
+  row_seconds_ = 0.15;
+  write(600);
+  const double usual = write(40).seconds_per_token;
+  const auto next_token =
+      std::exchange(model_.next_token, [](const Tokens& history) { return history[history.size() - kPassage]; });
+  ask({.prompt = fake_reply({1}, kPassage), .max_tokens = kPassage, .sampling = {.temperature = 0}});
+  model_.next_token = next_token;
+  EXPECT_LT(write(40).seconds_per_token, 1.08 * usual);
 }
 
 TEST_F(Drafted, StopsAtAnEndTokenOrALimitInsideAWindow) {
