@@ -91,6 +91,7 @@ class Card final : public GpuDevice {
 
   std::size_t scratch_bytes(const Pass& pass) override;
   void run(const Pass& pass, std::span<std::uint8_t> scratch) override;
+  void hold_scratch(std::size_t bytes) override { queue_.scratch().restart_at(bytes); }
 
   void profile_into(Profile* profile) override {
     forget_recordings();

@@ -13,31 +13,30 @@ using std::size_t;
 
 constexpr StageRole kDraftRole{.first = true, .has_ngram = false};
 
-void carve_blocks(const ModelConfig& config, size_t rows, Arena& arena, Activations& a) {
-  {
-    const Arena::Scope scope(arena);
-    a.delta = {carve_delta_inputs(config, rows, arena), arena.take<float>(rows * config.delta.value_width())};
-  }
-  {
-    const Arena::Scope scope(arena);
-    a.attention = {.index = carve_index_inputs(config, rows, arena),
-                   .queries_gates = arena.take<float>(rows * config.attention.query_gate_width()),
-                   .keys = arena.take<float>(rows * config.attention.kv_width()),
-                   .values = arena.take<float>(rows * config.attention.kv_width()),
-                   .blocks = arena.take<std::int32_t>(rows * config.attention.block_budget),
-                   .mixed = arena.take<float>(rows * config.attention.width())};
-  }
-  {
-    const Arena::Scope scope(arena);
-    a.experts = {.scores = arena.take<float>(rows * config.experts.count),
-                 .shared_scores = arena.take<float>(rows),
-                 .routes = arena.take<Route>(rows * config.experts.used)};
-  }
-  {
-    const Arena::Scope scope(arena);
-    const size_t hidden = rows * config.feed_forward_width;
-    a.dense = {arena.take<float>(hidden), arena.take<float>(hidden), arena.take<float>(hidden)};
-  }
+void carve_blocks(const ModelConfig& config, StageRole role, const PassShape& shape, Arena& arena, Activations& a) {
+  const size_t rows = shape.rows;
+  const auto floats = [&](size_t width) { return arena.take<float>(rows * width); };
+  a.scratch_offset = arena.used();
+  const auto end_block = [&] {
+    const size_t bytes = arena.used() - a.scratch_offset;
+    arena.restart_at(a.scratch_offset);
+    return bytes;
+  };
+  a.delta = {carve_delta_inputs(config, rows, arena), floats(config.delta.value_width()), end_block()};
+  a.attention = {.index = carve_index_inputs(config, rows, arena),
+                 .queries_gates = floats(config.attention.query_gate_width()),
+                 .keys = floats(config.attention.kv_width()),
+                 .values = floats(config.attention.kv_width()),
+                 .blocks = arena.take<std::int32_t>(rows * config.attention.block_budget),
+                 .mixed = floats(config.attention.width()),
+                 .bytes = end_block()};
+  a.experts = {floats(config.experts.count), floats(1), arena.take<Route>(rows * config.experts.used), end_block()};
+  const size_t hidden = config.feed_forward_width;
+  a.dense = {floats(hidden), floats(hidden), floats(hidden), end_block()};
+  if (role.has_ngram) a.ngram = {carve_ngram_inputs(config, rows, arena), end_block()};
+  const size_t slice = std::min(shape.picked_rows, kLogitSliceRows);
+  a.head = {arena.take<float>(slice * config.residual_width()), arena.take<float>(slice * config.vocabulary),
+            end_block()};
 }
 
 }  // namespace
@@ -76,19 +75,11 @@ Activations carve_activations(const ModelConfig& config, StageRole role, const P
   const size_t residual_size = rows * config.residual_width();
   Activations a{.residual = role.first ? arena.take<float>(residual_size) : entering,
                 .block_input = arena.take<float>(rows * config.width),
-                .block_output = arena.take<float>(rows * config.width)};
+                .block_output = role.first ? entering : arena.take<float>(rows * config.width)};
   for (float*& weights : a.stream_weights) weights = arena.take<float>(rows * config.streams);
   a.taps.resize(shape.tapped_layers.size());
   for (float*& tap : a.taps) tap = arena.take<float>(residual_size);
-
-  carve_blocks(config, rows, arena, a);
-  if (role.has_ngram) {
-    const Arena::Scope scope(arena);
-    a.ngram = carve_ngram_inputs(config, rows, arena);
-  }
-  const Arena::Scope scope(arena);
-  const size_t slice = std::min(shape.picked_rows, kLogitSliceRows);
-  a.head = {arena.take<float>(slice * config.residual_width()), arena.take<float>(slice * config.vocabulary)};
+  carve_blocks(config, role, shape, arena, a);
   return a;
 }
 
@@ -98,10 +89,11 @@ PassInputs carve_cell_inputs(const ModelConfig& config, const PassShape& shape, 
 
 CellValues carve_cells(const ModelConfig& config, const PassShape& shape, Arena& arena) {
   const size_t residual_size = static_cast<size_t>(shape.rows) * config.residual_width();
-  return {.inputs = carve_cell_inputs(config, shape, arena),
+  const PassInputs inputs = carve_cell_inputs(config, shape, arena);
+  return {.inputs = inputs,
           .followed = arena.take<float>(residual_size),
           .normalised = arena.take<float>(residual_size),
-          .activations = carve_activations(config, kDraftRole, shape, nullptr, arena)};
+          .activations = carve_activations(config, kDraftRole, shape, inputs.entering, arena)};
 }
 
 DeltaInputs carve_delta_inputs(const ModelConfig& config, size_t rows, Arena& arena) {

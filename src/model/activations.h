@@ -2,8 +2,11 @@
 
 // Where the values of a pass lie on its device. The addresses depend on the pass's shape and on nothing else.
 
+#include <algorithm>
 #include <compare>
 #include <cstdint>
+#include <optional>
+#include <span>
 #include <vector>
 
 #include "model/config.h"
@@ -83,17 +86,21 @@ struct NgramInputs {
   float* value;
 };
 
-/// Only one block runs at a time, so the blocks' buffers all overlap.
+/// Only one block runs at a time, so the blocks' buffers all overlap. They are also the start of the device's scratch
+/// memory, of which each block holds only its `bytes`: the one with the least to hold, a mixture, needs the most
+/// scratch.
 struct Activations {
   float* residual;
   float* block_input;
   float* block_output;
   float* stream_weights[2];  // a read fills one while it applies the other
   std::vector<float*> taps;
+  std::size_t scratch_offset;  // in the arena
 
   struct {
     DeltaInputs inputs;
     float* mixed;
+    std::size_t bytes;
   } delta;
   struct {
     IndexInputs index;
@@ -102,22 +109,43 @@ struct Activations {
     float* values;
     std::int32_t* blocks;
     float* mixed;
+    std::size_t bytes;
   } attention;
   struct {
     float* scores;
     float* shared_scores;
     Route* routes;
+    std::size_t bytes;
   } experts;
   struct {
     float* gate;
     float* up;
     float* hidden;
+    std::size_t bytes;
   } dense;
-  NgramInputs ngram;
+  struct {
+    NgramInputs inputs;
+    std::size_t bytes;
+  } ngram;
   struct {
     float* residual;
     float* logits;
+    std::size_t bytes;
   } head;
+};
+
+/// What a pass of one shape takes of its device's memory.
+struct PassNeeds {
+  std::size_t input_bytes;
+  std::size_t activation_bytes;  // with the inputs
+  std::size_t scratch_offset;
+  std::size_t scratch_bytes;
+  std::optional<std::uint64_t> key;
+
+  std::size_t bytes() const { return std::max(activation_bytes, scratch_offset + scratch_bytes); }
+  std::span<std::uint8_t> scratch_in(std::span<std::uint8_t> workspace) const {
+    return workspace.subspan(scratch_offset, scratch_bytes);
+  }
 };
 
 /// The parts of the model that a stage holds, beside its layers.
@@ -136,7 +164,7 @@ struct CellValues {
 };
 
 PassInputs carve_inputs(const ModelConfig& config, StageRole role, const PassShape& shape, Arena& arena);
-/// `entering` is that of the pass's inputs.
+/// `entering` is that of the pass's inputs. It becomes the residual or, once embedded, a block's output.
 Activations carve_activations(const ModelConfig& config, StageRole role, const PassShape& shape, float* entering,
                               Arena& arena);
 

@@ -54,28 +54,25 @@ CellRunner::CellShape CellRunner::shape_of(std::span<const CellRun> runs) const 
   return {kind, pass};
 }
 
-CellRunner::Needs CellRunner::needs_of(const CellShape& shape) {
+PassNeeds CellRunner::needs_of(const CellShape& shape) {
   if (const auto known = narrow_needs_.find(shape); known != narrow_needs_.end()) return known->second;
   Arena inputs_only;
   carve_cell_inputs(config_, shape.pass, inputs_only);
   Arena everything;
   const CellValues values = carve_cells(config_, shape.pass, everything);
-  Needs needs{.input_bytes = inputs_only.peak(), .activation_bytes = everything.peak()};
+  PassNeeds needs{inputs_only.peak(), everything.peak(), values.activations.scratch_offset};
   if (shape.kind != kSilent) needs.key = new_pass_key();  // the others are too rare to be worth a recording
   needs.scratch_bytes = device_.scratch_bytes({[&] { issue(shape, values); }, needs.key});
   if (shape.pass.rows <= kNarrowRows) narrow_needs_.emplace(shape, needs);
   return needs;
 }
 
-std::size_t CellRunner::workspace_bytes(std::span<const CellRun> runs) {
-  const Needs needs = needs_of(shape_of(runs));
-  return needs.activation_bytes + needs.scratch_bytes;
-}
+std::size_t CellRunner::workspace_bytes(std::span<const CellRun> runs) { return needs_of(shape_of(runs)).bytes(); }
 
 void CellRunner::run(std::span<const CellRun> runs, std::span<std::uint8_t> workspace,
                      const std::function<void()>& meanwhile) {
   const CellShape shape = shape_of(runs);
-  const Needs needs = needs_of(shape);
+  const PassNeeds needs = needs_of(shape);
   Arena arena(workspace);
   const CellValues values = carve_cells(config_, shape.pass, arena);
 
@@ -89,7 +86,7 @@ void CellRunner::run(std::span<const CellRun> runs, std::span<std::uint8_t> work
     }
   }
   device_.run({.issue = [&] { issue(shape, values); }, .key = needs.key, .meanwhile = meanwhile},
-              workspace.subspan(needs.activation_bytes, needs.scratch_bytes));
+              needs.scratch_in(workspace));
   logits_ = values.activations.head.logits;
 }
 

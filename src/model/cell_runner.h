@@ -57,15 +57,8 @@ class CellRunner {
     auto operator<=>(const CellShape&) const = default;
   };
 
-  struct Needs {
-    std::size_t input_bytes;
-    std::size_t activation_bytes;  // with the inputs
-    std::size_t scratch_bytes;
-    std::optional<std::uint64_t> key;
-  };
-
   CellShape shape_of(std::span<const CellRun> runs) const;
-  Needs needs_of(const CellShape& shape);
+  PassNeeds needs_of(const CellShape& shape);
   void send_inputs(std::span<const CellRun> runs, const PassShape& shape, std::size_t input_bytes,
                    const PassInputs& on_device);
   void issue(const CellShape& shape, const CellValues& values);
@@ -75,7 +68,7 @@ class CellRunner {
   Device& device_;
   HeadWeights trunk_head_;
   StageWeights weights_;
-  std::map<CellShape, Needs> narrow_needs_;
+  std::map<CellShape, PassNeeds> narrow_needs_;
   HostRows rows_;
   TokenChoice* guesses_;  // mapped
   const float* logits_ = nullptr;

@@ -65,6 +65,7 @@ void Layers::remember(const LayerWeights& weights) {
   const auto& w = std::get<AttentionWeights>(weights.mixer);
   const auto& a = a_.attention;
   read(weights.mixer_read, residual_);
+  device_.hold_scratch(a.bytes);
   device_.begin_stage("attention projections");
   if (w.index) {
     project(a_.block_input, {{w.key, a.keys}, {w.value, a.values}, {w.index->key, a.index.keys}});
@@ -97,7 +98,7 @@ void Layers::head(const HeadWeights& weights, int first) {
     device_.copy_rows(
         {picked.rows, config_.residual_width(), 1, inputs_.picked_rows + first, residual_.values, picked.values});
   }
-  read(weights.read, picked);
+  read(weights.read, picked, a_.head.bytes);
   device_.begin_stage("head");
   device_.project({picked.rows, a_.block_input, 1, {{weights.output, a_.head.logits}}});
 }
@@ -112,7 +113,8 @@ void Layers::sample(TokenChoice* choices) {
                   .choices = choices});
 }
 
-void Layers::read(const HyperWeights& weights, const Residual& residual) {
+void Layers::read(const HyperWeights& weights, const Residual& residual, std::size_t held_scratch) {
+  device_.hold_scratch(held_scratch);
   if (config_.hyper_rank == 0) {
     device_.begin_stage("norm");
     device_.norm_read({residual, pending_, config_.epsilon, weights.norm, a_.block_input});
@@ -128,6 +130,7 @@ void Layers::read(const HyperWeights& weights, const Residual& residual) {
 
 void Layers::block(const DeltaWeights& w) {
   const DeltaInputs& in = tentative() ? w.kept : a_.delta.inputs;
+  device_.hold_scratch(a_.delta.bytes);
   device_.begin_stage("delta projections");
   project(a_.block_input, {{w.qkv, in.qkv}, {w.z, in.z}, {w.alpha, in.alpha}, {w.beta, in.beta}});
   delta_net(w, in);
@@ -140,6 +143,7 @@ void Layers::block(const AttentionWeights& w) {
   const Projection queries_gates{w.query_gate, a.queries_gates};
   const Projection keys{w.key, a.keys};
   const Projection values{w.value, a.values};
+  device_.hold_scratch(a.bytes);
   device_.begin_stage("attention projections");
   if (w.index) {
     const IndexInputs& index = tentative() ? w.index->kept : a.index;
@@ -174,6 +178,7 @@ void Layers::attend(const AttentionWeights& w, float* out) {
 
 void Layers::block(const MixtureWeights& w) {
   const auto& a = a_.experts;
+  device_.hold_scratch(a.bytes);
   device_.mixture({rows_, a_.block_input, 2, {{w.router, a.scores}, {w.shared_router, a.shared_scores}}},
                   {rows_, config_.experts.count, config_.experts.used, a.scores, a.routes},
                   {.rows = rows_,
@@ -188,6 +193,7 @@ void Layers::block(const MixtureWeights& w) {
 
 void Layers::block(const FeedForward& w) {
   const auto& a = a_.dense;
+  device_.hold_scratch(a.bytes);
   device_.begin_stage("feed-forward");
   project(a_.block_input, {{w.gate, a.gate}, {w.up, a.up}});
   device_.swiglu({rows_, config_.feed_forward_width, a.gate, a.up, a.hidden});
@@ -195,8 +201,9 @@ void Layers::block(const FeedForward& w) {
 }
 
 void Layers::ngram_embedding(const NgramWeights& w) {
-  const NgramInputs& in = tentative() ? w.kept : a_.ngram;
+  const NgramInputs& in = tentative() ? w.kept : a_.ngram.inputs;
   settle();
+  device_.hold_scratch(a_.ngram.bytes);
   device_.begin_stage("n-gram");
   if (tentative()) copy_residual(w.kept_residual);
   project(inputs_.ngram, {{w.key, in.key}, {w.value, in.value}});

@@ -34,7 +34,7 @@ class Layers {
   void replay(const LayerWeights& weights);
 
  private:
-  void read(const HyperWeights& weights, const Residual& residual);
+  void read(const HyperWeights& weights, const Residual& residual, std::size_t held_scratch = 0);
   void block(const DeltaWeights& weights);
   void block(const AttentionWeights& weights);
   void block(const MixtureWeights& weights);

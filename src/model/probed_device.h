@@ -23,6 +23,7 @@ class ProbedDevice final : public Device {
   void* allocate_mapped(std::size_t bytes) override { return device_.allocate_mapped(bytes); }
   std::size_t scratch_bytes(const Pass& pass) override { return device_.scratch_bytes(pass); }
   void run(const Pass& pass, std::span<std::uint8_t> scratch) override { device_.run(pass, scratch); }
+  void hold_scratch(std::size_t bytes) override { device_.hold_scratch(bytes); }
   void begin_stage(const char* stage) override;
 
   void project(const Project& op) override;

@@ -84,7 +84,7 @@ const PassInputs& Stage::begin(const PassShape& shape, std::span<const SampleRow
   // What the samples point to comes last, since its size must not move what a recording points to.
   const std::size_t pointed_to = bytes_behind(samples, config_.vocabulary);
   const std::size_t before_it =
-      round_up(needs_.activation_bytes + std::max(needs_.scratch_bytes, spare_bytes), kDeviceAlignment);
+      round_up(std::max(needs_.bytes(), needs_.activation_bytes + spare_bytes), kDeviceAlignment);
   workspace_ = residence_.begin_pass(shape.rows, before_it + (pointed_to > 0 ? std::bit_ceil(pointed_to) : 0));
   Arena on_device(workspace_);
   carve(on_device);
@@ -119,12 +119,12 @@ void Stage::carve(Arena& arena) {
   activations_ = carve_activations(config_, role_, shape_, inputs_.entering, arena);
 }
 
-Stage::Needs Stage::measure(bool recordable) {
+PassNeeds Stage::measure(bool recordable) {
   Arena inputs_only;
   carve_inputs(config_, role_, shape_, inputs_only);
   Arena everything;
   carve(everything);
-  Needs needs{.input_bytes = inputs_only.peak(), .activation_bytes = everything.peak()};
+  PassNeeds needs{inputs_only.peak(), everything.peak(), activations_.scratch_offset};
   if (recordable) needs.key = new_pass_key();
   needs.scratch_bytes = device_.scratch_bytes({[this] { issue(nullptr, 0); }, needs.key});
   if (weights_.head && shape_.picked_rows > kLogitSliceRows) {
@@ -183,7 +183,7 @@ void Stage::run(Probe* probe, const std::function<void()>& write_ngrams) {
   device_.run({.issue = [&] { issue(probe, 0, send_ngrams); },
                .key = probe == nullptr ? needs_.key : std::nullopt,
                .awaited = shape_.kind != PassShape::Kind::kReplay},
-              workspace_.subspan(needs_.activation_bytes, needs_.scratch_bytes));
+              needs_.scratch_in(workspace_));
 }
 
 void Stage::issue(Probe* probe, int first_logits, const std::function<void()>& before_ngrams) {
@@ -222,7 +222,7 @@ void Stage::issue(Probe* probe, int first_logits, const std::function<void()>& b
 
 std::span<float> Stage::read_logits(int first, Probe* probe) {
   if (first > 0) {
-    device_.run({[&] { issue(probe, first); }}, workspace_.subspan(needs_.activation_bytes, needs_.scratch_bytes));
+    device_.run({[&] { issue(probe, first); }}, needs_.scratch_in(workspace_));
   }
   const std::size_t rows = std::min(shape_.picked_rows - first, kLogitSliceRows);
   return residence_.receive(activations_.head.logits, rows * config_.vocabulary);

@@ -67,15 +67,8 @@ class Stage {
   void end() { residence_.end_pass(); }
 
  private:
-  struct Needs {
-    std::size_t input_bytes;
-    std::size_t activation_bytes;  // with the inputs
-    std::size_t scratch_bytes;
-    std::optional<std::uint64_t> key;
-  };
-
   void carve(Arena& arena);
-  Needs measure(bool recordable);
+  PassNeeds measure(bool recordable);
   void send_samples(std::span<const SampleRow> samples, std::span<std::uint8_t> on_device);
   /// Issues the pass, or with `first_logits` above 0 only the head again.
   void issue(Probe* probe, int first_logits, const std::function<void()>& before_ngrams = {});
@@ -90,13 +83,13 @@ class Stage {
   Device& device_;
   StageWeights weights_;
   std::vector<ExpertBank> banks_;
-  std::map<PassShape, Needs> narrow_needs_;
+  std::map<PassShape, PassNeeds> narrow_needs_;
   GrowingBuffer<std::uint8_t> sent_behind_samples_;
   TokenChoice* choices_ = nullptr;  // mapped
 
   // The pass in hand.
   PassShape shape_;
-  Needs needs_{};
+  PassNeeds needs_{};
   std::size_t sample_count_ = 0;
   std::span<std::uint8_t> workspace_;
   std::span<std::uint8_t> sent_;

@@ -29,6 +29,13 @@ class Arena {
     return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr): it may be no real address
   }
 
+  /// The next piece begins `bytes` from the start, whatever has been taken.
+  void restart_at(std::size_t bytes) {
+    used_ = 0;
+    take<std::uint8_t>(bytes);
+  }
+
+  std::size_t used() const { return used_; }
   std::size_t peak() const { return peak_; }
 
   /// Gives back, at its end, whatever was taken during its life.

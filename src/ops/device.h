@@ -56,6 +56,8 @@ class Device {
   virtual std::size_t scratch_bytes(const Pass& pass) = 0;
   /// Returns when the pass has finished. Ops are issued only from inside a pass.
   virtual void run(const Pass& pass, std::span<std::uint8_t> scratch) = 0;
+  /// The ops that follow leave the first `bytes` of the scratch memory to the pass, which has values of its own there.
+  virtual void hold_scratch(std::size_t /*bytes*/) {}
 
   /// Adds every later pass to `profile`, if the device keeps times. Null ends that.
   virtual void profile_into(Profile* /*profile*/) {}
