@@ -30,12 +30,14 @@ struct Room {
   Bytes states_bytes(int parallel, int checkpoints) const {
     return (Bytes{2} * parallel + checkpoints) * layers.state_bytes;
   }
-  /// A card's ops add up to three quarters to the activations, and a wide pass stages most of a layer's experts. In a
-  /// pipeline, a state waits between two chunks.
+  /// A card's ops add a quarter to the activations, or more to a short pass's, and a wide pass stages most of a layer's
+  /// experts. In a pipeline, a state waits between two chunks.
   Bytes workspace_bytes(int rows) const {
     const Bytes activations = model->activation_bytes(rows);
     if (card == nullptr) return activations;
-    return activations / 4 * 7 + layers.largest_bank_bytes / 4 * 3 + (pipelined ? layers.state_bytes : 0);
+    constexpr Bytes kFixedScratch = Bytes{128} << 20;
+    return activations / 4 * 5 + std::min(activations, kFixedScratch) + layers.largest_bank_bytes / 4 * 3 +
+           (pipelined ? layers.state_bytes : 0);
   }
   /// What experts and KV share of `device_bytes`, while one request decodes.
   Bytes cache_bytes(Bytes device_bytes) const { return left_of(device_bytes, layers.dense_bytes + states_bytes(1, 0)); }
