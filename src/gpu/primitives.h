@@ -122,6 +122,8 @@ VARVE_DEVICE int first_set_bit(uint32_t bits);
 VARVE_DEVICE int32_t dot4(uint32_t a, uint32_t b, int32_t sum);
 /// Byte i of the result is byte (nibble i of `nibbles`) of high:low. Those four nibbles are 0 to 7; others are ignored.
 VARVE_DEVICE uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t nibbles);
+/// Each byte of `set` where that of `tops` has its top bit set, and else that of `clear`.
+VARVE_DEVICE uint32_t select_bytes(uint32_t tops, uint32_t set, uint32_t clear);
 VARVE_DEVICE float bits_to_float(uint32_t bits) { return __builtin_bit_cast(float, bits); }
 VARVE_DEVICE uint32_t float_to_bits(float value) { return __builtin_bit_cast(uint32_t, value); }
 

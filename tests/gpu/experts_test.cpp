@@ -383,6 +383,16 @@ TEST_P(ExpertOps, RouteBestFirstWithTiesToTheLowerExpert) {
   }
 }
 
+TEST_P(ExpertOps, RouteToManyExpertsThatOneThreadHolds) {
+  const std::vector<int> expected{485, 5, 101, 6, 37, 69, 229};
+  std::vector<float> scores(512, 0.0f);
+  for (std::size_t rank = 0; rank < expected.size(); ++rank) scores[expected[rank]] = 9.0f - static_cast<float>(rank);
+  scores[69] = scores[37];
+  std::vector<int> experts;
+  for (const Route& route : routes_of(scores, 7)) experts.push_back(route.expert);
+  EXPECT_EQ(experts, expected);
+}
+
 TEST_P(ExpertOps, RouteToRealExpertsEvenFromNaN) {
   std::set<int> experts;
   for (const Route& route : routes_of({NAN, -NAN, -INFINITY, NAN, -NAN}, 5)) experts.insert(route.expert);

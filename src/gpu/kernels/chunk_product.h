@@ -138,6 +138,16 @@ struct Kind {
   using Chunks = T;
 };
 
+template <WeightType kType, int kQuads>
+struct KindOf : Kind<FloatChunks<kType>> {};
+template <int kQuads>
+struct KindOf<WeightType::BF16, kQuads> : Kind<FloatChunks<WeightType::BF16, Bf16Dots>> {};
+#define VARVE_KIND(name, ...) \
+  template <int kQuads>       \
+  struct KindOf<WeightType::name, kQuads> : Kind<QuantisedChunks<quant::name, kQuads>> {};
+VARVE_QUANTISED_FORMATS(VARVE_KIND)
+#undef VARVE_KIND
+
 /// These two call `visit` with the Kind of the class for `type`.
 struct OnlyBf16 {
   static constexpr bool kMayBeQuantised = false;
@@ -145,29 +155,32 @@ struct OnlyBf16 {
 
   template <class Visit>
   VARVE_DEVICE static void with_chunks(WeightType /*type*/, Visit visit) {
-    visit(Kind<FloatChunks<WeightType::BF16, Bf16Dots>>{});
+    visit(KindOf<WeightType::BF16, kQuads>{});
   }
 };
+
+/// A bit for each of some entries of kWeightTypes, at its number.
+template <int kFirst, int kEnd>
+inline constexpr uint64_t kTypeBits =
+    uint64_t{1} << static_cast<int>(kWeightTypes[kFirst].type) | kTypeBits<kFirst + 1, kEnd>;
+template <int kEnd>
+inline constexpr uint64_t kTypeBits<kEnd, kEnd> = 0;
 
 template <int kTheQuads>
 struct AnyFormatWith {
   static constexpr bool kMayBeQuantised = true;
   static constexpr int kQuads = kTheQuads;
 
-  template <class Visit>
+  /// It halves the formats in question. A switch would become jump tables, which are slow to read for every tile.
+  template <int kFirst = 0, int kEnd = sizeof(kWeightTypes) / sizeof(WeightTypeInfo), class Visit>
   VARVE_DEVICE static void with_chunks(WeightType type, Visit visit) {
-    switch (type) {
-      case WeightType::F32:
-        return visit(Kind<FloatChunks<WeightType::F32>>{});
-      case WeightType::F16:
-        return visit(Kind<FloatChunks<WeightType::F16>>{});
-      case WeightType::BF16:
-        return OnlyBf16::with_chunks(type, visit);
-#define VARVE_CASE(name, ...) \
-  case WeightType::name:      \
-    return visit(Kind<QuantisedChunks<quant::name, kQuads>>{});
-        VARVE_QUANTISED_FORMATS(VARVE_CASE)
-#undef VARVE_CASE
+    if constexpr (kEnd == kFirst + 1) {
+      visit(KindOf<kWeightTypes[kFirst].type, kQuads>{});
+    } else {
+      constexpr int kMiddle = (kFirst + kEnd) / 2;
+      constexpr uint64_t kEarlier = kTypeBits<kFirst, kMiddle>;
+      if ((kEarlier >> static_cast<int>(type) & 1) != 0) return with_chunks<kFirst, kMiddle>(type, visit);
+      with_chunks<kMiddle, kEnd>(type, visit);
     }
   }
 };

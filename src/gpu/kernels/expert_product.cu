@@ -7,15 +7,23 @@ namespace {
 using Args = ExpertProductArgs;
 using Work = Args::Work;
 
-/// A block's tiles. It has no more than a job has, so they are of two jobs at most.
-struct Share {
+/// A block's tiles. It has no more than a job has, so they are of two jobs at most. The launch ends with its slowest
+/// warp, so blocks and warps get equal shares of the cost, and not of the tiles.
+class Share {
+ public:
   int first_job;
   int first_tile;
   int tiles[2];
 
-  VARVE_DEVICE Share(int jobs, int job_tiles, int block, int blocks) {
-    const int all = jobs * job_tiles, each = quotient(all + blocks - 1, blocks), first = block * each;
-    const int count = maximum(minimum(each, all - first), 0);
+  /// The `heavy` jobs come first.
+  VARVE_DEVICE Share(int jobs, int heavy, int job_tiles, int block, int blocks)
+      : heavy_(cost_of(jobs, heavy) <= kLight * blocks ? heavy : 0) {
+    const int all = cost_of(jobs, heavy_) * job_tiles, each = quotient(all + blocks - 1, blocks);
+    const auto tile_at = [&](int cost) {
+      const int of_heavy = minimum(cost, kHeavy * heavy_ * job_tiles);
+      return of_heavy / kHeavy + (minimum(cost, all) - of_heavy) / kLight;
+    };
+    const int first = tile_at(block * each), count = tile_at((block + 1) * each) - first;
     first_job = quotient(first, job_tiles);
     first_tile = first - first_job * job_tiles;
     tiles[0] = minimum(count, job_tiles - first_tile);
@@ -25,9 +33,18 @@ struct Share {
   /// Those that take the first job.
   VARVE_DEVICE int first_warps(int warps) const {
     if (tiles[1] == 0) return warps;
-    const int count = tiles[0] + tiles[1];
-    return minimum(maximum(quotient(warps * tiles[0] + count / 2, count), 1), warps - 1);
+    const int first = cost_of(tiles[0], first_job < heavy_ ? tiles[0] : 0);
+    const int second = cost_of(tiles[1], first_job + 1 < heavy_ ? tiles[1] : 0);
+    const int fewer = quotient(warps * first, first + second);
+    return first * (warps - fewer - 1) > second * fewer ? fewer + 1 : fewer;
   }
+
+ private:
+  static constexpr int kLight = 6, kHeavy = 7;
+
+  VARVE_DEVICE static int cost_of(int all, int heavy) { return kLight * all + (kHeavy - kLight) * heavy; }
+
+  int heavy_;
 };
 
 VARVE_DEVICE ExpertJob find_job(const Args& args, Work work, int index) {
@@ -50,10 +67,11 @@ VARVE_DEVICE void activate(const Tiling& tiling, const ExpertBuffers& buffers, c
   }
 }
 
-VARVE_DEVICE void compute(const Args& args, const Args::Section& section, int block, int blocks, int job_count) {
+VARVE_DEVICE void compute(const Args& args, const Args::Section& section, int block, int blocks, int job_count,
+                          int heavy_jobs) {
   const Tiling& tiling = section.tiling;
   const Matrix& matrix = tiling.weights.matrix;
-  const Share share(job_count, matrix.tiles(), block, blocks);
+  const Share share(job_count, heavy_jobs, matrix.tiles(), block, blocks);
   if (share.tiles[0] == 0) return block_x() == 0 ? await_previous() : leave_without_waiting();
   ExpertJob jobs[2] = {find_job(args, section.work, share.first_job),
                        find_job(args, section.work, share.first_job + (share.tiles[1] > 0 ? 1 : 0))};
@@ -71,6 +89,7 @@ VARVE_DEVICE void compute(const Args& args, const Args::Section& section, int bl
       warp);
   if (section.prefetches) product.prefetch();
   await_previous();
+  product.fetch_first();
 
   const int second_row = round_up(args.job_rows, 2);
   if (section.down) {
@@ -111,7 +130,7 @@ VARVE_KERNEL(expert_product, kExpertProduct) {
   const int jobs = section.work == Work::kCached   ? counts.cached
                    : section.work == Work::kPulled ? counts.pulled
                                                    : args.row_groups;
-  compute(args, section, block, maximum(blocks, jobs), jobs);
+  compute(args, section, block, maximum(blocks, jobs), jobs, section.work == Work::kCached ? counts.heavy : 0);
 }
 
 }  // namespace varve::gpu

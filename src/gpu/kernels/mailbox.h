@@ -28,7 +28,8 @@ struct Landings {
 };
 
 struct alignas(16) JobCounts {
-  int32_t cached;
+  int16_t cached;
+  int16_t heavy;  // of those, and listed first
   int32_t pulled;
   int32_t pulls;     // experts
   int32_t for_host;  // likewise

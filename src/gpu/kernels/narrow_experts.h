@@ -21,6 +21,9 @@ struct alignas(16) ExpertJob {
   uint32_t places;  // a byte for each pair
   int32_t count;
 
+  /// A job of more is heavy: the products take their input rows two at a time.
+  static constexpr int kLightPairs = 2;
+
   /// A pair's row in the buffers of hidden values and outputs.
   VARVE_INLINE static constexpr int place_of(int row, int rank) { return row * kMaxExpertsUsed + rank; }
   VARVE_INLINE int place(int index) const { return static_cast<int>(places >> (8 * index) & 0xff); }
@@ -62,8 +65,8 @@ inline constexpr Kernel<PlanExpertsArgs> kPlanExperts{"plan_experts", kMaxRows* 
 
 struct PlanShared {
   const uint8_t* records[kMaxExperts];
-  int32_t users[kMaxExperts];      // a bit for each row, and above those a count of the rows that need it
-  int16_t first_job[kMaxExperts];  // of a cached expert; a miss has its number among the misses
+  int32_t users[kMaxExperts];       // a bit for each row, and above those a count of the rows that need it
+  int32_t first_jobs[kMaxExperts];  // of a cached expert, as a Tally; a miss has its number among the misses
   int32_t miss_keys[kMaxPairs];
   int32_t row_totals[kMaxRows];
   int32_t pulled_jobs[kMaxPulls];
@@ -74,7 +77,7 @@ struct ExpertProductArgs : NarrowExpertsArgs {
   enum class Work : int32_t { kPost, kPull, kAwaitHost, kCached, kShared, kPulled };
   static constexpr int kMaxSections = 4;
 
-  /// Consecutive blocks that do the same work, on gate and up or on down. They share the tiles of all its jobs evenly.
+  /// Consecutive blocks that do the same work, on gate and up or on down. They share the tiles of all its jobs.
   struct Section {
     Work work;
     int32_t down;

@@ -23,6 +23,18 @@ struct Prefix {
   }
 };
 
+/// Three counts in one word, so that one sum serves them all.
+struct Tally {
+  static constexpr int kLight = 1, kHeavy = 1 << 10, kMiss = 1 << 20;
+  static_assert(kMaxPairs < kHeavy);
+
+  int word;
+
+  VARVE_DEVICE int light_jobs() const { return word & (kHeavy - 1); }
+  VARVE_DEVICE int heavy_jobs() const { return (word & (kMiss - 1)) >> 10; }
+  VARVE_DEVICE int misses() const { return word >> 20; }
+};
+
 /// Numbers the misses again, those with more rows first: a row costs the host time, and the link none.
 VARVE_DEVICE int busiest_first(PlanShared& shared, bool has_miss, int miss, int rows, int misses) {
   const int key = rows * kMaxPairs - miss;
@@ -52,21 +64,24 @@ VARVE_DEVICE void plan(const PlanExpertsArgs& args, PlanShared& shared, int room
   const int shift = first_set_bit(args.job_rows), users = popcount(shared.users[expert] & (kNeed - 1));
   const int nth = popcount(shared.users[expert] & ((1 << row) - 1)), jobs = (users + args.job_rows - 1) >> shift;
   const bool first = paired && nth == 0;
-  constexpr int kMiss = 1 << 16;  // one sum counts both the cached experts' jobs and the distinct misses
-  const Prefix prefix(!first ? 0 : cached ? jobs : kMiss, shared.row_totals);
-  const int misses = prefix.total / kMiss;
+  const int heavy =
+      args.job_rows > ExpertJob::kLightPairs ? (users + args.job_rows - 1 - ExpertJob::kLightPairs) >> shift : 0;
+  const int own = cached ? heavy * Tally::kHeavy + (jobs - heavy) * Tally::kLight : Tally::kMiss;
+  const Prefix prefix(first ? own : 0, shared.row_totals);
+  const Tally all{prefix.total};
+  const int misses = all.misses();
   // The most that the link delivers before the host would have got round to the last of them.
   const int pulls = minimum(minimum(room, misses), static_cast<int>(static_cast<float>(misses + 1) * link_share));
-  int miss = prefix.before / kMiss;
+  int miss = Tally{prefix.before}.misses();
   if (pulls > 0 && pulls < misses) miss = busiest_first(shared, first && !cached, miss, users, misses);
-  if (first) shared.first_job[expert] = static_cast<int16_t>(cached ? prefix.before % kMiss : miss);
+  if (first) shared.first_jobs[expert] = cached ? prefix.before : miss;
   if (first && !cached && miss < pulls) {
     args.plan->pulled[miss] = expert;
     shared.pulled_jobs[miss] = jobs;
   }
   block_barrier();
 
-  const int index = shared.first_job[expert];
+  const int index = shared.first_jobs[expert];
   const bool for_host = paired && !cached && index >= pulls;
   int pulled_before = 0, all_pulled = 0;
   VARVE_NO_UNROLL
@@ -75,7 +90,11 @@ VARVE_DEVICE void plan(const PlanExpertsArgs& args, PlanShared& shared, int room
     if (i < index) pulled_before = all_pulled;
   }
   if (paired && !for_host) {
-    ExpertJob& job = (cached ? args.cached_jobs + index : args.pulled_jobs + pulled_before)[nth >> shift];
+    const Tally before{index};
+    const int own_job = nth >> shift;
+    const int cached_job =
+        own_job + (own_job < heavy ? before.heavy_jobs() : all.heavy_jobs() + before.light_jobs() - heavy);
+    ExpertJob& job = cached ? args.cached_jobs[cached_job] : args.pulled_jobs[pulled_before + own_job];
     const int within = nth & (args.job_rows - 1);
     reinterpret_cast<uint8_t*>(&job.places)[within] = static_cast<uint8_t>(ExpertJob::place_of(row, rank));
     if (within == 0) {
@@ -88,7 +107,9 @@ VARVE_DEVICE void plan(const PlanExpertsArgs& args, PlanShared& shared, int room
     args.plan->for_host[row] = of_row;
     args.plan->for_card[row] = for_card;
   }
-  if (thread_index() == 0) args.plan->counts = {prefix.total % kMiss, all_pulled, pulls, misses - pulls};
+  if (thread_index() > 0) return;
+  args.plan->counts = {static_cast<int16_t>(all.heavy_jobs() + all.light_jobs()),
+                       static_cast<int16_t>(all.heavy_jobs()), all_pulled, pulls, misses - pulls};
 }
 
 }  // namespace

@@ -13,34 +13,68 @@ VARVE_DEVICE uint32_t key_of(float score) {
 
 VARVE_DEVICE float score_of(uint32_t key) { return bits_to_float(key >> 31 ? key ^ 0x80000000u : ~key); }
 
-/// A lane holds every 32nd score. Even NaN scores give distinct, valid experts, so later kernels can trust them.
-template <int kPerLane>
-VARVE_DEVICE Route route_among(const RouteRows& op, int row) {
-  uint32_t keys[kPerLane];
-  VARVE_UNROLL
-  for (int i = 0; i < kPerLane; ++i) {
-    const int expert = i * kWarpLanes + lane_index();
-    const uint32_t key = key_of(op.scores[static_cast<size_t>(row) * op.experts + minimum(expert, op.experts - 1)]);
-    keys[i] = expert < op.experts ? key : 0;
+/// A lane's scores, which are every 32nd of a row, best first. Few lanes win thrice, so it looks only two ahead.
+template <int kCount>
+class LaneScores {
+ public:
+  struct Entry {
+    uint32_t key;
+    int index;
+  };
+
+  VARVE_DEVICE LaneScores(const RouteRows& op, int row) {
+    VARVE_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      const int expert = i * kWarpLanes + lane_index();
+      const uint32_t key = key_of(op.scores[static_cast<size_t>(row) * op.experts + minimum(expert, op.experts - 1)]);
+      keys_[i] = expert < op.experts ? key : 0;
+    }
   }
 
+  /// The whole warp calls it.
+  VARVE_DEVICE Entry best() {
+    if (ballot(known_ == 0) != 0) look_ahead();
+    return first_;
+  }
+
+  VARVE_DEVICE void take_best() {
+    taken_ |= 1u << first_.index;
+    first_ = second_;
+    --known_;
+  }
+
+ private:
+  VARVE_DEVICE void look_ahead() {
+    first_ = second_ = {};
+    VARVE_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      const Entry entry{taken_ >> i & 1 ? 0 : keys_[i], i};
+      if (entry.key > second_.key) second_ = entry.key > first_.key ? first_ : entry;
+      if (entry.key > first_.key) first_ = entry;
+    }
+    known_ = 2;
+  }
+
+  uint32_t keys_[kCount];
+  uint32_t taken_ = 0;
+  Entry first_ = {};
+  Entry second_ = {};
+  int known_ = 0;
+};
+
+/// Even NaN scores give distinct, valid experts, so later kernels can trust them.
+template <int kPerLane>
+VARVE_DEVICE Route route_among(const RouteRows& op, int row) {
+  LaneScores<kPerLane> scores(op, row);
   int own_expert = 0;
   uint32_t own_key = 0;
+  VARVE_NO_UNROLL
   for (int rank = 0; rank < op.used; ++rank) {
-    uint32_t lane_best = 0;
-    VARVE_UNROLL
-    for (int i = 0; i < kPerLane; ++i) lane_best = maximum(lane_best, keys[i]);
-    const uint32_t best = warp_max(lane_best);
-    int lane_first = kMaxExperts;
-    VARVE_UNROLL
-    for (int i = kPerLane - 1; i >= 0; --i) {
-      if (keys[i] == best) lane_first = i * kWarpLanes + lane_index();
-    }
-    const int expert = -warp_max(-lane_first);
-    VARVE_UNROLL
-    for (int i = 0; i < kPerLane; ++i) {
-      if (i * kWarpLanes + lane_index() == expert) keys[i] = 0;
-    }
+    const auto [key, index] = scores.best();
+    const uint32_t best = warp_max(key);
+    const int offered = index * kWarpLanes + lane_index();
+    const int expert = -warp_max(key == best ? -offered : -kMaxExperts);
+    if (offered == expert) scores.take_best();
     if (lane_index() == rank) {
       own_expert = expert;
       own_key = best;

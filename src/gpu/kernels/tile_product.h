@@ -106,6 +106,11 @@ class TileProduct {
     }
   }
 
+  /// Starts the first chunk on its way before the input, if prefetch() has not.
+  VARVE_DEVICE void fetch_first() {
+    if (fetched_ == 0) fetch<kMaxChunkBytes>(fetched_++, tiling_.chunk_bytes);
+  }
+
   /// This warp's input is `rows` rows from `first_row` on. Results are stored when it returns, with no barrier after.
   VARVE_DEVICE void multiply(int first_row, int rows, const ProductOutput& output) {
     VARVE_NO_UNROLL

@@ -12,6 +12,11 @@ namespace varve::gpu {
 struct ThreadRow : quant::ScalarRow {
   VARVE_DEVICE static Real from_half(Word bits) { return half_to_float(static_cast<uint16_t>(bits)); }
 
+  VARVE_DEVICE static Word negate(Word bytes, Word signs) {
+    const Word negated = 0x01010100u - bytes;  // each byte but the last borrows one
+    return select_bytes(signs, negated, bytes);
+  }
+
   VARVE_DEVICE static void lookup8(Word nibbles, uint64_t table, Word* out) {
     const auto low = in_register(static_cast<uint32_t>(table)), high = static_cast<uint32_t>(table >> 32);
     out[0] = permute_bytes(low, high, nibbles);

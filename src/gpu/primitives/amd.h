@@ -95,6 +95,9 @@ VARVE_DEVICE int first_set_bit(uint32_t bits) { return bits == 0 ? -1 : __builti
 VARVE_DEVICE int32_t dot4(uint32_t a, uint32_t b, int32_t sum) {
   return __builtin_amdgcn_sudot4(true, a, true, b, sum, false);
 }
+VARVE_DEVICE uint32_t select_bytes(uint32_t tops, uint32_t set, uint32_t clear) {
+  return __builtin_amdgcn_perm(set, clear, (tops >> 5 & 0x04040404) | 0x03020100);
+}
 VARVE_DEVICE uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t nibbles) {
   const uint32_t pairs =
       __builtin_amdgcn_perm(0, nibbles, 0x04010400);  // the instruction wants a byte for each selector

@@ -126,6 +126,11 @@ inline int32_t dot4(uint32_t a, uint32_t b, int32_t sum) {
   return sum;
 }
 
+inline uint32_t select_bytes(uint32_t tops, uint32_t set, uint32_t clear) {
+  const uint32_t mask = (tops >> 7 & 0x01010101u) * 0xffu;
+  return (set & mask) | (clear & ~mask);
+}
+
 inline uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t nibbles) {
   if ((nibbles & 0x8888) != 0) emulator::fault("permute_bytes has a selector above 7");
   const uint64_t source = uint64_t{high} << 32 | low;

@@ -97,6 +97,13 @@ VARVE_DEVICE uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t nibble
   asm("prmt.b32 %0, %1, %2, %3;" : "=r"(bytes) : "r"(low), "r"(high), "r"(nibbles));
   return bytes;
 }
+VARVE_DEVICE uint32_t select_bytes(uint32_t tops, uint32_t set, uint32_t clear) {
+  uint32_t bytes;
+  asm("{.reg .b32 mask; prmt.b32 mask, %1, 0, 0xba98; lop3.b32 %0, mask, %2, %3, 0xca;}"
+      : "=r"(bytes)
+      : "r"(tops), "r"(set), "r"(clear));
+  return bytes;
+}
 
 VARVE_DEVICE float half_to_float(uint16_t bits) {
   float value;

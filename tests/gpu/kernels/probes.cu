@@ -34,6 +34,7 @@ VARVE_KERNEL(probe_scalars, kProbeScalars) {
                                   .ones = popcount(a),
                                   .first_one = first_set_bit(a),
                                   .permuted = permute_bytes(a, b, c & 0xffff7777),
+                                  .selected = select_bytes(a, b, c),
                                   .packed = pack_halves(x, -x),
                                   .half = float_to_half(x),
                                   .fma = halves_fma(a, b, c),
