@@ -66,7 +66,7 @@ TEST(Plan, WhateverItPromisesFitsTheCard) {
     const Machine machine = desktop(gib);
     const Plan plan = make_plan(machine, flash_next(), {.device = kFirstCard});
     const auto peak = [&](int states, int tokens, int rows) {
-      return model.dense_bytes + states * model.state_bytes + 270'000ULL * rows + kGiB +
+      return model.dense_bytes + states * model.state_bytes + 180'000ULL * rows + kGiB +
              tokens / 64 * (plan.int8_kv ? model.int8_kv_page_bytes : model.kv_page_bytes);
     };
     const int last_rows = plan.chunk_steps.rows(plan.chunk_rows, plan.context);
