@@ -257,7 +257,7 @@ TEST_P(ExpertOps, PullTheLinksShareOfTheMisses) {
   };
   // Nothing is cached, so one row has three misses; sixteen have many, some with more rows than a block takes.
   for (const Case& c :
-       {Case{1, 4, 0.2f, 0}, Case{1, 4, 0.55f, 2}, Case{1, 4, 1, 3}, Case{1, 1, 1, 1}, Case{16, 8, 0.9f, 8}}) {
+       {Case{1, 4, 0.2f, 0}, Case{1, 4, 0.45f, 2}, Case{1, 4, 1, 3}, Case{1, 1, 1, 1}, Case{16, 8, 0.9f, 8}}) {
     offer_landings(c.landings, c.link_share);
     host_.pulls.clear();
     host_.computed = 0;

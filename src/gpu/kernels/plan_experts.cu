@@ -70,8 +70,9 @@ VARVE_DEVICE void plan(const PlanExpertsArgs& args, PlanShared& shared, int room
   const Prefix prefix(first ? own : 0, shared.row_totals);
   const Tally all{prefix.total};
   const int misses = all.misses();
-  // The most that the link delivers before the host would have got round to the last of them.
-  const int pulls = minimum(minimum(room, misses), static_cast<int>(static_cast<float>(misses + 1) * link_share));
+  // The most that the link delivers before the host would have got round to the last of them. Asking the host takes
+  // about half as long as an expert.
+  const int pulls = minimum(minimum(room, misses), static_cast<int>((static_cast<float>(misses) + 1.5f) * link_share));
   int miss = Tally{prefix.before}.misses();
   if (pulls > 0 && pulls < misses) miss = busiest_first(shared, first && !cached, miss, users, misses);
   if (first) shared.first_jobs[expert] = cached ? prefix.before : miss;
