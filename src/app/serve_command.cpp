@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/stopwatch.h"
 #include "engine/model_executor.h"
+#include "engine/rehearsal.h"
 #include "server/server.h"
 
 namespace varve {
@@ -34,7 +35,9 @@ struct Loader {
     const Plan& plan = loaded->plan();
     hardware = plan.on_cards() ? Hardware{loaded->device_names(), plan.total(&StagePlan::device_bytes)} : Hardware{};
     hardware.threads = plan.threads;
-    return make_executor(std::move(loaded));
+    std::unique_ptr<Executor> executor = make_executor(std::move(loaded));
+    if (plan.on_cards()) rehearse_rounds(*executor);
+    return executor;
   }
 
   const ModelFile& file;

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
+#include "engine/rehearsal.h"
 #include "engine/scheduler.h"
 #include "support/fake_executor.h"
 
@@ -263,6 +265,26 @@ TEST_F(Drafted, SharesItsPassesAmongSeveralReplies) {
     EXPECT_EQ(reply.tokens, fake_reply(Tokens(1 + topic, topic), kTokens + 7 * topic));
     EXPECT_GT(reply.drafts.accepted, kTokens / 2);
   }
+}
+
+TEST_F(Drafted, MeetsNoShapeOfWindowThatWasNotRehearsed) {
+  const auto shapes = [&] {
+    std::set<std::pair<std::size_t, int>> all;
+    for (const std::vector<int>& runs : model_.passes) all.emplace(runs.size(), std::reduce(runs.begin(), runs.end()));
+    return all;
+  };
+  rehearse_rounds(model_);
+  const auto rehearsed = shapes();
+  EXPECT_EQ(model_.memory_used(), 0U);
+
+  guess_right(90);
+  Scheduler scheduler(model_, [passes = 0]() mutable { return ++passes; });
+  const auto events = std::make_shared<EventQueue>();
+  for (TokenId i = 1; i <= kLimits.parallel; ++i) {
+    scheduler.add(Job({.prompt = {i}, .max_tokens = 100 * i, .sampling = {.temperature = 0}}, events));
+  }
+  while (!scheduler.idle()) scheduler.step();
+  EXPECT_EQ(shapes(), rehearsed);
 }
 
 TEST(DraftPolicy, GivesRowsToTheLikeliestGuesses) {
