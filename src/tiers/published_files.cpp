@@ -29,7 +29,7 @@ std::span<const PublishedFile> published_files() { return kFiles; }
 ModelNeeds flash_next_needs(std::uint64_t dense_bytes, std::uint64_t expert_bytes) {
   constexpr int kLayers = 48, kAttentionLayers = 12, kExperts = 512, kUsed = 10;
   constexpr std::uint64_t kStateBytes = 118'056'960, kPageBytes = 1'622'016, kInt8PageBytes = 884'736;
-  constexpr std::uint64_t kRowActivationBytes = 160'000;
+  constexpr std::uint64_t kRowActivationBytes = 163'000;
   ModelNeeds model{
       .context_length = 262144, .selected_tokens = 2048, .residual_bytes = 40'960, .activation_bytes = [](int rows) {
         return kRowActivationBytes * rows;
