@@ -18,13 +18,14 @@ if ! command -v wine >/dev/null || [[ ! -d /usr/src/googletest ]]; then
   apt-get update -qq
   DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${packages[@]}" >/dev/null
 fi
-use_tools base windows nvidia amd test
+use_tools base windows amd test
 
-cmake --preset wine --log-level=WARNING --no-warn-unused-cli
-cmake --build build-wine --parallel "$(nproc)" --target zip "${suites[@]/%/_test}"
+cmake --preset wine --log-level=WARNING -Wno-unused-cli
+cmake --build build-wine --parallel "$(nproc)" --target zip hip_stub bcryptprimitives "${suites[@]/%/_test}"
 
 # Wine takes the encoding of file names from the locale. It would offer to fetch Mono and Gecko.
 export LC_ALL=C.UTF-8 WINEPREFIX=$varve_cache/wine WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml='
+export WINEPATH=Z:$varve_root/build-wine/wine-path
 # Its services start now and stay, or they would hold a test's output open.
 mkdir -p "$WINEPREFIX"
 wineserver --persistent=600 || true

@@ -39,5 +39,6 @@ function(varve_test name)
   target_link_libraries(${name}_test PRIVATE varve_test_support ${arg_USES} ${arg_PRIVATE} GTest::gtest_main)
   varve_warnings(${name}_test)
   target_compile_options(${name}_test PRIVATE -O1)  # a test takes longer to optimise than to run
+  set_property(GLOBAL APPEND PROPERTY VARVE_SUITES ${name}_test)
   add_test(NAME ${name} COMMAND ${name}_test WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endfunction()

@@ -12,6 +12,6 @@ if [[ $architectures == *sm_* ]]; then groups+=(nvidia); fi
 if [[ $architectures == *gfx* ]]; then groups+=(amd); fi
 use_tools "${groups[@]}"
 
-cmake --preset windows --log-level=WARNING --no-warn-unused-cli -DVARVE_GPU_ARCHS="${architectures// /;}" >/dev/null
+cmake --preset windows --log-level=WARNING -Wno-unused-cli -DVARVE_GPU_ARCHS="${architectures// /;}" >/dev/null
 cmake --build --preset windows --parallel "$(nproc)"
 say "built $varve_root/build-windows/varve-windows.zip"

@@ -237,6 +237,7 @@ bool names_command(const CLI::App& app, const std::string& word) {
 Command parse_command_line(std::span<const std::string> arguments) {
   CLI::App app("Serves Qwen3.8-Flash-Next and its smaller siblings. Without a command, varve means varve serve.",
                "varve");
+  app.allow_windows_style_options(false);  // /models/a.gguf is a path there too
   app.set_version_flag("--version", "varve " VARVE_VERSION);
   app.require_subcommand(1);
   app.option_defaults()->take_last();

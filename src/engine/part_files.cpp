@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "platform/file.h"
+#include "platform/file_times.h"
 
 namespace varve {
 namespace {
@@ -102,7 +103,7 @@ void PartFiles::write(std::span<const TokenId> text, int part, std::string_view 
   trim(budget_bytes - contents.size());
   const fs::path path = path_of(text, part);
   replace_file(path, contents);
-  fs::last_write_time(path, fs::file_time_type::clock::now());  // the system's own stamp may lag behind `touch`
+  touch_file(path);  // the system's own stamp may lag behind `touch`
   if (part == last_part_of(text)) touch(text);
 }
 
@@ -112,15 +113,12 @@ void PartFiles::remove(std::span<const TokenId> text, int part) const {
 }
 
 void PartFiles::touch(std::span<const TokenId> text) const {
-  std::error_code ignored;
-  for (int part = last_part_of(text); part >= 0; --part) {
-    fs::last_write_time(path_of(text, part), fs::file_time_type::clock::now(), ignored);
-  }
+  for (int part = last_part_of(text); part >= 0; --part) touch_file(path_of(text, part));
 }
 
 PartFiles::Listing PartFiles::trim(std::uint64_t bytes) const {
   struct Entry {
-    fs::file_time_type time;
+    std::int64_t time;
     std::uint64_t bytes;
     fs::path path;
   };
@@ -128,7 +126,7 @@ PartFiles::Listing PartFiles::trim(std::uint64_t bytes) const {
   std::vector<Entry> entries;
   std::error_code error;
   for (fs::directory_iterator file(place_.folder, error); file != fs::directory_iterator(); file.increment(error)) {
-    Entry entry{file->last_write_time(error), file->file_size(error), file->path()};
+    Entry entry{written_at(file->path()), file->file_size(error), file->path()};
     if (!error && entry.path.filename().string().starts_with(kPrefix)) entries.push_back(std::move(entry));
   }
   std::ranges::sort(entries, std::greater(), &Entry::time);

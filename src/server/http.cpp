@@ -16,6 +16,7 @@
 
 #include "base/log.h"
 #include "platform/heap.h"
+#include "platform/network.h"
 
 namespace varve {
 namespace {
@@ -208,12 +209,12 @@ class HttpServer::Listener final : public httplib::Server {
     set_read_timeout(limits_.patience);
     set_write_timeout(limits_.patience);
     // The library's default, SO_REUSEPORT, would let two servers share a port without a word.
-    set_socket_options([](socket_t socket) { httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEADDR, 1); });
+    set_socket_options(prepare_listener);
 
     errno = 0;
     const std::string& host = options.host;
     port_ = options.port == 0 ? bind_to_any_port(host) : (bind_to_port(host, options.port) ? options.port : -1);
-    if (port_ < 0) cannot_listen(host, options.port, errno);
+    if (port_ < 0) cannot_listen(host, options.port, cause_of_failed_bind(host, options.port));
     thread_ = std::jthread([this] { listen_after_bind(); });
     wait_until_ready();
   }

@@ -44,8 +44,8 @@ void ExpertArena::check_pages() const {
   const std::optional<std::uint64_t> huge = bytes_in_huge_pages();
   if (!huge || *huge + std::max(bytes / 10, kWorthSaying) > bytes) return;
   log_warning(
-      "at most {} of the {} of experts is in huge pages, so the CPU will compute them more slowly; either "
-      "/sys/kernel/mm/transparent_hugepage/enabled is \"never\", or free memory is too fragmented",
+      "at most {} of the {} of experts is in huge pages, so the CPU will compute them more slowly; varve doctor says "
+      "what may help",
       byte_count(*huge), byte_count(bytes));
 }
 

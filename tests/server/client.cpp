@@ -35,7 +35,9 @@ Answer Client::get(const std::string& path) const {
 
 Answer Client::post_text(const std::string& path, const std::string& body, const std::string& type) const {
   const httplib::Headers headers(headers_.begin(), headers_.end());
-  return answer_of(httplib::Client(kLoopback, port_).Post(path, headers, body, type));
+  httplib::Client client(kLoopback, port_);
+  client.set_write_timeout(std::chrono::minutes(2));  // on Windows, for the whole body rather than for some of it
+  return answer_of(client.Post(path, headers, body, type));
 }
 
 void Client::post_and_leave(const std::string& path, const Json& body) const {

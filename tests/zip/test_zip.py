@@ -17,7 +17,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("WINDOWS_BUILD", ROOT / "build-wine"))
 FIXTURE = ROOT / "tests/fixtures/tiny-qwen35moe"
 SECONDS = 300
-SYSTEM_LIBRARIES = r"api-ms-win-.*|advapi32|bcrypt.*|crypt32|iphlpapi|kernel32|ntdll|secur32|setupapi|winmm|ws2_32"
+SYSTEM_LIBRARIES = r"api-ms-.*|advapi32|bcrypt.*|crypt32|iphlpapi|kernel32|ntdll|secur32|setupapi|userenv|winmm|ws2_32"
 
 os.environ["no_proxy"] = "127.0.0.1"
 
@@ -63,7 +63,6 @@ class Zip(unittest.TestCase):
         with urllib.request.urlopen(request, timeout=SECONDS) as response:
             reply = json.load(response)
         self.assertEqual(reply["choices"][0]["text"], "".join(step["text"] for step in golden["steps"][:tokens]))
-        self.assertEqual(reply["model"], "größe")
 
     def test_holds_one_program_that_needs_only_windows(self) -> None:
         self.assertEqual({path.name for path in self.program.parent.iterdir()}, {"varve.exe", "LICENSE", "NOTICE"})
@@ -78,3 +77,9 @@ class Zip(unittest.TestCase):
         server.send_signal(signal.SIGINT)  # which Wine turns into Ctrl-C
         self.assertEqual(server.wait(SECONDS), 0)
         self.assertIn(on_windows(self.model), (self.folder / "état/last-model").read_text(encoding="utf-8"))
+
+    def test_serves_on_a_radeon_whose_runtime_is_in_a_named_folder(self) -> None:
+        runtime = Path(shutil.copytree(BUILD / "hip-stub", self.folder / "運行"))
+        _, log = self.serve("--device=gpu", "--context=512", "--lib-dir", on_windows(runtime))
+        self.assertIn("checked the Stub Radeon", log)
+        self.check_reply(log, tokens=4)

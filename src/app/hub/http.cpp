@@ -19,17 +19,17 @@ constexpr long kSlowestBytesPerSecond = 1024;  // a trickle counts as silence
 /// Varve. Windows has none, so a small one is built in.
 struct Curl {
 #ifdef CURL_STATICLIB
-#define VARVE_CURL(member, name) decltype(&(name)) member = name
+#define VARVE_CURL(name) (name)
 #else
   DynamicLibrary library{"libcurl.so.4"};
-#define VARVE_CURL(member, name) decltype(&(name)) member = library.function<decltype(name)>(#name)
+#define VARVE_CURL(name) library.function<decltype(name)>(#name)
 #endif
-  VARVE_CURL(open, curl_easy_init);
-  VARVE_CURL(close, curl_easy_cleanup);
-  VARVE_CURL(set, curl_easy_setopt);
-  VARVE_CURL(get, curl_easy_getinfo);
-  VARVE_CURL(perform, curl_easy_perform);
-  VARVE_CURL(reason, curl_easy_strerror);
+  decltype(&curl_easy_init) open = VARVE_CURL(curl_easy_init);
+  decltype(&curl_easy_cleanup) close = VARVE_CURL(curl_easy_cleanup);
+  decltype(&curl_easy_setopt) set = VARVE_CURL(curl_easy_setopt);
+  decltype(&curl_easy_getinfo) get = VARVE_CURL(curl_easy_getinfo);
+  decltype(&curl_easy_perform) perform = VARVE_CURL(curl_easy_perform);
+  decltype(&curl_easy_strerror) reason = VARVE_CURL(curl_easy_strerror);
 };
 
 const Curl& curl() {

@@ -1,6 +1,5 @@
 #include "platform/dynamic_library.h"
 
-#include <filesystem>
 #include <utility>
 
 #include "base/error.h"

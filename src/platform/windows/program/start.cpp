@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <winsock2.h>
 
+#include <cstdio>
 #include <cstdlib>
 
 #include "platform/windows/system.h"
@@ -49,8 +50,9 @@ void keep_full_speed() {
 
 bool start() {
   _set_fmode(_O_BINARY);
-  SetErrorMode(SEM_FAILCRITICALERRORS);  // a library that cannot be loaded is an error, not a dialogue
-  SetDllDirectoryW(L"");                 // and none is loaded from the working folder
+  std::setvbuf(stderr, nullptr, _IONBF, 0);  // a log that goes to a file or a pipe would be held back
+  SetErrorMode(SEM_FAILCRITICALERRORS);      // a library that cannot be loaded is an error, not a dialogue
+  SetDllDirectoryW(L"");                     // and none is loaded from the working folder
   keep_full_speed();
   WSADATA sockets{};
   return WSAStartup(MAKEWORD(2, 2), &sockets) == 0;
