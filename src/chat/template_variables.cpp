@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "text/jinja/json.h"
+#include "text/surrogates.h"
 #include "text/utf8.h"
 
 namespace varve {
@@ -100,8 +101,8 @@ class Converter {
 
   Value object(std::string_view json, const std::string& field) const {
     try {
-      Value value =
-          jinja::from_json(trim(json).empty() ? "{}" : json, [&](std::string_view text) { return quote(text); });
+      const std::string mended = trim(json).empty() ? "{}" : without_lone_surrogates(json);
+      Value value = jinja::from_json(mended, [&](std::string_view text) { return quote(text); });
       if (!value.is(Value::Kind::kMapping)) fail("{}", value.kind_name());
       return value;
     } catch (const Error& error) {

@@ -147,7 +147,10 @@ ToolChoice read_tool_choice(const Field& body) {
   if (type == "allowed_tools") {
     const Field allowed = choice["allowed_tools"].otherwise(choice);
     read.mode = read_mode(allowed["mode"]);
-    for (const Field& tool : allowed["tools"].items()) read.names.push_back(chosen_name(tool));
+    for (const Field& tool : allowed["tools"].items()) {
+      const std::string kind = tool["type"].text_or("function");
+      if (kind == "function" || kind == "custom") read.names.push_back(chosen_name(tool));  // hosted ones are skipped
+    }
     if (read.names.empty()) {
       if (read.mode == ToolChoice::Mode::kRequired) allowed["tools"].refuse("must name a tool, as a call is required");
       read.mode = ToolChoice::Mode::kNone;

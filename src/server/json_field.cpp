@@ -5,6 +5,7 @@
 #include <span>
 
 #include "base/error.h"
+#include "text/surrogates.h"
 
 namespace varve {
 namespace {
@@ -185,7 +186,7 @@ std::string Field::json_or(std::string_view fallback) const { return *this ? to_
 
 JsonBody::JsonBody(std::string_view text) {
   Builder builder;
-  Json::sax_parse(text, &builder);
+  Json::sax_parse(without_lone_surrogates(text), &builder);
   root_ = std::make_unique<Json>(builder.take());
   if (!root_->is_object()) throw RequestError("", "the request body must be a JSON object, not " + describe(*root_));
 }

@@ -99,6 +99,19 @@ class ChatCompletions(ClientTest):
         self.chat([user("Q"), {"role": "assistant", "tool_calls": calls}, {**result("a", ""), "content": None}])
         self.assertIn(call("stat") + "<|im_end|>\n<|im_start|>user\n<tool_response>\n\n</tool_response>", self.prompt)
 
+    def test_half_an_emoji_becomes_a_replacement_character(self) -> None:
+        for sent, read in (
+            ("a\ud83d", "a\ufffd"),
+            ("\ude00\ud83d\n", "\ufffd\ufffd\n"),
+            ("\ud83d\U0001f600\ude00", "\ufffd\U0001f600\ufffd"),
+            ("\\ud83d", "\\ud83d"),
+        ):
+            calls = [{"id": "a", "function": {"name": "stat", "arguments": json.dumps({"path": sent})}}]
+            history = [user("Q"), {"role": "assistant", "tool_calls": calls}, result("a", f"<{sent}>")]
+            self.server.post("/v1/chat/completions", {"messages": history})
+            self.assertIn(call("stat", path=read), self.prompt)
+            self.assertIn(f"<{read}>", self.prompt)
+
     def test_what_cannot_be_served_is_skipped_and_logged(self) -> None:
         image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
         self.chat([user([{"type": "text", "text": "See "}, image])], tools=[STAT, {"type": "web_search"}])

@@ -66,6 +66,12 @@ class Responses(ClientTest):
         self.assertIn('"name": "stat"', self.prompt)
         self.assertEqual(reply.output[2].type, "function_call")
 
+    def test_a_hosted_tool_may_be_among_those_allowed(self) -> None:
+        self.server.says(SAID)
+        hosted = {"type": "web_search"}
+        choice = {"type": "allowed_tools", "mode": "auto", "tools": [hosted, {"type": "function", "name": "stat"}]}
+        self.assertEqual(self.response("Q", tools=[hosted, STAT], tool_choice=choice).output[2].name, "stat")
+
     def test_a_reply_that_reaches_its_limit_is_incomplete(self) -> None:
         self.server.says("123456")
         last = list(self.response("Q", max_output_tokens=3, stream=True))[-1]

@@ -118,9 +118,9 @@ TEST_F(BadRequest, Bodies) {
 
 TEST_F(BadRequest, BrokenJsonIsTracedToItsField) {
   const Json error =
-      client_.post_text(kChat, R"({"messages": [{}, {"role": "user", "content": "private \ud83d"}]})").json();
+      client_.post_text(kChat, R"({"messages": [{}, {"role": "user", "content": "private \q"}]})").json();
   EXPECT_EQ(error["error"]["param"], "messages[1].content");
-  EXPECT_NE(error.dump().find("surrogate"), std::string::npos) << error;
+  EXPECT_NE(error.dump().find("backslash"), std::string::npos) << error;
   EXPECT_EQ(error.dump().find("private"), std::string::npos) << error;
 }
 
