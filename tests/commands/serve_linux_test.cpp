@@ -191,6 +191,19 @@ TEST_F(ServeMemory, WhatRequestsNeededForAMomentIsGivenBack) {
   EXPECT_LE(server.resident_mib("VmRSS") - start_mib, 16);
 }
 
+TEST_F(ServeMemory, ConversationsThatAreForgottenAreGivenBack) {
+  Process server(state_.path(), {"--slot-save-path", (state_ / "slots").string()});
+  const int port = server.await_port();
+  // Each holds 1 MiB of KV, and states.
+  for (int i = 10; i < 30; ++i) {
+    ASSERT_EQ(fetch(port, "POST", "/v1/completions", completion(std::to_string(i) + std::string(510, '7'), 1)).status,
+              200);
+  }
+  const double full_mib = server.resident_mib("VmRSS");
+  ASSERT_EQ(fetch(port, "POST", "/slots/0?action=erase", "{}", {{"Content-Type", "application/json"}}).status, 200);
+  EXPECT_GE(full_mib - server.resident_mib("VmRSS"), 18);
+}
+
 TEST(Serve, ListsHaveNoEmptyItems) {
   for (const char* list : {"", ",", "a,", " ,a"}) {
     EXPECT_THROW(parse_command_line(std::vector<std::string>{"--api-key", list}), Error) << list;

@@ -1,6 +1,7 @@
 #include "platform/heap.h"
 
 #include <malloc.h>
+#include <sys/mman.h>
 
 #include <mutex>
 
@@ -22,5 +23,7 @@ void release_free_heap() {
   std::call_once(fixed, fix_thresholds);
   if (const std::unique_lock lock(mutex, std::try_to_lock); lock) malloc_trim(0);
 }
+
+void release_pages(std::span<std::uint8_t> pages) { madvise(pages.data(), pages.size(), MADV_DONTNEED); }
 
 }  // namespace varve
