@@ -6,7 +6,7 @@ set -euo pipefail
 source "$(dirname -- "$(readlink -f -- "$0")")/../scripts/tools.sh"
 cd "$varve_root"
 
-read -ra suites <<<"${*:-platform}"
+read -ra suites <<<"${*:-platform engine server commands hip}"
 
 # conda-forge has neither Wine nor GoogleTest's sources.
 if ! command -v wine >/dev/null || [[ ! -d /usr/src/googletest ]]; then
