@@ -7,7 +7,7 @@
 namespace varve {
 namespace {
 
-/// Where experts must cross the link, the shortest wide pass takes as long as several narrow ones.
+/// On a card, the shortest wide pass takes as long as several narrow ones.
 constexpr int kNarrowPromptTokens = 4 * kNarrowRows;
 
 class ModelExecutor final : public Executor {
@@ -24,7 +24,7 @@ class ModelExecutor final : public Executor {
             .state_tokens = plan.prefix_cache.state_tokens,
             .idle_bytes = plan.prefix_cache.idle_bytes,
             .drafting = loaded_->drafting(),
-            .narrow_prompt_tokens = streams_experts() ? kNarrowPromptTokens : 0,
+            .narrow_prompt_tokens = plan.on_cards() ? kNarrowPromptTokens : 0,
             .chunk_steps = plan.chunk_steps,
             .chunks_per_pass = plan.pass_rows / plan.chunk_rows};
   }
@@ -127,12 +127,6 @@ class ModelExecutor final : public Executor {
   };
 
   static Sequence& sequence_of(Reader& reader) { return dynamic_cast<ModelReader&>(reader).sequence; }
-
-  bool streams_experts() const {
-    std::size_t experts = 0;
-    for (const ExpertBank& bank : model_.expert_banks()) experts += bank.experts;
-    return loaded_->plan().on_cards() && 2 * expert_statistics().cached < experts;
-  }
 
   std::unique_ptr<LoadedModel> loaded_;
   Model& model_;
