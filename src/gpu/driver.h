@@ -44,7 +44,8 @@ struct LaunchShape {
   Grid grid;
   int threads;
   std::size_t shared_bytes;
-  bool overlap;  // may start early; see await_previous() in primitives.h
+  bool overlap;         // may start early; see await_previous() in primitives.h
+  bool urgent = false;  // goes ahead of the blocks that other streams have waiting, if the driver can see to that
 };
 
 /// One card, through its vendor's driver or the emulator. Failures throw Error.

@@ -46,60 +46,40 @@ class LesserCard final : public Driver {
     const Stream stream = card_->create_stream();
     auto* began = reinterpret_cast<std::uint64_t*>(card_->allocate(sizeof(std::uint64_t)));
     const std::lock_guard lock(mutex_);
-    runs_[stream] = {began};
+    lanes_[stream] = {began};
     return stream;
   }
 
   void copy(void* to, const void* from, std::size_t bytes, Stream stream) override {
-    if (info_.link_limit == nullptr || !on_card(to) || on_card(from)) {
-      end_run(stream);
-      return card_->copy(to, from, bytes, stream);
-    }
-    constexpr std::chrono::milliseconds kLongBacklog(4);
-    Run& run = run_on(stream);
+    std::unique_lock lock(mutex_);
+    const bool held = info_.link_limit != nullptr && on_card(to) && !on_card(from);
+    Lane& lane = lanes_.at(stream);
     const Clock::time_point now = Clock::now();
-    const Clock::duration backlog = std::max(run.ends, now) - now;
-    if (backlog.count() == 0) {
-      end_run(stream);
-      launch_timing(begin_copy_, stream);
-    }
+    const bool follows = now < lane.busy_until;
+    lane.busy_until = held ? std::max(now, lane.busy_until) + time_for(bytes) : Clock::time_point();
+    const KernelParameter<TimedCopyArgs> timed{{info_.link_limit, lane.began, bytes}, nullptr};
+    lock.unlock();
+    const LaunchShape one_warp{.threads = kWarpLanes, .urgent = true};
+    if (held && !follows) card_->launch(begin_copy_, one_warp, std::as_bytes(std::span(&timed, 1)), stream);
     card_->copy(to, from, bytes, stream);
-    run.ends = now + backlog + time_for(bytes);
-    run.unbooked_bytes += bytes;
-    if (backlog < kLongBacklog) book(stream);
+    if (held) card_->launch(hold_copy_, one_warp, std::as_bytes(std::span(&timed, 1)), stream);
   }
 
-  bool idle(Stream stream) override {
-    book(stream);
-    return card_->idle(stream);
-  }
-  void synchronize(Stream stream) override {
-    book(stream);
-    card_->synchronize(stream);
-  }
-  void record(Event event, Stream stream) override {
-    book(stream);
-    card_->record(event, stream);
-  }
-  void begin_capture(Stream stream) override {
-    end_run(stream);
-    card_->begin_capture(stream);
-  }
   void zero(void* to, std::size_t bytes, Stream stream) override {
-    end_run(stream);
+    interrupt_copies(stream);
     card_->zero(to, bytes, stream);
   }
   void wait(Stream stream, Event event) override {
-    end_run(stream);
+    interrupt_copies(stream);
     card_->wait(stream, event);
   }
   void launch(Function function, const LaunchShape& shape, std::span<const std::byte> parameter,
               Stream stream) override {
-    end_run(stream);
+    interrupt_copies(stream);
     card_->launch(function, shape, parameter, stream);
   }
   void launch(Graph graph, Stream stream) override {
-    end_run(stream);
+    interrupt_copies(stream);
     card_->launch(graph, stream);
   }
 
@@ -107,23 +87,25 @@ class LesserCard final : public Driver {
   std::uint8_t* allocate_mapped(std::size_t bytes) override { return card_->allocate_mapped(bytes); }
   bool pin(std::span<const std::uint8_t> memory) override { return card_->pin(memory); }
   void unpin(std::span<const std::uint8_t> memory) override { card_->unpin(memory); }
+  bool idle(Stream stream) override { return card_->idle(stream); }
+  void synchronize(Stream stream) override { card_->synchronize(stream); }
   Event create_event() override { return card_->create_event(); }
+  void record(Event event, Stream stream) override { card_->record(event, stream); }
   bool reached(Event event) override { return card_->reached(event); }
   void synchronize(Event event) override { card_->synchronize(event); }
   Function function(std::string_view kernel) override { return card_->function(kernel); }
+  void begin_capture(Stream stream) override { card_->begin_capture(stream); }
   Graph end_capture(Stream stream) override { return card_->end_capture(stream); }
   void destroy(Graph graph) override { card_->destroy(graph); }
 
  private:
   using Clock = std::chrono::steady_clock;
 
-  /// Copies on one stream, each sent while the last must still have been under way. The kernels that time them wait for
-  /// a free multiprocessor, which a real copy does not. So a run is timed from its start, and behind a long backlog its
-  /// copies are held only when something could see them.
-  struct Run {
-    std::uint64_t* began;         // on the card
-    Clock::time_point ends = {};  // at the earliest
-    std::size_t unbooked_bytes = 0;
+  /// A stream's copies. One that is sent while the last must still be under way begins, as on a real link, when that
+  /// one ends. Taking the time anew would add the wait for a free multiprocessor, which a real copy does not need.
+  struct Lane {
+    std::uint64_t* began;  // on the card
+    Clock::time_point busy_until = {};
   };
 
   Clock::duration time_for(std::size_t bytes) const {
@@ -131,29 +113,12 @@ class LesserCard final : public Driver {
     return std::chrono::duration_cast<Clock::duration>(seconds);
   }
 
-  Run& run_on(Stream stream) {
+  void interrupt_copies(Stream stream) {
     const std::lock_guard lock(mutex_);
-    return runs_.at(stream);
+    lanes_.at(stream).busy_until = {};
   }
 
-  void launch_timing(Function kernel, Stream stream) {
-    Run& run = run_on(stream);
-    const KernelParameter<TimedCopyArgs> timed{{info_.link_limit, run.began, std::exchange(run.unbooked_bytes, 0)},
-                                               nullptr};
-    card_->launch(kernel, {{}, kWarpLanes, 0, false}, std::as_bytes(std::span(&timed, 1)), stream);
-  }
-
-  void book(Stream stream) {
-    if (run_on(stream).unbooked_bytes > 0) launch_timing(hold_copy_, stream);
-  }
-
-  void end_run(Stream stream) {
-    book(stream);
-    run_on(stream).ends = {};
-  }
-
-  bool on_card(const void* address) {
-    const std::lock_guard lock(mutex_);
+  bool on_card(const void* address) const {
     const auto above = ends_.upper_bound(address);
     return above != ends_.begin() && ends_.key_comp()(address, std::prev(above)->second);
   }
@@ -165,7 +130,7 @@ class LesserCard final : public Driver {
   Function hold_copy_ = card_->function(kHoldCopy.name);
   std::mutex mutex_;
   std::map<const void*, const void*> ends_;  // of each allocation on the card
-  std::map<Stream, Run> runs_;
+  std::map<Stream, Lane> lanes_;
 };
 
 }  // namespace

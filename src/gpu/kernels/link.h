@@ -12,7 +12,7 @@ struct LinkLimit {
   float ns_per_byte;
 };
 
-/// The first goes before a run of copies, and the second behind one or more of them.
+/// The first goes before a run of copies, and the second behind each.
 struct TimedCopyArgs {
   LinkLimit* limit;
   uint64_t* began;
