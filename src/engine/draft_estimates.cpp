@@ -58,14 +58,15 @@ void PassCosts::note(int rows, double seconds) {
   double surprise = seconds / (level_ * expected_factor);
   if (width.samples > 0) surprise = std::min(surprise, kLargestSurprise);
 
-  if (passes_ < settled_after_ && width.samples > kFewSamples) {
+  const bool settling = passes_ < settled_after_;
+  if (settling && width.samples > kFewSamples) {
     level_ *= std::sqrt(surprise);
     width.last_pass = ++passes_;
     return;
   }
   // The less the factor is to be trusted, the more of the surprise is put down to it.
   const double staleness = std::min(static_cast<double>(++passes_ - width.last_pass) / kPassesToGoStale, 1.0) / 2;
-  const int samples = std::min(width.samples + 1, static_cast<int>(1 / kLeastFactorRate));
+  const int samples = std::min(width.samples + 1, settling ? kFewSamples : static_cast<int>(1 / kLeastFactorRate));
   const double share = std::max(1.0 / samples, staleness);
   level_ *= std::pow(surprise, kLevelRate * (1 - share));
   width = {expected_factor * std::pow(surprise, share), samples, passes_};

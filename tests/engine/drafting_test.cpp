@@ -41,6 +41,15 @@ TEST(PassCosts, DoNotWriteOffAWidthThatFirstMetAColdCache) {
   EXPECT_LT(costs.seconds(16) / 16, costs.seconds(12) / 12);
 }
 
+TEST(PassCosts, DoNotWriteOffAWidthThatHasRunOnlyAfterAPrompt) {
+  PassCosts costs;
+  for (int pass = 0; pass < 50; ++pass) costs.note(4, 8);
+  costs.expect_drift();
+  for (const double milliseconds : {50, 40, 36, 32, 30}) costs.note(16, milliseconds);
+  for (int pass = 0; pass < 20; ++pass) costs.note(12, 16);
+  EXPECT_LT(costs.seconds(16) / 16, costs.seconds(12) / 12);
+}
+
 TEST(PassCosts, BlameNoWidthForTheColdCacheAfterAPrompt) {
   PassCosts costs;
   const auto run = [&](int rows, double coldness) { costs.note(rows, (4 + rows) * coldness); };
