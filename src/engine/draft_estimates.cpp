@@ -53,7 +53,7 @@ void PassCosts::note(int rows, double seconds) {
     width.samples = std::max(width.samples, 0);
     return;
   }
-  const double expected_factor = factor(rows);
+  const double expected_factor = width.samples > 0 ? width.factor : factor(rows);  // without the hope
   if (level_ == 0) level_ = seconds / expected_factor;
   double surprise = seconds / (level_ * expected_factor);
   if (width.samples > 0) surprise = std::min(surprise, kLargestSurprise);
