@@ -11,7 +11,9 @@
 
 #if defined(__SANITIZE_ADDRESS__)
 // To find uses after a return, ASan would map a second stack for each fiber and never free it: gigabytes in one run.
-extern "C" const char* __asan_default_options() { return "detect_stack_use_after_return=0"; }
+extern "C" [[gnu::visibility("default")]] const char* __asan_default_options() {
+  return "detect_stack_use_after_return=0";
+}
 #endif
 
 // Saves the registers that the System V ABI has a callee keep, and returns on the other stack. On Windows, which has a
