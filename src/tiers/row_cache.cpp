@@ -28,7 +28,7 @@ RowCache::RowCache(Shape shape, int most_readers, Disk disk)
       rows_(shape.groups * shape.group_rows * shape.row_bytes),
       keys_(shape.groups),
       states_(shape.groups * shape.group_rows) {
-  places_.reserve(shape.groups);
+  std::ranges::fill(rows_.bytes(), 0);  // so that the process does not seem to leak while the cache fills
 }
 
 RowCache::~RowCache() {
@@ -37,30 +37,23 @@ RowCache::~RowCache() {
 }
 
 RowCache::Slot RowCache::slot_for(Key key) {
-  if (const auto known = places_.find(key); known != places_.end()) {
-    oldest_first_.splice(oldest_first_.end(), oldest_first_, known->second);
-    return *known->second;
-  }
-  const Slot slot = places_.size() < capacity() ? static_cast<Slot>(places_.size()) : vacate_oldest();
-  places_.emplace(key, oldest_first_.insert(oldest_first_.end(), slot));
-  keys_[static_cast<std::size_t>(slot)] = key;
+  if (const std::optional<Slot> known = keys_.find(key)) return *known;
+  const Slot slot = keys_.oldest();
+  vacate(slot);
+  keys_.replace_oldest(key);
   for (int row = 0; row < shape_.group_rows; ++row) {
     states_[index_of(slot, row)].store(State::kWanted, std::memory_order_release);
   }
   return slot;
 }
 
-RowCache::Slot RowCache::vacate_oldest() {
-  const Slot slot = oldest_first_.front();
+void RowCache::vacate(Slot slot) {
   for (int row = 0; row < shape_.group_rows; ++row) {
     std::atomic<State>& state = states_[index_of(slot, row)];
     for (State seen = state; seen != State::kSettled; seen = state) {
       if (seen == State::kReading || !state.compare_exchange_strong(seen, State::kSettled)) std::this_thread::yield();
     }
   }
-  oldest_first_.pop_front();
-  places_.erase(keys_[static_cast<std::size_t>(slot)]);
-  return slot;
 }
 
 std::span<std::uint8_t> RowCache::bytes_of(Slot slot, int row) const {
@@ -79,7 +72,7 @@ bool RowCache::try_read(Slot slot, int row) {
   State wanted = State::kWanted;
   if (!state.compare_exchange_strong(wanted, State::kReading)) return false;
   try {
-    disk_.read(keys_[static_cast<std::size_t>(slot)], row, bytes_of(slot, row));
+    disk_.read(keys_.key_of(slot), row, bytes_of(slot, row));
   } catch (...) {
     state = State::kWanted;
     throw;
@@ -92,7 +85,7 @@ void RowCache::read_ahead(std::span<const Slot> slots) {
   const std::lock_guard lock(mutex_);
   for (const Slot slot : slots) {
     if (states_[index_of(slot, shape_.group_rows - 1)] != State::kWanted) continue;
-    backlog_.push_back({slot, keys_[static_cast<std::size_t>(slot)]});
+    backlog_.push_back({slot, keys_.key_of(slot)});
   }
   if (working_ == 0 && !backlog_.empty()) hire_reader();
 }

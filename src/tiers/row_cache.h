@@ -9,10 +9,10 @@
 #include <list>
 #include <mutex>
 #include <span>
-#include <unordered_map>
 #include <vector>
 
 #include "platform/pages.h"
+#include "tiers/recent_keys.h"
 
 namespace varve {
 
@@ -20,12 +20,10 @@ namespace varve {
 /// whoever comes to it first. Only `row` may be called by several threads at once.
 class RowCache {
  public:
-  struct Key {
-    std::uint64_t hash;
-    int family;  // tells equal hashes apart
+  using Key = RecentKeys::Key;
+  /// A group's place in the cache.
+  using Slot = RecentKeys::Slot;
 
-    bool operator==(const Key&) const = default;
-  };
   /// Both are called on any thread.
   struct Disk {
     /// It may throw Error.
@@ -33,8 +31,6 @@ class RowCache {
     /// Queues a row that will soon be read, and returns at once.
     std::function<void(Key key, int row)> announce;
   };
-  /// A group's place in the cache.
-  enum class Slot : std::uint32_t {};
 
   struct Shape {
     std::size_t row_bytes;
@@ -64,13 +60,11 @@ class RowCache {
     Slot slot;
     Key key;  // the slot may have changed hands since
   };
-  struct HashOfKey {
-    std::size_t operator()(const Key& key) const noexcept { return key.hash; }
-  };
 
   std::size_t index_of(Slot slot, int row) const { return static_cast<std::size_t>(slot) * shape_.group_rows + row; }
   std::span<std::uint8_t> bytes_of(Slot slot, int row) const;
-  Slot vacate_oldest();
+  /// Waits for reads of its rows that have begun, and keeps others from beginning.
+  void vacate(Slot slot);
   /// False if the row is not wanted, or another thread has it.
   bool try_read(Slot slot, int row);
 
@@ -83,10 +77,8 @@ class RowCache {
   int most_readers_;
   Disk disk_;
   Pages rows_;
-  std::vector<Key> keys_;                   // of each slot
+  RecentKeys keys_;
   std::vector<std::atomic<State>> states_;  // of each row
-  std::list<Slot> oldest_first_;
-  std::unordered_map<Key, std::list<Slot>::iterator, HashOfKey> places_;
 
   std::mutex mutex_;  // for the rest
   std::deque<Order> backlog_;

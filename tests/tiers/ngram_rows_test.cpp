@@ -143,6 +143,27 @@ TEST(NgramRows, ReadsAheadWithoutBeingWaitedFor) {
   EXPECT_EQ(table.reads(), 16'000);
 }
 
+TEST(RecentKeys, ForgetsWhatAListInOrderOfUseWould) {
+  for (const std::size_t slots : {1, 2, 37}) {
+    RecentKeys keys(slots);
+    std::vector<RecentKeys::Key> oldest_first;
+    std::minstd_rand random(1);
+    for (int use = 0; use < 5000; ++use) {
+      const RecentKeys::Key key{random() % (2 * slots) * 25, static_cast<int>(random() % 2)};  // many share a bucket
+      const std::optional<RecentKeys::Slot> found = keys.find(key);
+      ASSERT_EQ(found.has_value(), std::erase(oldest_first, key) == 1);
+      if (!found && oldest_first.size() == slots) {
+        ASSERT_EQ(keys.key_of(keys.oldest()), oldest_first.front());
+        oldest_first.erase(oldest_first.begin());
+      }
+      const RecentKeys::Slot slot = found.value_or(keys.oldest());
+      if (!found) keys.replace_oldest(key);
+      ASSERT_EQ(keys.key_of(slot), key);
+      oldest_first.push_back(key);
+    }
+  }
+}
+
 TEST(RowCache, KeepsManyReadsInFlightOnASlowDisk) {
   std::set<std::pair<std::uint64_t, int>> in_flight;
   std::size_t most_in_flight = 0;
