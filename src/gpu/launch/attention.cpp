@@ -107,8 +107,9 @@ void select_blocks(Queue& queue, const SelectBlocks& op) {
     const int count = std::min(slice_rows, rows - first);
     const ScoreArgs args{op, first, first + count, stride, stub_offset(op.kv), queries, scores, page_bests};
     const int runs = most_runs(op.batch, count, kScoreTokens);
-    // A recorded pass has this grid however short its context, so it must be small.
-    const int most_parts = std::min(queue.card().compute_units, ceil_div(pages, kScoreWarps));
+    // A recorded pass has this grid however short its context, so it is one wave at most.
+    const int wave = queue.card().compute_units * kScoreBlocks.blocks_per_unit;
+    const int most_parts = std::min(wave, ceil_div(pages, kScoreWarps));
     const int parts = parts_to_fill(queue.card(), 4 * kScoreBlocks.blocks_per_unit, runs, most_parts);
     queue.launch(kScoreBlocks, {parts, runs}, sizeof(ScoreShared), args);
     queue.launch(kPickBlocks, {count}, sizeof(PickShared), args);
