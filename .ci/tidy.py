@@ -14,7 +14,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path.cwd()
-SETTINGS = [ROOT / "dependencies.txt", Path(__file__).resolve()]
 Entry = dict[str, str]  # of compile_commands.json
 
 
@@ -23,12 +22,17 @@ def digest(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
-def project_inputs(entry: Entry) -> list[Path]:
-    """The source and the headers that it reads, less the libraries', whose versions are in dependencies.txt."""
+@functools.cache
+def tidy_version() -> str:
+    return subprocess.check_output(["clang-tidy", "--version"], text=True).splitlines()[1]
+
+
+def files_read(entry: Entry) -> list[Path]:
+    """The source and all its headers, the libraries' too."""
     command = shlex.split(entry["command"])
     output = command.index("-o")
     del command[output : output + 2]
-    rule = subprocess.check_output([*command, "-MM"], cwd=entry["directory"], text=True)
+    rule = subprocess.check_output([*command, "-M"], cwd=entry["directory"], text=True)
     names = re.findall(r"(?:\\ |[^\s\\])+", rule.partition(":")[2])
     return [Path(entry["directory"], name.replace("\\ ", " ")) for name in names]
 
@@ -36,7 +40,8 @@ def project_inputs(entry: Entry) -> list[Path]:
 def cache_key(entry: Entry) -> str:
     """The same in every checkout."""
     configurations = [path for folder in Path(entry["file"]).parents if (path := folder / ".clang-tidy").exists()]
-    inputs = [entry["command"].replace(str(ROOT), ""), *map(digest, SETTINGS + configurations + project_inputs(entry))]
+    files = [Path(__file__), *configurations, *files_read(entry)]
+    inputs = [tidy_version(), entry["command"].replace(str(ROOT), ""), *map(digest, files)]
     return hashlib.sha256("\n".join(inputs).encode()).hexdigest()
 
 
