@@ -72,6 +72,12 @@ void read_sampling(const Field& body, const Tokenizer& tokenizer, Sampling& samp
   read_dry_penalty(body, tokenizer, sampling.dry);
 }
 
+/// Clients of other local servers send 0 or -1 for no limit.
+int read_token_limit(const Field& limit) {
+  const std::int64_t tokens = limit.integer(-1, kMaxExactInteger);
+  return tokens > 0 && tokens < kMaxInt ? static_cast<int>(tokens) : kMaxInt;
+}
+
 const std::string& read_stop_string(const Field& stop) {
   const std::string& text = stop.text();
   if (text.size() > kMaxStopBytes) stop.refuse(message("has {} bytes; the limit is {}", text.size(), kMaxStopBytes));
@@ -110,7 +116,7 @@ void read_generation_fields(const Field& body, const Tokenizer& tokenizer, Gener
   Request& request = generation.request;
   read_sampling(body, tokenizer, request.sampling);
   const Field limit = body["max_completion_tokens"].otherwise(body["max_output_tokens"]).otherwise(body["max_tokens"]);
-  if (limit) request.max_tokens = static_cast<int>(std::min<std::int64_t>(limit.integer(1, kMaxExactInteger), kMaxInt));
+  if (limit) request.max_tokens = read_token_limit(limit);
   if (body["ignore_eos"].flag_or(false)) request.end_tokens.clear();
   generation.decoding.stop_strings = read_stop_strings(body["stop"].otherwise(body["stop_sequences"]));
   generation.stream = body["stream"].flag_or(false);

@@ -1,5 +1,6 @@
 #include "server/openai_requests.h"
 
+#include <limits>
 #include <utility>
 
 #include "server/chat_fields.h"
@@ -81,6 +82,10 @@ OpenAiRequest read_completion_request(const Field& body, ServedModel& model) {
   read_common(body, model.tokenizer(), read);
   if (body["echo"].flag_or(false)) {
     if (body["logprobs"]) body["echo"].refuse("is not supported together with logprobs");
+    if (const Field limit = body["max_tokens"];
+        limit && limit.integer(-1, std::numeric_limits<std::int64_t>::max()) == 0) {
+      limit.refuse("of 0 means no limit here, and with echo usually means no reply; send 1 or more, or -1");
+    }
     read.echo = model.tokenizer().decode(request.prompt);
   }
   return read;

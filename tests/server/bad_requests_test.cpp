@@ -40,7 +40,7 @@ TEST_F(BadRequest, SharedFields) {
     expect_refusal(path, R"({"dry_sequence_breakers": ":"})", "dry_sequence_breakers");
     expect_refusal(path, R"({"dry_sequence_breakers": [":", 7]})", "dry_sequence_breakers[1]");
     expect_refusal(path, R"({"dry_sequence_breakers": [""]})", "dry_sequence_breakers[0]");
-    expect_refusal(path, R"({"max_tokens": 0})", "max_tokens");
+    expect_refusal(path, R"({"max_tokens": -2})", "max_tokens");
     expect_refusal(path, R"({"max_tokens": 1e300})", "max_tokens");
     expect_refusal(path, R"({"seed": 0.5})", "seed");
     expect_refusal(path, R"({"stop": 7})", "stop");
@@ -95,8 +95,11 @@ TEST_F(BadRequest, AnOverflowIsRecognisableAndALargeLimitIsNotOne) {
     EXPECT_EQ(answer.json()["error"]["message"],
               "prompt is too long: 5000 tokens > 4096 maximum. This model's maximum context length is 4096 tokens.");
   }
-  const Json reply = client_.post(kCompletions, {{"prompt", Tokens(4090, 1)}, {"max_tokens", 32'000}}).json();
-  EXPECT_EQ(reply["usage"]["completion_tokens"], 6);
+  for (const int limit : {32'000, 0, -1}) {
+    const Json request = {{"prompt", Tokens(4070, 1)}, {"max_tokens", limit}, {"ignore_eos", true}};
+    EXPECT_EQ(client_.post(kCompletions, request).json()["usage"]["completion_tokens"], 26) << limit;
+  }
+  expect_refusal(kCompletions, R"({"max_tokens": 0, "echo": true})", "max_tokens");
 }
 
 TEST_F(BadRequest, Bodies) {
