@@ -24,33 +24,48 @@ function(varve_kernel_compiler architecture result)
   set(${result} ${command} -c -std=c++20 -O3 -I${PROJECT_SOURCE_DIR}/src PARENT_SCOPE)
 endfunction()
 
+# Compiles one file of kernels, and adds it to the caller's `objects`, `definitions` and `entries`.
+macro(varve_embed_kernel source architecture portable)
+  varve_kernel_compiler(${architecture} compile)
+  get_filename_component(stem ${source} NAME_WE)
+  if(${portable})
+    string(APPEND stem _portable)
+    list(APPEND compile -DVARVE_PORTABLE)
+  endif()
+  set(symbol varve_${name}_${stem}_${architecture})
+  set(object ${CMAKE_CURRENT_BINARY_DIR}/${stem}.${architecture}.o)
+  if(${architecture} MATCHES "^gfx")  # clang writes no dependency file when it compiles for the device alone
+    file(GLOB_RECURSE headers ${PROJECT_SOURCE_DIR}/src/*.h)
+    set(tracking DEPENDS ${headers})
+  else()
+    set(tracking -MD -MF ${object}.d DEPFILE ${object}.d)
+  endif()
+  add_custom_command(
+    OUTPUT ${object}
+    COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${compile} ${source} -o ${object} ${tracking}
+    DEPENDS ${source}
+    COMMENT "Compiling ${stem} for ${architecture}"
+    VERBATIM)
+  list(APPEND objects ${object})
+  string(APPEND definitions "VARVE_EMBED(${symbol}, \"${object}\");\n")
+  string(APPEND entries "      {\"${architecture}\", {${symbol}, ${symbol}_end}, ${portable}},\n")
+endmacro()
+
 # Compiles the .cu files that follow for each architecture, and gives `target` a function
-# `std::vector<CodeObject> varve::gpu::NAME()` that lists the results.
+# `std::vector<CodeObject> varve::gpu::NAME()` that lists the results. Those named after PORTABLE_SIBLINGS are compiled
+# for NVIDIA's cards a second time, with VARVE_PORTABLE.
 function(varve_embed_kernels target name)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" PORTABLE_SIBLINGS)
   set(objects "")
   set(definitions "")
   set(entries "")
   foreach(architecture IN LISTS VARVE_GPU_ARCHS)
-    varve_kernel_compiler(${architecture} compile)
-    foreach(source IN LISTS ARGN)
-      cmake_path(GET source STEM stem)
-      set(symbol varve_${name}_${stem}_${architecture})
-      set(object ${CMAKE_CURRENT_BINARY_DIR}/${stem}.${architecture}.o)
-      if(architecture MATCHES "^gfx")  # clang writes no dependency file when it compiles for the device alone
-        file(GLOB_RECURSE headers ${PROJECT_SOURCE_DIR}/src/*.h)
-        set(tracking DEPENDS ${headers})
-      else()
-        set(tracking -MD -MF ${object}.d DEPFILE ${object}.d)
+    foreach(source IN LISTS arg_UNPARSED_ARGUMENTS)
+      varve_embed_kernel(${source} ${architecture} false)
+      cmake_path(GET source FILENAME file)
+      if(architecture MATCHES "^sm_" AND file IN_LIST arg_PORTABLE_SIBLINGS)
+        varve_embed_kernel(${source} ${architecture} true)
       endif()
-      add_custom_command(
-        OUTPUT ${object}
-        COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${compile} ${source} -o ${object} ${tracking}
-        DEPENDS ${source}
-        COMMENT "Compiling ${stem}.cu for ${architecture}"
-        VERBATIM)
-      list(APPEND objects ${object})
-      string(APPEND definitions "VARVE_EMBED(${symbol}, \"${object}\");\n")
-      string(APPEND entries "      {\"${architecture}\", {${symbol}, ${symbol}_end}},\n")
     endforeach()
   endforeach()
   set(listing ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)

@@ -44,8 +44,9 @@ void print_outcome(const self_check::Outcome& outcome, const gpu::CardInfo& info
   if (!outcome.refusal.empty()) return;
   for (std::size_t i = 0; i < self_check::kAbilities.size(); ++i) {
     const self_check::Ability& ability = self_check::kAbilities[i];
-    if (outcome.faults[i].empty())
-      print_row("", message("{}: {}", ability.name, info.*ability.offered ? "in use" : "not offered"));
+    if (!outcome.faults[i].empty()) continue;
+    const char* use = outcome.slower[i] ? "not in use" : info.*ability.offered ? "in use" : "not offered";
+    print_row("", message("{}: {}{}{}", ability.name, use, outcome.races[i].empty() ? "" : "; ", outcome.races[i]));
   }
   for (const std::string& warning : outcome.warnings()) print_row("", warning);
 }

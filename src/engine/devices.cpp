@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/stopwatch.h"
 #include "engine/self_check/kept_outcome.h"
+#include "engine/self_check/race.h"
 #include "gpu/gpu_device.h"
 #include "platform/folders.h"
 
@@ -36,6 +37,10 @@ self_check::Outcome known_outcome(int index, const PlanOptions& options) {
   for (const std::string& warning : outcome->warnings()) {
     log_warning("on the {}, {}; varve doctor checks again", card.name, warning);
   }
+  for (std::size_t i = 0; i < self_check::kAbilities.size(); ++i) {
+    const self_check::Ability& ability = self_check::kAbilities[i];
+    if (outcome->slower[i]) log_info("the {} is faster without {}, so {}", card.name, ability.name, ability.substitute);
+  }
   return *outcome;
 }
 
@@ -54,8 +59,11 @@ gpu::CardList find_cards(const PlanOptions& options) {
 }
 
 self_check::Outcome check_card(int index, const PlanOptions& options) {
-  self_check::Outcome outcome = self_check::check_card([&] { return gpu::open_driver(index, options.lib_dirs); });
-  kept_outcome(info_of_card(index, options), options).write(outcome);
+  const gpu::CardInfo card = info_of_card(index, options);
+  const self_check::Opener open = [&] { return gpu::open_driver(index, options.lib_dirs); };
+  self_check::Outcome outcome = self_check::check_card(open);
+  self_check::race_abilities(card, self_check::judge_for(open), outcome);
+  kept_outcome(card, options).write(outcome);
   return outcome;
 }
 

@@ -11,6 +11,7 @@ namespace varve::gpu {
 struct CodeObject {
   std::string_view architecture;
   std::span<const std::uint8_t> image;
+  bool portable = false;  // it has the kernels of another such file, without what only some cards can do
 };
 
 /// Everything in gpu/kernels, for each of VARVE_GPU_ARCHS. A program may append its own before it opens a card.

@@ -23,6 +23,8 @@ struct CardInfo {
   LinkLimit* link_limit = nullptr;
   bool replays_graphs = true;  // if not, no pass is recorded and no kernel waits for the host
   bool has_watchdog = false;   // the system resets the card if a kernel runs for two seconds
+  /// Its narrow products use NVIDIA's matrix units and, from sm_90, bulk copies. They have portable siblings.
+  bool specialised_products = false;
   std::string pci_address;     // "0000:03:00.0"
   std::string software;        // "CUDA 13.0"
   std::string library;         // the file that that came from
@@ -80,6 +82,8 @@ class Driver {
   virtual bool reached(Event event) = 0;
   virtual void synchronize(Event event) = 0;
 
+  /// Puts the portable siblings in place of any specialised products, before those are asked for.
+  virtual void use_portable_products() = 0;
   /// Every kernel is loaded when the driver opens: loading one later could block behind a kernel that spins.
   virtual Function function(std::string_view kernel) = 0;
   /// `parameter`, the kernel's only one, is copied before this returns.

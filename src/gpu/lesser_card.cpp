@@ -18,6 +18,7 @@ class LesserCard final : public Driver {
     if (handicap.no_overlap) info_.overlaps_launches = false;
     if (handicap.no_graphs) info_.replays_graphs = false;
     if (handicap.no_pinned_reads) info_.reads_pinned = false;
+    if (handicap.portable_products) use_portable_products();
     if (!handicap.link_bytes_per_second) return;
     bytes_per_second_ = *handicap.link_bytes_per_second;
     const LinkLimit limit{0, static_cast<float>(1e9 / bytes_per_second_)};
@@ -28,6 +29,11 @@ class LesserCard final : public Driver {
   }
 
   const CardInfo& info() const override { return info_; }
+
+  void use_portable_products() override {
+    card_->use_portable_products();
+    info_.specialised_products = false;
+  }
 
   std::uint8_t* allocate(std::size_t bytes) override {
     std::uint8_t* memory = card_->allocate(bytes);

@@ -74,6 +74,18 @@ TEST_F(HipCommands, RefuseACardThatComputesWrongly) {
   EXPECT_THAT(doctors_report(1), AllOf(HasSubstr("FAILED"), HasSubstr("SwiGLU")));
 }
 
+// Only NVIDIA's kernels really have siblings, but one class loads both vendors'.
+TEST_F(HipCommands, ServeWithThePortableSiblingOfAKernelThatFails) {
+  static constexpr std::uint8_t kSibling[] = {0x7f, 'E', 'L', 'F', 'P'};
+  gpu::code_objects().push_back({"gfx1100", kSibling, true});
+  stub_.lost_kernel = "project";
+  stub_.sound_image = kSibling;
+  const std::string expected = reply_on("cpu");
+  const auto warning = HasSubstr("narrow products on the matrix units failed the self-check (projections, 3 rows");
+  EXPECT_THAT(log_of([&] { EXPECT_EQ(reply_on("gpu"), expected); }), AllOf(warning, HasSubstr("checked the")));
+  EXPECT_THAT(log_of([&] { EXPECT_EQ(reply_on("gpu"), expected); }), AllOf(warning, Not(HasSubstr("checked the"))));
+}
+
 TEST_F(HipCommands, TakeOnlyFoldersForLibraries) {
   for (const std::string& bad : {file_.string(), std::string(), (folder_ / "absent").string()}) {
     EXPECT_THAT([&] { command({"doctor", "--lib-dir", bad}); }, ThrowsMessage<Error>(HasSubstr("--lib-dir"))) << bad;

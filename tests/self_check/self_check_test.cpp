@@ -4,9 +4,12 @@
 
 #include <cstring>
 #include <fstream>
+#include <map>
 #include <set>
 
 #include "engine/self_check/kept_outcome.h"
+#include "engine/self_check/race.h"
+#include "engine/self_check/timed_layers.h"
 #include "gpu/code_objects.h"
 #include "gpu/kernels/narrow_experts.h"
 #include "ops/residual.h"
@@ -25,6 +28,12 @@ using ::testing::IsEmpty;
 
 Outcome outcome_with(const std::function<void(EmulatedLaunch&)>& tamper) {
   return check_card([&] { return gpu::open_emulator({.tamper = tamper}); });
+}
+
+gpu::Handicap handicap_of(const Outcome& outcome) {
+  gpu::Handicap handicap;
+  outcome.withhold(handicap);
+  return handicap;
 }
 
 template <class Args>
@@ -78,9 +87,7 @@ TEST(FaultyCard, LosesOnlyWhatFails) {
   EXPECT_EQ(outcome.refusal, "");
   EXPECT_THAT(outcome.warnings(), ElementsAre(HasSubstr("reads of pinned RAM failed the self-check (attention"),
                                               HasSubstr("overlapping launches failed the self-check (row ops")));
-  gpu::Handicap handicap;
-  outcome.withhold(handicap);
-  EXPECT_EQ(handicap, (gpu::Handicap{.no_overlap = true, .no_pinned_reads = true}));
+  EXPECT_EQ(handicap_of(outcome), (gpu::Handicap{.no_overlap = true, .no_pinned_reads = true}));
 }
 
 TEST(FaultyCard, LosesItsGraphsIfTheHostCannotAnswerDuringOne) {
@@ -97,11 +104,79 @@ TEST(FaultyCard, LosesItsGraphsIfTheHostCannotAnswerDuringOne) {
               ElementsAre(HasSubstr("graphs failed the self-check (experts, 3 rows: the GPU waited")));
 }
 
+/// A card on which doing without an ability multiplies a layer's time.
+class Race : public ::testing::Test {
+ protected:
+  gpu::Handicap winner(double dot_products, double no_overlap) {
+    judge_.seconds = [&](const gpu::Handicap& way) {
+      if (++timings_ == failing_timing_) fail("out of memory");
+      return 1e-4 * (way.portable_products ? dot_products : 1) * (way.no_overlap ? no_overlap : 1) *
+             (timings_ == disturbed_timing_ ? 2 : 1);
+    };
+    race_abilities(card_, judge_, outcome_);
+    return handicap_of(outcome_);
+  }
+
+  gpu::CardInfo card_{.overlaps_launches = true, .reads_pinned = true, .specialised_products = true};
+  Judge judge_{[](const gpu::Handicap&) { return std::string(); }};
+  Outcome outcome_;
+  int timings_ = 0, disturbed_timing_ = 0, failing_timing_ = 0;
+};
+
+TEST_F(Race, KeepsWhatIsFasterOrAboutAsFast) {
+  EXPECT_EQ(winner(1.2, 0.98), gpu::Handicap{});
+  EXPECT_EQ(outcome_.races[2], "a layer takes 100 us with, and 120 without");
+}
+
+TEST_F(Race, GivesUpWhatIsClearlySlowerWithoutAWarning) {
+  EXPECT_EQ(winner(0.9, 1.1), gpu::Handicap{.portable_products = true});
+  outcome_ = {};
+  EXPECT_EQ(winner(0.9, 0.9), (gpu::Handicap{.no_overlap = true, .portable_products = true}));
+  EXPECT_THAT(outcome_.warnings(), IsEmpty());
+}
+
+TEST_F(Race, IsNotDecidedByOneDisturbedOrFailedTiming) {
+  for (int* timing : {&disturbed_timing_, &failing_timing_}) {
+    for (*timing = 1; *timing <= 4; ++*timing) {
+      timings_ = 0;
+      outcome_ = {};
+      EXPECT_EQ(winner(1.1, 1.1), gpu::Handicap{}) << *timing;
+    }
+    *timing = 0;
+  }
+}
+
+TEST_F(Race, IsNeverWonByWhatIsWrong) {
+  judge_.fault = [](const gpu::Handicap& way) { return way.portable_products ? "off by 9%" : ""; };
+  EXPECT_EQ(winner(0.5, 0.9), gpu::Handicap{.no_overlap = true});
+  EXPECT_THAT(outcome_.races[2], HasSubstr("off by 9%"));
+}
+
+TEST_F(Race, LeavesOutWhatFailedOrIsNotOffered) {
+  card_.overlaps_launches = false;
+  outcome_.faults[2] = "wrong";
+  EXPECT_EQ(winner(2, 0.5), gpu::Handicap{.portable_products = true});
+  EXPECT_EQ(timings_, 0);
+}
+
+// An emulator would take minutes over these launches, so it only checks them.
+TEST(TimedLayers, LaunchEveryKernelThatAModelHasASiblingFor) {
+  std::map<std::string_view, int> launches;
+  const auto drop = [&](EmulatedLaunch& launch) {
+    ++launches[launch.kernel];
+    launch.lost = true;
+  };
+  time_layer(gpu::open_emulator({.memory_bytes = std::size_t{512} << 20, .shared_bytes = 100 * 1024, .tamper = drop}));
+  for (const char* kernel : {"hyper_down_bf16", "hyper_up_bf16", "project", "expert_product"}) {
+    EXPECT_GE(launches[kernel], 24) << kernel;
+  }
+}
+
 class Kept : public ::testing::Test {
  protected:
   void SetUp() override {
     replace_file(card_.library, "a driver");
-    KeptOutcome(kept_, card_).write({.faults = {"", "it went\nwrong", ""}});
+    KeptOutcome(kept_, card_).write({.faults = {"", "it went\nwrong"}, .slower = {false, false, true}});
   }
 
   bool holds_for(const gpu::CardInfo& card) const { return KeptOutcome(kept_, card).read().has_value(); }
@@ -115,8 +190,10 @@ class Kept : public ::testing::Test {
                             .library = (folder_ / "driver").string()};
 };
 
-TEST_F(Kept, HasTheFaults) {
-  EXPECT_THAT(KeptOutcome(kept_, card_).read().value().faults, ElementsAre("", "it went wrong", ""));
+TEST_F(Kept, HasTheFaultsAndWhatWasSlower) {
+  const Outcome outcome = KeptOutcome(kept_, card_).read().value();
+  EXPECT_THAT(outcome.faults, ElementsAre("", "it went wrong", "", ""));
+  EXPECT_EQ(handicap_of(outcome), (gpu::Handicap{.no_pinned_reads = true, .portable_products = true}));
 }
 
 TEST_F(Kept, IsForOneCardDriverAndBuild) {

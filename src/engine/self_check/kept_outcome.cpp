@@ -14,8 +14,8 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Rises when the file or the trials change.
-constexpr int kVersion = 1;
-constexpr std::string_view kNoFault = "no fault";
+constexpr int kVersion = 2;
+constexpr std::string_view kNoFault = "no fault", kSlower = "no fault, but slower";
 
 std::uint64_t fingerprint_of(std::string_view text) {
   return fingerprint({reinterpret_cast<const std::uint8_t*>(text.data()), text.size()});
@@ -53,7 +53,7 @@ std::string KeptOutcome::text_of(const Outcome& outcome) const {
   for (std::size_t i = 0; i < kAbilities.size(); ++i) {
     std::string fault = outcome.faults[i];
     std::ranges::replace(fault, '\n', ' ');
-    text += message("{}: {}\n", kAbilities[i].name, fault.empty() ? kNoFault : fault);
+    text += message("{}: {}\n", kAbilities[i].name, !fault.empty() ? fault : outcome.slower[i] ? kSlower : kNoFault);
   }
   return text;
 }
@@ -72,9 +72,9 @@ std::optional<Outcome> KeptOutcome::read() const {
     const std::size_t found = text.find(label);
     if (found == std::string::npos) return std::nullopt;
     const std::size_t first = found + label.size();
-    if (std::string fault = text.substr(first, text.find('\n', first) - first); fault != kNoFault) {
-      outcome.faults[i] = std::move(fault);
-    }
+    const std::string verdict = text.substr(first, text.find('\n', first) - first);
+    outcome.slower[i] = verdict == kSlower;
+    if (verdict != kNoFault && verdict != kSlower) outcome.faults[i] = verdict;
   }
   return text == text_of(outcome) ? std::optional(outcome) : std::nullopt;
 }

@@ -7,14 +7,14 @@
 namespace varve::self_check {
 
 void Outcome::withhold(gpu::Handicap& handicap) const {
-  for (std::size_t i = 0; i < kAbilities.size(); ++i) handicap.*kAbilities[i].withheld |= !faults[i].empty();
+  for (std::size_t i = 0; i < kAbilities.size(); ++i) handicap.*kAbilities[i].withheld |= slower[i] || !faults[i].empty();
 }
 
 std::vector<std::string> Outcome::warnings() const {
   std::vector<std::string> lines;
   for (std::size_t i = 0; i < kAbilities.size(); ++i) {
     if (faults[i].empty()) continue;
-    lines.push_back(message("{} failed the self-check ({}), so {}, which is slower", kAbilities[i].name, faults[i],
+    lines.push_back(message("{} failed the self-check ({}), so {}, which may be slower", kAbilities[i].name, faults[i],
                             kAbilities[i].substitute));
   }
   return lines;

@@ -11,12 +11,13 @@
 
 namespace varve::self_check {
 
-/// Something that makes a card faster, and that it can do without.
+/// Something that is meant to make a card faster, and that it can do without.
 struct Ability {
   const char* name;
   const char* substitute;
   bool gpu::CardInfo::* offered;
   bool gpu::Handicap::* withheld;
+  bool timed = false;  // whether it pays depends on the card
 };
 
 /// The most valuable first.
@@ -25,8 +26,10 @@ inline constexpr std::array kAbilities{
             &gpu::Handicap::no_graphs},
     Ability{"reads of pinned RAM", "the CPU computes all misses and KV stays on the card", &gpu::CardInfo::reads_pinned,
             &gpu::Handicap::no_pinned_reads},
+    Ability{"narrow products on the matrix units", "they use packed dot products", &gpu::CardInfo::specialised_products,
+            &gpu::Handicap::portable_products, true},
     Ability{"overlapping launches", "each kernel waits for the one before", &gpu::CardInfo::overlaps_launches,
-            &gpu::Handicap::no_overlap}};
+            &gpu::Handicap::no_overlap, true}};
 
 struct Outcome {
   /// The fault that each of kAbilities brought; empty if none.
@@ -35,8 +38,12 @@ struct Outcome {
   std::string refusal;
   /// Of the way in which the card is to be used, or was refused. They are not remembered.
   std::vector<Finding> findings;
+  /// Which of kAbilities work, but lost their race.
+  std::array<bool, kAbilities.size()> slower = {};
+  /// What came of each race, in words; empty if there was none. They are not remembered either.
+  std::array<std::string, kAbilities.size()> races = {};
 
-  /// Takes from `handicap` what failed.
+  /// Takes from `handicap` what failed or was slower.
   void withhold(gpu::Handicap& handicap) const;
   /// A sentence for each ability that failed.
   std::vector<std::string> warnings() const;

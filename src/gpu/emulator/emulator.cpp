@@ -77,6 +77,7 @@ class Emulator final : public Driver {
   }
 
   const CardInfo& info() const override { return info_; }
+  void use_portable_products() override {}  // it has no others
   std::size_t free_bytes() const override { return memory_.free_bytes(); }
 
   std::uint8_t* allocate(std::size_t bytes) override { return memory_.allocate_on_card(bytes); }

@@ -2,7 +2,7 @@
 
 // A warp's product of chunks of one tile with a few input rows, all in shared memory. There is a class for each format.
 
-#if __CUDA_ARCH__ >= 800
+#if __CUDA_ARCH__ >= 800 && !defined(VARVE_PORTABLE)
 #include "gpu/kernels/row_dots_nvidia.h"
 #else
 #include "gpu/kernels/row_dots.h"
@@ -10,7 +10,7 @@
 
 namespace varve::gpu {
 
-#if __CUDA_ARCH__ >= 800
+#if __CUDA_ARCH__ >= 800 && !defined(VARVE_PORTABLE)
 using ByteDots = MatrixByteDots;
 using Bf16Dots = MatrixBf16Dots;
 #else

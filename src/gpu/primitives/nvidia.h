@@ -241,7 +241,7 @@ template <int kPending>
 VARVE_DEVICE void wait_copies() {}
 #endif
 
-#if __CUDA_ARCH__ >= 900
+#if __CUDA_ARCH__ >= 900 && !defined(VARVE_PORTABLE)
 VARVE_DEVICE void prepare_runs(uint64_t* flags, int count) {
   if (lane_index() < count) {
     asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(detail::shared_address(flags + lane_index()))

@@ -1,5 +1,6 @@
 // A HIP runtime whose cards are emulators. It refuses what AMD's documentation does not promise to work.
 
+#include <atomic>
 #include <cstdio>
 #include <cstring>
 #include <map>
@@ -33,6 +34,11 @@ struct OpenCard {
   std::set<Stream> streams;
 };
 
+struct LoadedModule {
+  OpenCard* card;
+  const void* image;
+};
+
 struct Pin {
   std::size_t bytes;
   Driver* card;
@@ -42,6 +48,7 @@ testing::StubMachine machine;
 std::mutex mutex;
 std::array<OpenCard, 2> open_cards;
 std::map<void*, Pin> pins;
+std::atomic<bool> has_sound_kernel = false;  // in place of the lost one
 thread_local int current = 0;
 thread_local std::array<char, 256> last_failure{};
 
@@ -87,7 +94,7 @@ int readiness(const Query& query) {
 void tamper(EmulatedLaunch& launch) {
   // These only measure a card, and would take an emulator minutes.
   launch.lost = launch.kernel == "read_memory" || launch.kernel == "busy_matrix_units" ||
-                (machine.lost_kernel != nullptr && launch.kernel == machine.lost_kernel) ||
+                (machine.lost_kernel != nullptr && launch.kernel == machine.lost_kernel && !has_sound_kernel) ||
                 (machine.loses_recorded && launch.recorded);
 }
 
@@ -120,10 +127,11 @@ EXPORT int hipDeviceGetAttribute(int* value, int which, int device) {
   return known.contains(which) ? (*value = known.at(which), 0) : kInvalidValue;
 }
 
-EXPORT int hipModuleLoadData(OpenCard** module, const void* image) {
+EXPORT int hipModuleLoadData(LoadedModule** module, const void* image) {
   if (std::memcmp(image, "\177ELF", 4) != 0) return kInvalidValue;
   const std::lock_guard lock(mutex);
-  OpenCard& open = *(*module = &open_cards.at(current));
+  OpenCard& open = open_cards.at(current);
+  *module = new LoadedModule{&open, image};
   const testing::StubCard& described = machine.cards.at(current);
   const bool rdna4 = std::string_view(described.target).starts_with("gfx12");
   if (open.modules++ == 0) {
@@ -134,16 +142,21 @@ EXPORT int hipModuleLoadData(OpenCard** module, const void* image) {
   ++machine.held;
   return 0;
 }
-EXPORT int hipModuleUnload(OpenCard* module) {
+EXPORT int hipModuleUnload(LoadedModule* module) {
   const std::lock_guard lock(mutex);
-  if (--module->modules == 0) *module = {};
+  if (--module->card->modules == 0) *module->card = {};
+  delete module;
   --machine.held;
   return 0;
 }
-EXPORT int hipModuleGetFunction(Function* function, OpenCard* module, const char* name) {
+EXPORT int hipModuleGetFunction(Function* function, LoadedModule* module, const char* name) {
   constexpr std::string_view kPrefix = "varve_";
   if (!std::string_view(name).starts_with(kPrefix)) return kNotFound;
-  return attempt([&] { *function = module->emulator->function(name + kPrefix.size()); }, kNotFound);
+  const std::string_view kernel = name + kPrefix.size();
+  if (machine.lost_kernel != nullptr && kernel == machine.lost_kernel) {
+    has_sound_kernel = module->image == machine.sound_image;
+  }
+  return attempt([&] { *function = module->card->emulator->function(kernel); }, kNotFound);
 }
 EXPORT int hipModuleLaunchKernel(Function function, unsigned x, unsigned y, unsigned z, unsigned threads, unsigned rows,
                                  unsigned layers, unsigned shared_bytes, Stream stream, void** parameters,

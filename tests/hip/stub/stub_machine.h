@@ -19,7 +19,8 @@ struct StubMachine {
   std::array<StubCard, 2> cards = {};
   bool moves_pinned = false;          // pinned memory has another address on the card
   const char* lost_kernel = nullptr;  // its launches do nothing
-  bool loses_recorded = false;        // nor do those in graphs
+  const void* sound_image = nullptr;  // unless it was taken from this code object
+  bool loses_recorded = false;        // launches in graphs do nothing
 
   int held = 0;  // allocations, pins, streams, events, graphs and modules
   int launches = 0;
