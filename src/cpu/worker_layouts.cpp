@@ -11,6 +11,8 @@ namespace {
 constexpr int kFewestThreads = 4, kMostThreads = 32;
 /// More cores than this draw all that a desktop's memory gives, without their second threads.
 constexpr int kMostCoresForSmt = 8;
+/// Fewer cores than this are better off with the help of another node's.
+constexpr int kFewestOfANode = 8;
 constexpr double kClearlyFaster = 1.1, kAsFast = 1.05;
 
 std::vector<Core> in_order(std::span<const Core> cores, std::optional<int> home) {
@@ -26,6 +28,19 @@ std::vector<Core> in_order(std::span<const Core> cores, std::optional<int> home)
 }
 
 }  // namespace
+
+std::vector<Team> form_teams(std::span<const Core> cores, int threads, const std::set<std::optional<int>>& nodes) {
+  Team everyone{nodes.size() == 1 ? *nodes.begin() : std::nullopt, {cores.begin(), cores.end()}, threads};
+  if (nodes.size() < 2) return {everyone};
+  std::vector<Team> teams;
+  for (const std::optional<int> node : nodes) {
+    Team& team = teams.emplace_back(Team{node, everyone.cores});
+    std::erase_if(team.cores, [&](const Core& core) { return core.node != node; });
+    team.threads = static_cast<int>(threads * team.cores.size() / cores.size());
+    if (std::min(team.threads, static_cast<int>(team.cores.size())) < kFewestOfANode) return {everyone};
+  }
+  return teams;
+}
 
 WorkerLayout spread_workers(std::span<const Core> cores, int threads, std::optional<int> home) {
   const std::vector<Core> ordered = in_order(cores, home);

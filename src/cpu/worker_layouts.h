@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <optional>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -11,6 +12,17 @@ namespace varve::cpu {
 
 /// The logical CPUs of a WorkerPool.
 using WorkerLayout = std::vector<int>;
+
+/// Cores whose threads work together.
+struct Team {
+  std::optional<int> home;  // the node that has the experts, if one does
+  std::vector<Core> cores;
+  int threads;
+};
+
+/// Shares out `threads` for cards on these `nodes`. Each node gets a team of its own cores, if all then have enough to
+/// keep their memory busy. Otherwise there is one team.
+std::vector<Team> form_teams(std::span<const Core> cores, int threads, const std::set<std::optional<int>>& nodes);
 
 /// The best places for so many threads: performance cores first, and of each kind those of the node `home`. They take
 /// turns among caches, since each has a path to memory of its own. Further threads go to second SMT threads, and then

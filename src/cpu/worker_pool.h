@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <span>
 #include <type_traits>
 
@@ -50,6 +51,9 @@ class WorkerPool {
   /// Says that an urgent job may come soon: workers wake, and spin as they do after a job.
   void stay_awake();
 
+  /// For callers on several threads that would rather wait for the workers than do without them.
+  [[nodiscard]] std::unique_lock<std::mutex> take_turn() { return std::unique_lock(turns_); }
+
  private:
   using Call = void (*)(const void* body, int task, int thread);
   class Crew;
@@ -58,6 +62,7 @@ class WorkerPool {
   void offer(const void* body, Call call);
 
   std::unique_ptr<Crew> crew_;
+  std::mutex turns_;
 };
 
 }  // namespace varve::cpu

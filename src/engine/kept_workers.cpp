@@ -23,6 +23,15 @@ std::string record_of(const std::string& machine, std::span<const cpu::WorkerLay
   return text;
 }
 
+void explain_timing(Choice& choice, std::span<const cpu::WorkerLayout> layouts, std::size_t best) {
+  if (best == 0) {
+    choice.reason += message(". Of {} other layouts, none timed clearly faster", layouts.size() - 1);
+  } else {
+    choice.reason = message("the fastest of {} layouts that were timed, and clearly faster than the usual {}",
+                            layouts.size(), layouts.front().size());
+  }
+}
+
 }  // namespace
 
 std::size_t kept_layout(const std::filesystem::path& folder, const std::string& machine,
@@ -49,25 +58,33 @@ std::size_t kept_layout(const std::filesystem::path& folder, const std::string& 
   return best;
 }
 
-cpu::WorkerLayout choose_workers(Plan& plan, const PlanOptions& options, std::uint64_t weight_bytes,
-                                 std::optional<int> home) {
-  const std::vector<cpu::WorkerLayout> layouts = cpu::worker_layouts(usable_cores(), plan.threads, home);
-  if (options.threads || layouts.size() == 1 || weight_bytes < kFewestWeightBytes) return layouts.front();
-
+std::map<std::optional<int>, cpu::WorkerLayout> choose_workers(Plan& plan, const PlanOptions& options,
+                                                               std::uint64_t weight_bytes, std::span<const Core> cores,
+                                                               const std::set<std::optional<int>>& nodes) {
+  const std::vector<cpu::Team> teams = cpu::form_teams(cores, plan.threads, nodes);
   const cpu::InstructionSet instructions = cpu::best_instruction_set(instruction_set_for(options.simulate));
-  const std::size_t best =
-      kept_layout(options.ranking_folder, message("{}, {}", cpu_name(), cpu::name_of(instructions)), layouts,
-                  [&] { return cpu::time_layouts(layouts, home, instructions); });
   Choice& choice = *std::ranges::find(plan.choices, "threads", &Choice::subject);
-  if (best == 0) {
-    choice.reason += message(". Of {} other layouts, none timed clearly faster", layouts.size() - 1);
-  } else {
-    choice.reason = message("the fastest of {} layouts that were timed, and clearly faster than the usual {}",
-                            layouts.size(), plan.threads);
-    plan.threads = static_cast<int>(layouts[best].size());
-    choice.value = std::to_string(plan.threads);
+  if (teams.size() > 1) choice.reason = "each card's experts are computed on its own socket";
+  choice.value.clear();
+  plan.threads = 0;
+
+  std::map<std::optional<int>, cpu::WorkerLayout> chosen;
+  for (const cpu::Team& team : teams) {
+    const std::vector<cpu::WorkerLayout> layouts = cpu::worker_layouts(team.cores, team.threads, team.home);
+    std::size_t best = 0;
+    if (!options.threads && layouts.size() > 1 && weight_bytes >= kFewestWeightBytes) {
+      std::filesystem::path folder = options.ranking_folder;
+      if (teams.size() > 1 && !folder.empty()) folder /= message("node-{}", *team.home);
+      best = kept_layout(folder, message("{}, {}", cpu_name(), cpu::name_of(instructions)), layouts,
+                         [&] { return cpu::time_layouts(layouts, team.home, instructions); });
+      if (teams.size() == 1) explain_timing(choice, layouts, best);
+    }
+    const int threads = static_cast<int>(layouts[best].size());
+    plan.threads += threads;
+    choice.value += message("{}{}", chosen.empty() ? "" : " + ", threads);
+    chosen[team.home] = layouts[best];
   }
-  return layouts[best];
+  return chosen;
 }
 
 }  // namespace varve

@@ -119,7 +119,7 @@ LoadedModel::LoadedModel(ModelFile file, const LoadOptions& options, const Progr
   if (plan_.on_cards() && sizes.config.experts.count > 0) {
     ranking_ = std::make_unique<KeptRanking>(places, file_, sizes.config, options);
   }
-  model_ = std::make_unique<Model>(file_, places, *pool_, progress, draft_file_ ? &*draft_file_ : nullptr);
+  model_ = std::make_unique<Model>(file_, places, pool(), progress, draft_file_ ? &*draft_file_ : nullptr);
   if (options.draft.kind != DraftChoice::Kind::kNone) drafting_ = draft_file_ ? Drafting::kLayer : Drafting::kLookup;
   if (!options.conversations_folder.empty()) {
     disk_place_ = {.folder = options.conversations_folder,
@@ -138,11 +138,12 @@ void LoadedModel::plan_for_this_machine(const ModelSizes& sizes, const LoadOptio
   std::set<std::optional<int>> nodes;
   for (const StagePlan& stage : plan_.stages)
     nodes.insert(stage.card ? node_of(*found.cards[*stage.card]) : std::nullopt);
-  const std::optional<int> home = nodes.size() == 1 ? *nodes.begin() : std::nullopt;
-  pool_ = std::make_unique<cpu::WorkerPool>(choose_workers(plan_, options, file_.size_bytes(), home));
+  for (const auto& [node, layout] : choose_workers(plan_, options, file_.size_bytes(), usable_cores(), nodes)) {
+    pools_[node] = std::make_unique<cpu::WorkerPool>(layout);
+  }
   for (const StagePlan& stage : plan_.stages) {
     if (!stage.card) {
-      devices_.push_back(std::make_unique<cpu::CpuDevice>(*pool_, instruction_set_for(options.simulate)));
+      devices_.push_back(std::make_unique<cpu::CpuDevice>(pool(), instruction_set_for(options.simulate)));
     } else if (std::unique_ptr<Device>& opened = found.cards[*stage.card]) {
       devices_.push_back(std::move(opened));
     } else {  // an earlier stage has it too
@@ -152,31 +153,32 @@ void LoadedModel::plan_for_this_machine(const ModelSizes& sizes, const LoadOptio
 }
 
 void LoadedModel::plan_for_made_devices(const ModelSizes& sizes, LoadOptions options, const DeviceMaker& make_device) {
-  pool_ = std::make_unique<cpu::WorkerPool>(options.threads.value_or(0));
+  pools_[std::nullopt] = std::make_unique<cpu::WorkerPool>(options.threads.value_or(0));
   do {
-    devices_.push_back(make_device(*pool_));
+    devices_.push_back(make_device(pool()));
   } while (devices_.size() < options.device.cards.size());
-  options.threads = pool_->threads();
+  options.threads = pool().threads();
   const Machine machine = machine_of(devices_, options.device);
   plan_ = plan_with_draft(machine, sizes, draft_file_, options, device().kv_type());
 }
 
 StagePlace LoadedModel::settle(StagePlan& stage, Device& device, const LoadOptions& options) {
   StagePlace place{.layers = {stage.first_layer, stage.end_layer}};
+  cpu::WorkerPool& workers = pools_.size() > 1 ? *pools_.at(node_of(device)) : pool();
   if (auto* card = dynamic_cast<gpu::GpuDevice*>(&device)) {
     if (const auto ranks = options.shortcuts.skip_misses_after) card->skip_misses_after(*ranks);
     if (stage.kv_streaming && !card->driver().info().reads_pinned) {
       log_warning("{} cannot read pinned RAM, so KV stays on it and long contexts will be slower", card->name());
       stage.kv_streaming.reset();
     }
-    residences_.push_back(std::make_unique<CardResidence>(*card, *pool_, stage.device_bytes,
+    residences_.push_back(std::make_unique<CardResidence>(*card, workers, stage.device_bytes,
                                                           options.cached_experts.value_or(SIZE_MAX),
                                                           instruction_set_for(options.simulate)));
-    place.parking = parking_.emplace_back(std::make_unique<ParkingLot>(*card, *pool_, stage.parking_bytes)).get();
+    place.parking = parking_.emplace_back(std::make_unique<ParkingLot>(*card, workers, stage.parking_bytes)).get();
     place.parking->prepare(stage.ready_bytes);
     place.kv_streaming = stage.kv_streaming;
   } else {
-    residences_.push_back(std::make_unique<HostResidence>(device, *pool_, stage.device_bytes));
+    residences_.push_back(std::make_unique<HostResidence>(device, workers, stage.device_bytes));
   }
   place.residence = residences_.back().get();
   place.residence->keep_experts_in(expert_ram_of(plan_, stage, device, options.simulate));

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -38,7 +39,8 @@ class LoadedModel {
   const Plan& plan() const { return plan_; }
   Drafting drafting() const { return drafting_; }
   const DiskPlace& disk_place() const { return disk_place_; }
-  cpu::WorkerPool& pool() { return *pool_; }
+  /// The first, if the cards' sockets have one each.
+  cpu::WorkerPool& pool() { return *pools_.begin()->second; }
   Device& device(std::size_t stage = 0) { return *devices_.at(stage); }
   Residence& residence(std::size_t stage = 0) { return *residences_.at(stage); }
   Model& model() { return *model_; }
@@ -53,7 +55,7 @@ class LoadedModel {
   void rest();
 
  private:
-  // Both also make the pool and the devices.
+  // Both also make the pools and the devices.
   void plan_for_this_machine(const ModelSizes& sizes, const LoadOptions& options);
   void plan_for_made_devices(const ModelSizes& sizes, LoadOptions options, const DeviceMaker& make_device);
   /// Takes the memory of the next stage.
@@ -65,7 +67,7 @@ class LoadedModel {
   Drafting drafting_ = Drafting::kNone;
   Plan plan_;
   DiskPlace disk_place_;
-  std::unique_ptr<cpu::WorkerPool> pool_;
+  std::map<std::optional<int>, std::unique_ptr<cpu::WorkerPool>> pools_;  // by node, or one for all
   std::vector<std::unique_ptr<Device>> devices_;  // by stage
   std::vector<std::unique_ptr<Residence>> residences_;
   std::unique_ptr<KeptRanking> ranking_;              // on cards, if there are experts

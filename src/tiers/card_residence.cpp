@@ -114,9 +114,8 @@ void CardResidence::on_new_box(std::span<const std::uint8_t> before, std::span<c
 }
 
 void CardResidence::compute(const ExpertBank& bank, std::span<const Miss> misses) {
-  // In a pipeline, several cards' wide passes run at once. Waiting for the workers is faster than doing without them.
-  static std::mutex workers;
-  const auto turn = narrow_ ? std::unique_lock<std::mutex>() : std::unique_lock(workers);
+  // In a pipeline, several cards' wide passes run at once.
+  const auto turn = narrow_ ? std::unique_lock<std::mutex>() : pool_.take_turn();
   const auto began = Clock::now();
   kernels_.compute(banks_[bank.index], misses);
   const double seconds = seconds_since(began);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <numeric>
 #include <set>
+#include <tuple>
 
 #include "cpu/worker_timing.h"
 
@@ -55,6 +56,19 @@ TEST(WorkerLayouts, ManyCoresAreTriedByHalfAndBySocket) {
   const std::vector<WorkerLayout> layouts = worker_layouts(processor(40, 20, 20, true), 32, 1);
   for (const int threads : {8, 10, 20}) EXPECT_EQ(std::ranges::count(layouts, cpus_from(20, threads)), 1) << threads;
   EXPECT_EQ(spread_workers(processor(40, 20, 20, true), 4, {}), (WorkerLayout{0, 20, 1, 21}));
+}
+
+TEST(WorkerLayouts, SocketsShareOneTeamUnlessEachHasACardAndEnoughCores) {
+  const std::vector<Core> cores = processor(40, 20, 20, true);
+  EXPECT_EQ(form_teams(cores, 32, {0, 1}).size(), 2U);
+  const auto only_team = [](const std::vector<Team>& teams) {
+    EXPECT_EQ(teams.size(), 1U);
+    return std::tuple(teams[0].home.value_or(-1), static_cast<int>(teams[0].cores.size()), teams[0].threads);
+  };
+  EXPECT_EQ(only_team(form_teams(cores, 32, {1})), std::tuple(1, 40, 32));
+  EXPECT_EQ(only_team(form_teams(cores, 32, {std::nullopt, 1})), std::tuple(-1, 40, 32));
+  EXPECT_EQ(only_team(form_teams(cores, 8, {0, 1})), std::tuple(-1, 40, 8));
+  EXPECT_EQ(only_team(form_teams(std::span(cores).first(22), 22, {0, 1})), std::tuple(-1, 22, 22));  // by a mask
 }
 
 TEST(WorkerLayouts, TheUsualOneStaysUnlessAnotherIsClearlyFaster) {

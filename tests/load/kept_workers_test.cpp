@@ -50,5 +50,18 @@ TEST_F(KeptWorkers, ADamagedFileOrAnUnusableFolderCostsOnlyTheTiming) {
   EXPECT_TRUE(times_them(file));
 }
 
+TEST(ChosenWorkers, StayOnTheSocketOfTheirCard) {
+  std::vector<Core> cores;
+  for (int cpu = 0; cpu < 20; ++cpu) cores.push_back({cpu, true, cpu % 2, cpu % 2});
+  Plan plan;
+  plan.threads = 16;
+  plan.choices = {{"threads", "16", "as asked"}};
+  auto layouts = choose_workers(plan, {.threads = 16}, 0, cores, {0, 1});
+  EXPECT_EQ(layouts.size(), 2U);
+  EXPECT_EQ(layouts[0], (cpu::WorkerLayout{0, 2, 4, 6, 8, 10, 12, 14}));
+  EXPECT_EQ(layouts[1], (cpu::WorkerLayout{1, 3, 5, 7, 9, 11, 13, 15}));
+  EXPECT_EQ(plan.choices[0].value, "8 + 8");
+}
+
 }  // namespace
 }  // namespace varve
