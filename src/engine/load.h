@@ -68,7 +68,7 @@ class LoadedModel {
   Plan plan_;
   DiskPlace disk_place_;
   std::map<std::optional<int>, std::unique_ptr<cpu::WorkerPool>> pools_;  // by node, or one for all
-  std::vector<std::unique_ptr<Device>> devices_;  // by stage
+  std::vector<std::unique_ptr<Device>> devices_;                          // by stage
   std::vector<std::unique_ptr<Residence>> residences_;
   std::unique_ptr<KeptRanking> ranking_;              // on cards, if there are experts
   std::vector<std::unique_ptr<ParkingLot>> parking_;  // on cards

@@ -25,9 +25,9 @@ struct CardInfo {
   bool has_watchdog = false;   // the system resets the card if a kernel runs for two seconds
   /// Its narrow products use NVIDIA's matrix units and, from sm_90, bulk copies. They have portable siblings.
   bool specialised_products = false;
-  std::string pci_address;     // "0000:03:00.0"
-  std::string software;        // "CUDA 13.0"
-  std::string library;         // the file that that came from
+  std::string pci_address;  // "0000:03:00.0"
+  std::string software;     // "CUDA 13.0"
+  std::string library;      // the file that that came from
 };
 
 // Handles last until their driver does, unless destroyed sooner.

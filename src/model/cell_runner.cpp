@@ -37,7 +37,6 @@ CellRunner::CellRunner(const ModelFile& trunk_file, const ModelFile& draft_file,
     mixture->bank = residence.load_experts(
         mixture->source, [&](std::uint64_t bytes, std::uint64_t /*of*/) { progress(dense_bytes + bytes, total); });
   }
-  progress(total, total);
 }
 
 CellRunner::CellShape CellRunner::shape_of(std::span<const CellRun> runs) const {

@@ -53,9 +53,9 @@ Stage::Stage(const ModelFile& file, const ModelSizes& sizes, const StagePlace& p
     mixture->bank = place.loaded_banks.empty() ? residence_.load_experts(mixture->source, bank_progress)
                                                : place.loaded_banks[banks_.size()];
     banks_.push_back(mixture->bank);
-    done += mixture->bank.experts * mixture->bank.shape.record_bytes();
+    if (mixture->bank.store == nullptr) done += mixture->bank.experts * mixture->bank.shape.record_bytes();
   }
-  progress(total, total);
+  progress(done, total);
 }
 
 std::vector<KvLayout> Stage::page_parts() const {

@@ -55,6 +55,24 @@ TEST(Load, ReportsProgressToTheEnd) {
   EXPECT_EQ(reports.back(), total);
 }
 
+TEST(Load, ReportsExpertsAsTheyAreReadWhenRamIsShort) {
+  const ModelSizes sizes = measure_model(ModelFile::open(tiny_model()));
+  const std::uint64_t experts = sizes.expert_bytes(sizes.all_layers()), one = sizes.layers[0].expert.record_bytes();
+  std::vector<std::uint64_t> left;
+  const auto loaded = load_model(
+      tiny_model(),
+      {.ram_gib = std::ldexp(static_cast<double>(experts), -31),
+       .draft = {DraftChoice::Kind::kNone},
+       .cached_experts = 3},
+      [&](std::uint64_t done_bytes, std::uint64_t total_bytes) { left.push_back(total_bytes - done_bytes); },
+      emulated_card);
+  ASSERT_TRUE(loaded->plan().short_of_ram);
+  EXPECT_TRUE(std::ranges::is_sorted(left, std::greater()));
+  EXPECT_EQ(std::ranges::find(left, 0U), left.end() - 1);
+  // RAM has room only for its ring, so just the card's three are read.
+  for (const std::uint64_t read : {0, 1, 2, 3}) EXPECT_GT(std::ranges::count(left, experts - read * one), 0) << read;
+}
+
 TEST(Load, UsesNoBetterInstructionsThanAreSimulated) {
   const std::string name = load_model(tiny_model(), {.device = kCpu, .simulate = {.avx2 = true}})->device().name();
   EXPECT_NE(name.find("AVX2"), std::string::npos) << name;

@@ -52,7 +52,8 @@ void race_abilities(const gpu::CardInfo& card, const Judge& judge, Outcome& outc
       }
       const Times times = race(judge, with, without);
       outcome.slower[i] = times.better_without();
-      outcome.races[i] = message("a layer takes {:.0f} us with, and {:.0f} without", 1e6 * times.with, 1e6 * times.without);
+      outcome.races[i] =
+          message("a layer takes {:.0f} us with, and {:.0f} without", 1e6 * times.with, 1e6 * times.without);
     } catch (const Error& error) {
       outcome.races[i] = message("not timed ({})", error.what());
     }

@@ -7,7 +7,8 @@
 namespace varve::self_check {
 
 void Outcome::withhold(gpu::Handicap& handicap) const {
-  for (std::size_t i = 0; i < kAbilities.size(); ++i) handicap.*kAbilities[i].withheld |= slower[i] || !faults[i].empty();
+  for (std::size_t i = 0; i < kAbilities.size(); ++i)
+    handicap.*kAbilities[i].withheld |= slower[i] || !faults[i].empty();
 }
 
 std::vector<std::string> Outcome::warnings() const {

@@ -17,7 +17,8 @@ using enum WeightType;
 constexpr int kWidth = 2560, kStreams = 4, kRank = 320, kKeysAndValues = 10240, kValues = 6144, kHidden = 640;
 /// A token with its drafts, and the experts that they have between them.
 constexpr int kRows = 3, kUsed = 10, kExperts = 22;
-/// Three layers' weights are more than any card's cache holds. A pass repeats them, so that its start counts for little.
+/// Three layers' weights are more than any card's cache holds. A pass repeats them, so that its start counts for
+/// little.
 constexpr int kDistinctLayers = 3, kLayers = 12;
 constexpr std::size_t kMemoryBytes = std::size_t{448} << 20;
 constexpr double kSeconds = 0.2;
@@ -47,7 +48,8 @@ Layer make_layer(SyntheticData& data, const ExpertBank& bank, const std::vector<
   const Residual residual{rows_of(kStreams * kWidth), kRows, kStreams, kWidth};
   const auto read_after = [&](const float* block_output) {
     const float* no_weight = data.place(std::vector<float>(kRows * kStreams));  // so that values do not grow
-    return HyperRead{residual,        {block_output, no_weight}, 1e-6F, data.hyper_weights(BF16, kStreams, kWidth, kRank),
+    return HyperRead{residual,        {block_output, no_weight},
+                     1e-6F,           data.hyper_weights(BF16, kStreams, kWidth, kRank),
                      rows_of(kWidth), rows_of(kStreams)};
   };
   std::vector<Route> routes;
@@ -90,7 +92,8 @@ double time_layer(std::unique_ptr<gpu::Driver> driver) {
     const int i = bank.index;
     layers.push_back(i < kDistinctLayers ? make_layer(data, bank, records) : layers[i - kDistinctLayers]);
     layers[i].mixing.bank = bank;
-    for (int expert = 0; expert < kExperts; ++expert) card->set_slot(i, expert, layers[i].records + expert * record_bytes);
+    for (int expert = 0; expert < kExperts; ++expert)
+      card->set_slot(i, expert, layers[i].records + expert * record_bytes);
   }
 
   const auto issue = [&] {
