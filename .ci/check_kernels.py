@@ -1,4 +1,8 @@
-"""Checks AMD's compiled kernels: they do not spill, and the hot ones use the instructions they are written for."""
+"""Checks compiled kernels.
+
+AMD's do not spill, and the hot ones use the instructions they are written for. NVIDIA's leave all shared memory to
+their launches, and call nothing in the driver.
+"""
 
 import re
 import subprocess
@@ -53,6 +57,17 @@ def faults(notes: str, code: str) -> Iterator[str]:
         yield from (f"{name} has no {instruction}" for name in names if instruction not in bodies[name])
 
 
+def nvidia_faults(architecture: str, tables: str) -> Iterator[str]:
+    """From what llvm-readelf --sections --symbols prints."""
+    reserved = 1024 if int(architecture.removeprefix("sm_")) >= 90 else 0  # the driver's own, which these files list
+    if " .text.varve_" not in tables:
+        yield "no kernel was found"
+    for name, size in re.findall(r"\.nv\.shared\.varve_(\w+) +NOBITS +\w+ \w+ (\w+)", tables):
+        if (static := int(size, 16) - reserved) > 0:
+            yield f"{name} has {static} bytes of static shared memory"
+    yield from (f"a kernel calls {name}" for name in sorted(set(re.findall(r" FUNC .* UND (\S+)", tables))))
+
+
 def main(folder: Path) -> str | None:
     architectures = sorted({path.suffixes[0][1:] for path in folder.glob("*.gfx*.o")})
     found = [] if architectures else [f"{folder} has no kernels for AMD"]
@@ -61,6 +76,10 @@ def main(folder: Path) -> str | None:
         notes = subprocess.check_output(["llvm-readelf", "--notes", *objects], text=True)
         code = subprocess.check_output(["llvm-objdump", "-d", *objects], text=True)
         found += [f"{architecture}: {fault}" for fault in faults(notes, code)]
+    for architecture in sorted({path.suffixes[0][1:] for path in folder.glob("*.sm_*.o")}):
+        objects = sorted(folder.glob(f"*.{architecture}.o"))
+        tables = subprocess.check_output(["llvm-readelf", "--sections", "--symbols", *objects], text=True)
+        found += [f"{architecture}: {fault}" for fault in nvidia_faults(architecture, tables)]
     return "\n".join(found) or None
 
 

@@ -1,4 +1,4 @@
-"""The check of AMD's compiled kernels, on excerpts in the form that LLVM's tools print."""
+"""The check of compiled kernels, on excerpts in the form that LLVM's tools print."""
 
 import runpy
 import unittest
@@ -32,3 +32,15 @@ class KernelCheck(unittest.TestCase):
 
     def test_a_renamed_kernel(self) -> None:
         self.assertIn("no kernel is called project", CHECK["faults"]("", ""))
+
+    def test_nvidias_shared_memory_and_calls(self) -> None:
+        sections = """  [18] .text.varve_project PROGBITS   0000000000000000 001000 038000 00  AX  3  14 128
+  [21] .nv.shared.varve_project NOBITS   0000000000000000 079600 000400 00 WAI  0  18 128
+     4: 0000000000000040     4 OBJECT  WEAK   DEFAULT                UND .nv.reservedSmem.offset0
+"""
+        call = "    12: 0000000000000000     0 FUNC    GLOBAL DEFAULT                UND __cuda_syscall_copy\n"
+        check = CHECK["nvidia_faults"]
+        self.assertEqual(list(check("sm_120", sections)), [])
+        self.assertEqual(list(check("sm_86", sections)), ["project has 1024 bytes of static shared memory"])
+        self.assertEqual(list(check("sm_120", sections + call)), ["a kernel calls __cuda_syscall_copy"])
+        self.assertEqual(list(check("sm_120", "")), ["no kernel was found"])

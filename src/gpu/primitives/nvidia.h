@@ -251,13 +251,21 @@ VARVE_DEVICE void prepare_runs(uint64_t* flags, int count) {
   warp_barrier();
 }
 
+// On sm_120 a copy that might be to another block of a cluster becomes a call into the driver's code.
+#if __CUDA_ARCH__ >= 1000
+#define VARVE_BULK_COPY "cp.async.bulk.shared::cta.global"
+#else
+#define VARVE_BULK_COPY "cp.async.bulk.shared::cluster.global"
+#endif
+
 template <int kMostBytes>
 VARVE_DEVICE void copy_run_async(void* shared, const void* global, int bytes, uint64_t* flag) {
   asm volatile(
       "{.reg .pred leader; .reg .b64 policy; elect.sync _|leader, 0xffffffff;"
       "createpolicy.fractional.L2::evict_first.b64 policy;"
       "@leader mbarrier.arrive.expect_tx.shared::cta.b64 _, [%3], %2;"
-      "@leader cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], "
+      "@leader " VARVE_BULK_COPY
+      ".mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], "
       "policy;}" ::"r"(detail::shared_address(shared)),
       "l"(global), "r"(bytes), "r"(detail::shared_address(flag))
       : "memory");
