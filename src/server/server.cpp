@@ -8,10 +8,14 @@
 
 namespace varve {
 
-Server::Server(ServerOptions options)
-    : options_(std::move(options)), router_(Access(options_), routes(), openai_error), http_(options_, router_) {}
+Server::Server(ServerOptions options, mcp::Options tools)
+    : options_(std::move(options)),
+      toolbox_(std::move(tools)),
+      router_(Access(options_), routes(), openai_error),
+      http_(options_, router_) {}
 
 Server::~Server() {
+  toolbox_.stop();
   if (model_) model_->keeper().stop();
 }
 
@@ -67,6 +71,8 @@ std::vector<HttpRoute> Server::routes() {
       {"POST", "/v1/load", with_all(load_engine), nullptr, kOperator},
       {"POST", "/unload", with_all(unload_engine), nullptr, kOperator},
       {"POST", "/v1/unload", with_all(unload_engine), nullptr, kOperator},
+      {"GET", "/mcp", [this](const HttpRequest& /*request*/) { return toolbox_.list(); }, nullptr, kOperator},
+      {"POST", "/mcp/call", [this](const HttpRequest& request) { return toolbox_.call(request); }, nullptr, kOperator},
   };
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "server/http.h"
+#include "server/mcp/toolbox.h"
 #include "server/operator_routes.h"
 #include "server/router.h"
 #include "server/served_model.h"
@@ -17,7 +18,7 @@ namespace varve {
 class Server {
  public:
   /// Throws Error if it cannot listen, or must not.
-  explicit Server(ServerOptions options);
+  explicit Server(ServerOptions options, mcp::Options tools = {});
   /// Fails the requests that are under way, and waits until their clients have been told.
   ~Server();
 
@@ -35,6 +36,7 @@ class Server {
   std::unique_ptr<ServedModel> model_;
   Hardware hardware_;
   std::atomic<bool> ready_ = false;
+  mcp::Toolbox toolbox_;
   Router router_;
   HttpServer http_;  // last, since its threads use the rest
 };
