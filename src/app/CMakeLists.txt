@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-varve_library(app USES server gpu SUBFOLDERS bench PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json SUBFOLDERS connect hub)
+varve_library(app USES server gpu SUBFOLDERS bench PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json SUBFOLDERS config connect hub)
 # Only the header: the library is loaded when something is downloaded.
 find_path(CURL_INCLUDE_DIR curl/curl.h REQUIRED)
 target_include_directories(varve_app SYSTEM PRIVATE ${CURL_INCLUDE_DIR})

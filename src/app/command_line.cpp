@@ -2,11 +2,12 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <charconv>
 #include <memory>
 #include <sstream>
 #include <vector>
 
+#include "app/config/config.h"
+#include "app/typed_values.h"
 #include "base/error.h"
 #include "text/utf8.h"
 
@@ -19,20 +20,19 @@ void add_choice(CLI::App& app, const std::string& name, const std::string& value
   app.add_option_function<std::string>(name, take, help)->type_name(values);
 }
 
-/// Adds a decimal number. The library's own conversion would take 010 for 8, and 1,5 for 15.
+/// The library's own conversion would take 010 for 8, and 1,5 for 15.
 template <class T, class Target>
 CLI::Option* add_number(CLI::App& app, const std::string& name, Target& target, T least, T most,
                         const std::string& help) {
   const auto take = [=, &target](const std::string& text) {
-    T value{};
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    if (error != std::errc{} || end != text.data() + text.size() || !(value >= least && value <= most)) {
-      fail("{} must be a {} from {} to {}, not \"{}\"", name, std::is_integral_v<T> ? "whole number" : "number", least,
-           most, text);
-    }
-    target = static_cast<Target>(value);
+    target = static_cast<Target>(parse_number(name, text, least, most));
   };
   return app.add_option_function<std::string>(name, take, help)->type_name(std::is_integral_v<T> ? "N" : "G");
+}
+
+void add_tokens(CLI::App& app, const std::string& name, std::optional<int>& target, int least,
+                const std::string& help) {
+  add_choice(app, name, "N", help, [=, &target](const std::string& text) { target = parse_tokens(name, text, least); });
 }
 
 /// An empty argument is usually a shell variable that was never set.
@@ -42,13 +42,7 @@ std::string require_text(const std::string& text) { return text.empty() ? "it mu
 CLI::Option* add_list(CLI::App& app, const std::string& name, std::vector<std::string>& items,
                       const std::string& help) {
   const auto take = [name, &items](const std::string& text) {
-    for (std::size_t first = 0; first <= text.size();) {
-      const std::size_t end = std::min(text.find(',', first), text.size());
-      const std::string_view item = trim(std::string_view(text).substr(first, end - first));
-      if (item.empty()) fail("{} must not be empty, nor have nothing beside a comma", name);
-      items.emplace_back(item);
-      first = end + 1;
-    }
+    std::ranges::move(parse_list(name, text), std::back_inserter(items));
   };
   return app.add_option_function<std::string>(name, take, help)->trigger_on_parse()->type_name("LIST");
 }
@@ -72,10 +66,10 @@ CLI::Option* add_state_dir(CLI::App& app, LoadOptions& load) {
 }
 
 void describe(CLI::App& app, LoadOptions& load) {
-  add_number(app, "--context", load.context, 2, 1 << 24, "Most tokens in a prompt and its reply");
+  add_tokens(app, "--context", load.context, 2, "Most tokens in a prompt and its reply, such as 131072 or 128k");
   add_choice(app, "--kv", "auto|f16|int8", "How attention's cache is stored",
              [&](const std::string& text) { load.kv = parse_kv_choice(text); });
-  add_number(app, "--kv-in-ram-after", load.kv_in_ram_after, 1, 1 << 24,
+  add_tokens(app, "--kv-in-ram-after", load.kv_in_ram_after, 1,
              "Tokens past which attention's cache leaves the card for RAM");
   add_number(app, "--yarn", load.yarn, 1.0, 16.0, "Stretch the model's positions over so many times its own context")
       ->type_name("FACTOR");
@@ -114,8 +108,23 @@ void describe(CLI::App& app, ModelOptions& model) {
       ->default_str(message("{}", model.load.disk_cache_gib));
 }
 
+void describe(CLI::App& app, Headroom& headroom) {
+  add_choice(app, "--vram-reserve-mib", "N[,N]", "Memory to leave free on each card", [&](const std::string& text) {
+    for (const std::string& item : parse_list("--vram-reserve-mib", text)) {
+      headroom.vram_reserve_mib.push_back(parse_number("--vram-reserve-mib", item, 0, 1 << 24));
+    }
+  });
+  add_number(app, "--ram-reserve-gib", headroom.ram_reserve_gib, 0.0, 1e6, "RAM to leave available");
+  add_number(app, "--min-free-vram-mib", headroom.min_free_vram_mib, 0, 1 << 24,
+             "Load only if the card has so much free");
+}
+
 void describe(CLI::App& app, ServeOptions& serve) {
+  app.add_option("--config", "A file with these options, Varve's own or Strata's; the command line wins")
+      ->type_name("FILE")
+      ->check(require_text);
   describe(app, serve.model);
+  describe(app, serve.headroom);
   app.add_option("--host", serve.server.host, "The address to listen on")
       ->type_name("H")
       ->check(require_text)
@@ -129,19 +138,52 @@ void describe(CLI::App& app, ServeOptions& serve) {
   add_list(app, "--allowed-hosts", server.allowed_hosts, "More names that a server without a key answers to");
   add_list(app, "--cors-origins", server.cors_origins, "Web pages that may use the model");
   add_list(app, "--trusted-origins", server.trusted_origins, "Web pages that may also load, unload and save");
+  app.add_option("--name", serve.name, "The model's name in /v1/models and in replies")
+      ->type_name("NAME")
+      ->check(require_text);
   add_list(app, "--alias", server.aliases, "More names for the model in /v1/models");
+  app.add_flag("--lazy-load", serve.lazy_load, "Load the model only when the first request comes");
   add_number(app, "--idle-unload", server.idle_unload, 0, 1 << 24,
              "Free the model after so many idle seconds, until the next request")
       ->type_name("S");
   app.add_option("--reasoning-effort", serve.preferences.reasoning_effort, "For requests that name none")
       ->type_name("LEVEL")
       ->check(CLI::IsMember({"none", "low", "medium", "high", "xhigh"}));
+  add_tokens(app, "--reasoning-budget", serve.preferences.reasoning_budget, 1,
+             "Most tokens of thinking, for requests that name none");
+  app.add_option_function<std::string>(
+         "--sampling", [&](const std::string& text) { parse_sampling(text, serve.preferences.sampling); },
+         "For requests that name none, as in temperature=0.6,top_k=40")
+      ->trigger_on_parse()
+      ->type_name("LIST");
   add_number(app, "--temperature", serve.preferences.temperature, 0.0F, 2.0F, "For all requests, whatever they ask for")
       ->type_name("T");
   app.add_flag("--no-nfc", serve.no_nfc, "Give the model combining accents as they are, and do not compose them");
   app.add_option("--slot-save-path", server.slot_folder, "Where /slots/0?action=save keeps conversations")
       ->type_name("DIR")
       ->check(require_text);
+  app.add_option("--log", serve.log_file, "Add the log to this file too")->type_name("FILE")->check(require_text);
+}
+
+/// Gives a file's values to the options that the command line left out. Returns the file as Varve's own.
+std::string apply_config(const std::string& path, CLI::App& app, ServeOptions& serve) {
+  using enum config::Option::Kind;
+  std::vector<config::Option> options;
+  for (CLI::Option* option : app.get_options()) {
+    const std::string name = to_lower(option->get_single_name()), type = option->get_type_name();
+    if (name == "help" || name == "config") continue;
+    options.push_back({.name = name,
+                       .kind = option->get_expected_min() == 0   ? kFlag
+                               : type == "FILE" || type == "DIR" ? kPath
+                                                                 : kValue,
+                       .repeats = option->get_trigger_on_parse(),
+                       .given = option->count() > 0,
+                       .take = [option](const std::string& text) {
+                         option->clear();
+                         option->add_result(text)->run_callback();
+                       }});
+  }
+  return config::apply(path, options, serve);
 }
 
 void describe(CLI::App& app, PlanCommandOptions& plan) {
@@ -197,7 +239,7 @@ void describe(CLI::App& app, ConnectOptions& connect) {
   app.add_flag("--write", connect.write, "Put the settings in the client's file, and keep a backup");
   app.add_option("--url", connect.url, "Where the client finds the server")->type_name("URL")->capture_default_str();
   add_list(app, "--api-key", connect.api_keys, "The server's key")->type_name("K")->envname("VARVE_API_KEY");
-  add_number(app, "--context", connect.context, 2, 1 << 24, "The server's context; else the server is asked");
+  add_tokens(app, "--context", connect.context, 2, "The server's context; else the server is asked");
 }
 
 void describe(CLI::App& app, DoctorOptions& doctor) {
@@ -224,7 +266,24 @@ void offer(CLI::App& app, Command& chosen, const std::string& name, const std::s
   const auto options = std::make_shared<Options>();
   CLI::App* command = app.add_subcommand(name, help);
   describe(*command, *options);
-  command->callback([&chosen, options] { chosen = *options; });
+  command->callback([&chosen, options, command] {
+    if constexpr (std::is_same_v<Options, ServeOptions>) {
+      const CLI::Option* file = command->get_option("--config");
+      if (file->count() > 0) apply_config(file->as<std::string>(), *command, *options);
+    }
+    chosen = *options;
+  });
+}
+
+void offer_config(CLI::App& app, Command& chosen) {
+  CLI::App* command = app.add_subcommand("config", "Check a config file, and print it as Varve's own");
+  const CLI::Option* file = command->add_option("FILE", "Varve's own, or Strata's")->required()->check(require_text);
+  command->callback([&chosen, file] {
+    CLI::App serving;
+    ServeOptions serve;
+    describe(serving, serve);
+    chosen = PrintText{apply_config(file->as<std::string>(), serving, serve)};
+  });
 }
 
 bool names_command(const CLI::App& app, const std::string& word) {
@@ -247,6 +306,7 @@ Command parse_command_line(std::span<const std::string> arguments) {
   offer<ChatOptions>(app, chosen, "chat", "Talk to a model in the terminal");
   offer<ConnectOptions>(app, chosen, "connect", "Print or write the settings that point a client at Varve");
   offer<PullOptions>(app, chosen, "pull", "Download a model, and print its path");
+  offer_config(app, chosen);
   offer<PlanCommandOptions>(app, chosen, "plan", "Show how a model would be run, without loading it");
   offer<BenchOptions>(app, chosen, "bench", "Measure how fast a model or the kernels run");
   offer<VerifyOptions>(app, chosen, "verify", "Check the fast path against the reference, op by op");

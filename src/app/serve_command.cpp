@@ -1,5 +1,6 @@
 #include "app/serve_command.h"
 
+#include <cerrno>
 #include <chrono>
 #include <memory>
 
@@ -7,6 +8,7 @@
 #include "app/load_progress.h"
 #include "app/shutdown.h"
 #include "base/log.h"
+#include "base/log_file.h"
 #include "base/stopwatch.h"
 #include "engine/model_executor.h"
 #include "engine/rehearsal.h"
@@ -27,8 +29,11 @@ std::string served_name(const ModelFile& file) {
 /// Loads the model, at the start and after each unload.
 struct Loader {
   std::unique_ptr<Executor> operator()() const {
+    if (serve.before_load) run_hook(*serve.before_load, [&] { return !shutdown.asked(); });
+    const Machine machine = serve.headroom.concerns_cards() ? measure_machine(options) : measure_host();
+    const LoadOptions limited = leaving(serve.headroom, options, machine, file);
     LoadProgress bar;
-    auto loaded = std::make_unique<LoadedModel>(file, options, [&](std::uint64_t done_bytes, std::uint64_t all_bytes) {
+    auto loaded = std::make_unique<LoadedModel>(file, limited, [&](std::uint64_t done_bytes, std::uint64_t all_bytes) {
       if (shutdown.asked()) fail("interrupted");
       bar.show(done_bytes, all_bytes);
     });
@@ -42,9 +47,18 @@ struct Loader {
 
   const ModelFile& file;
   LoadOptions options;
+  const ServeOptions& serve;
   const Shutdown& shutdown;
   Hardware& hardware;
 };
+
+/// What the status routes say until the first request has had the model loaded.
+Limits limits_before_loading(const ModelFile& file, const LoadOptions& options) {
+  const ModelConfig config = read_config(file);
+  return {.vocabulary = config.vocabulary,
+          .context = options.context.value_or(static_cast<int>(config.context_length * options.yarn.value_or(1))),
+          .parallel = options.parallel.value_or(1)};
+}
 
 /// Null if a signal came first.
 std::unique_ptr<ServedModel> open_model(const Loader& load, const ServeOptions& options) {
@@ -53,7 +67,9 @@ std::unique_ptr<ServedModel> open_model(const Loader& load, const ServeOptions& 
   std::vector<std::string> shortcuts;
   for (const Shortcuts& shortcut : each_alone(load.options.shortcuts)) shortcuts.push_back(name_of(shortcut));
   try {
-    auto model = std::make_unique<ServedModel>(served_name(load.file), metadata, load, shortcuts, options.preferences);
+    auto model = std::make_unique<ServedModel>(
+        options.name.empty() ? served_name(load.file) : options.name, metadata, load, shortcuts, options.preferences,
+        options.lazy_load ? std::optional(limits_before_loading(load.file, load.options)) : std::nullopt);
     if (!load.options.conversations_folder.empty() && load.options.disk_cache_gib > 0) {
       model->prompter().replies().persist_in(load.options.conversations_folder, model->tokenizer().size());
     }
@@ -72,7 +88,7 @@ void serve_until_stopped(std::unique_ptr<Server> listening, const ServeOptions& 
   const Clock::time_point began = Clock::now();
   log_info("opening {}", file.path().string());
   if (std::unique_ptr<ServedModel> model =
-          open_model({file, with_kept_state(options.model), shutdown, hardware}, options)) {
+          open_model({file, with_kept_state(options.model), options, shutdown, hardware}, options)) {
     remember_model(options.model.state_dir, file.path());
     const std::string name = model->name();
     server->serve(std::move(model), hardware);
@@ -85,10 +101,15 @@ void serve_until_stopped(std::unique_ptr<Server> listening, const ServeOptions& 
 }  // namespace
 
 int run_serve(const ServeOptions& options) {
-  auto server =
-      std::make_unique<Server>(options.server);  // first, so that a busy port costs no download and no loading
+  if (!options.log_file.empty() && !copy_log_to(options.log_file)) {
+    log_warning("the log will not be written to {}: {}", options.log_file, std::generic_category().message(errno));
+  }
+  for (const std::string& line : options.config_report) log_line(line);
+  // First, so that a busy port costs no download and no loading.
+  auto server = std::make_unique<Server>(options.server, options.mcp);
   if (!options.server.needs_key() && !is_loopback(options.server.host)) {
-    log_warning("anyone who can reach {} may use the model; set --api-key", server->url());
+    log_warning("anyone who can reach {} may use the model{}; set --api-key", server->url(),
+                options.mcp.servers.empty() ? "" : " and run the MCP servers' tools");
   }
   const ModelFile file = ModelFile::open(locate_model(options.model));
   serve_until_stopped(std::move(server), options, file);

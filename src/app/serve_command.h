@@ -1,6 +1,13 @@
 #pragma once
 
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "app/headroom.h"
+#include "app/hook.h"
 #include "app/model_options.h"
+#include "server/mcp/options.h"
 #include "server/preferences.h"
 #include "server/server_options.h"
 
@@ -10,7 +17,16 @@ struct ServeOptions {
   ModelOptions model;
   ServerOptions server;
   Preferences preferences;
+  Headroom headroom;
+  std::string name;  // of the model, in place of its own
   bool no_nfc = false;
+  bool lazy_load = false;
+  std::string log_file;
+
+  // From a config file.
+  mcp::Options mcp;
+  std::optional<Hook> before_load;
+  std::vector<std::string> config_report;
 };
 
 /// Serves until SIGINT or SIGTERM.

@@ -1,11 +1,31 @@
 #include "base/log.h"
 
 #include <array>
+#include <atomic>
 #include <cstdio>
 
-namespace varve {
+#include "base/log_file.h"
 
-void log_line(std::string_view line) { fmt::print(stderr, "{}\n", line); }
+namespace varve {
+namespace {
+
+std::atomic<std::FILE*> log_file = nullptr;  // never closed, since any thread may be writing
+
+}  // namespace
+
+bool copy_log_to(const std::filesystem::path& path) {
+  log_file = std::fopen(path.string().c_str(), "a");
+  return log_file != nullptr;
+}
+
+void log_line(std::string_view line) {
+  // A full disk costs the file its lines, and nothing more.
+  if (std::FILE* file = log_file) {
+    std::fputs(message("{}\n", line).c_str(), file);
+    std::fflush(file);
+  }
+  fmt::print(stderr, "{}\n", line);
+}
 
 std::string byte_count(std::uint64_t bytes) {
   constexpr std::array kUnits{"B", "KiB", "MiB", "GiB", "TiB"};

@@ -29,7 +29,6 @@ void read_switch(const Field& body, TemplateOptions& options) {
   if (options.reasoning_effort == "none" || options.reasoning_effort == "off") options.enable_thinking = false;
 }
 
-/// -1 sets no limit.
 std::optional<int> read_budget(const Field& body) {
   Field budget = body["thinking"].is_flag()
                      ? body["reasoning"]["max_tokens"]
@@ -38,8 +37,8 @@ std::optional<int> read_budget(const Field& body) {
        {"reasoning_budget_tokens", "thinking_token_budget", "thinking_budget", "thinking_budget_tokens"}) {
     budget = budget.otherwise(body[name]).otherwise(body["chat_template_kwargs"][name]);
   }
-  const auto tokens = budget ? static_cast<int>(budget.integer(-1, std::numeric_limits<int>::max())) : -1;
-  return tokens >= 0 ? std::optional(tokens) : std::nullopt;
+  if (!budget) return std::nullopt;
+  return static_cast<int>(budget.integer(-1, std::numeric_limits<int>::max()));
 }
 
 ToolChoice::Mode read_mode(const Field& field) {

@@ -71,9 +71,8 @@ GenerationRequest prepare(ChatRequest chat, ServedModel& model) {
   Request& request = prepared.request = model.chat_request(prompt);
 
   const bool thinking = prompt.reply_start == ReplyStart::kReasoning;
-  if (thinking && chat.thinking_budget) {
-    request.rules.push_back(std::make_shared<ThinkingBudget>(tokenizer, *chat.thinking_budget));
-  }
+  const int budget = chat.thinking_budget.value_or(model.preferences().reasoning_budget.value_or(-1));
+  if (thinking && budget >= 0) request.rules.push_back(std::make_shared<ThinkingBudget>(tokenizer, budget));
   if (auto rule = model.grammars().rule_for(format_of(chat, prepared.decoding)))
     request.rules.push_back(std::move(rule));
   // The tools stay in the prompt, which the cache holds with them.

@@ -22,7 +22,7 @@ struct ToolChoice {
 struct ChatRequest {
   Conversation conversation;
   ToolChoice tool_choice;
-  std::optional<int> thinking_budget;        // in tokens
+  std::optional<int> thinking_budget;        // in tokens; -1 for no limit
   std::optional<std::string> answer_schema;  // JSON Schema
   bool strict_schema = false;                // it is refused unless all of it can be enforced
   std::set<std::string> skipped;             // the types of tools and blocks that cannot be served

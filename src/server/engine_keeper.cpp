@@ -43,10 +43,10 @@ bool EngineKeeper::Lease::stopping() const {
   return keeper_.stopped_;
 }
 
-EngineKeeper::EngineKeeper(Engine::Loader load)
+EngineKeeper::EngineKeeper(Engine::Loader load, std::optional<Limits> until_loaded)
     : load_(std::move(load)),
-      engine_(std::make_shared<Engine>(load_)),
-      limits_(engine_->limits()),
+      engine_(until_loaded ? nullptr : std::make_shared<Engine>(load_)),
+      limits_(until_loaded ? *until_loaded : engine_->limits()),
       tender_([this] { tend(); }) {}
 
 std::shared_ptr<Engine> EngineKeeper::current() const {
@@ -100,7 +100,7 @@ void EngineKeeper::tend() {
 void EngineKeeper::load(Lock& lock) {
   changing_ = true;
   lock.unlock();
-  log_info("loading the model again");
+  log_info("loading the model");
   std::shared_ptr<Engine> engine;
   std::string failure;
   try {

@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <thread>
 
@@ -33,8 +34,9 @@ class EngineKeeper {
     int failed_before_ = 0;
   };
 
-  /// Loads at once, and throws what `load` throws. It is kept for the loads to come.
-  explicit EngineKeeper(Engine::Loader load);
+  /// Loads at once, and throws what `load` throws. It is kept for the loads to come. With `until_loaded`, which stands
+  /// in for the limits, it starts unloaded instead.
+  explicit EngineKeeper(Engine::Loader load, std::optional<Limits> until_loaded = {});
   ~EngineKeeper() { stop(); }
 
   /// For a look that does not count as use. Null unless it is loaded.

@@ -7,20 +7,35 @@
 #include "format/metadata.h"
 
 namespace varve {
+namespace {
+
+Sampling overlaid(Sampling sampling, const SamplingDefaults& wanted) {
+  sampling.temperature = wanted.temperature.value_or(sampling.temperature);
+  sampling.top_k = wanted.top_k.value_or(sampling.top_k);
+  sampling.top_p = wanted.top_p.value_or(sampling.top_p);
+  sampling.min_p = wanted.min_p.value_or(sampling.min_p);
+  sampling.presence_penalty = wanted.presence_penalty.value_or(sampling.presence_penalty);
+  sampling.frequency_penalty = wanted.frequency_penalty.value_or(sampling.frequency_penalty);
+  sampling.repetition_penalty = wanted.repetition_penalty.value_or(sampling.repetition_penalty);
+  return sampling;
+}
+
+}  // namespace
 
 ServedModel::ServedModel(std::string name, const Metadata& metadata, const Engine::Loader& load,
-                         std::vector<std::string> shortcuts, Preferences preferences)
+                         std::vector<std::string> shortcuts, Preferences preferences,
+                         std::optional<Limits> until_loaded)
     : name_(std::move(name)),
       path_(metadata.source()),
       template_text_(metadata.text_or("tokenizer.chat_template", "")),
       shortcuts_(std::move(shortcuts)),
       preferences_(std::move(preferences)),
-      for_text_(default_sampling(metadata, ReplyKind::kRawText)),
-      for_chat_(default_sampling(metadata, ReplyKind::kChat)),
-      for_thinking_(default_sampling(metadata, ReplyKind::kThinkingChat)),
+      for_text_(overlaid(default_sampling(metadata, ReplyKind::kRawText), preferences_.sampling)),
+      for_chat_(overlaid(default_sampling(metadata, ReplyKind::kChat), preferences_.sampling)),
+      for_thinking_(overlaid(default_sampling(metadata, ReplyKind::kThinkingChat), preferences_.sampling)),
       tokenizer_(metadata),
       chat_template_(metadata, tokenizer_),
-      keeper_(load),
+      keeper_(load, until_loaded),
       loaded_at_(std::time(nullptr)) {
   if (tokenizer_.size() != limits().vocabulary) {
     fail("{}: its tokenizer has {} tokens but its weights have {}; download it again", metadata.source(),

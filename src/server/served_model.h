@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,15 +19,18 @@ namespace varve {
 /// All that requests need of one model. Any number of threads may share it.
 class ServedModel {
  public:
-  /// Reads the tokenizer and the template, and then starts the engine. `load` is called again after an unload.
+  /// Reads the tokenizer and the template, and then starts the engine. `load` is called again after an unload. With
+  /// `until_loaded`, the first load waits for a request too.
   ServedModel(std::string name, const Metadata& metadata, const Engine::Loader& load,
-              std::vector<std::string> shortcuts = {}, Preferences preferences = {});
+              std::vector<std::string> shortcuts = {}, Preferences preferences = {},
+              std::optional<Limits> until_loaded = {});
 
   const std::string& name() const { return name_; }
   const std::string& path() const { return path_; }
   const std::string& template_text() const { return template_text_; }
   /// The names of those that it was loaded with.
   const std::vector<std::string>& shortcuts() const { return shortcuts_; }
+  const Preferences& preferences() const { return preferences_; }
   /// In seconds since 1970.
   std::int64_t loaded_at() const { return loaded_at_; }
   const Tokenizer& tokenizer() const { return tokenizer_; }

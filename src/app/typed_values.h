@@ -1,0 +1,37 @@
+#pragma once
+
+// Values as they are typed after an option, which `name` is. All throw Error.
+
+#include <charconv>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include "base/error.h"
+#include "server/preferences.h"
+
+namespace varve {
+
+/// In decimal.
+template <class T>
+T parse_number(std::string_view name, std::string_view text, T least, T most) {
+  T value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc{} || end != text.data() + text.size() || !(value >= least && value <= most)) {
+    fail("{} must be a {} from {} to {}, not \"{}\"", name, std::is_integral_v<T> ? "whole number" : "number", least,
+         most, text);
+  }
+  return value;
+}
+
+/// A whole number, which k multiplies by 1,024 and m by 1,048,576.
+int parse_tokens(std::string_view name, std::string_view text, int least);
+
+/// What stands between the commas.
+std::vector<std::string> parse_list(std::string_view name, std::string_view text);
+
+/// Sets those that a list such as "temperature=0.6,top_k=40" names.
+void parse_sampling(std::string_view text, SamplingDefaults& sampling);
+
+}  // namespace varve
