@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "engine/inventory.h"
 #include "engine/scheduler.h"
 
 namespace varve {
@@ -33,6 +34,12 @@ void check(const Request& request, const Limits& limits) {
   };
   for (const TokenId token : request.prompt) check_token("prompt", token);
   for (const TokenBias& bias : request.sampling.logit_bias) check_token("logit_bias", bias.token);
+}
+
+std::shared_ptr<const Inventory> inventory_of(Scheduler& scheduler, const Executor& executor) {
+  auto inventory = std::make_shared<Inventory>(Inventory{.conversations = scheduler.cache().conversations()});
+  executor.describe(*inventory);
+  return inventory;
 }
 
 }  // namespace
@@ -77,6 +84,12 @@ class Engine::Worker {
     return activity_;
   }
 
+  std::shared_ptr<const Inventory> inventory() {
+    const std::scoped_lock lock(mutex_);
+    inventory_wanted_ = true;
+    return inventory_;
+  }
+
   /// Waits for the engine's thread to do `work`, unless it is stopping.
   void between_passes(std::function<void(Scheduler&)> work) {
     std::future<void> done;
@@ -108,9 +121,10 @@ class Engine::Worker {
     } catch (...) {
       return loaded.set_exception(std::current_exception());
     }
+    Scheduler scheduler(*executor);
+    inventory_ = inventory_of(scheduler, *executor);
     loaded.set_value(executor->limits());
 
-    Scheduler scheduler(*executor);
     while (collect(scheduler, *executor)) scheduler.step();
     scheduler.fail_all(kStopped);
     scheduler.cache().save([deadline = Clock::now() + kSavingAtShutdown] { return Clock::now() > deadline; });
@@ -119,6 +133,10 @@ class Engine::Worker {
   /// Hands new jobs to the scheduler, sleeping while there is nothing to do. False when it is time to stop.
   bool collect(Scheduler& scheduler, Executor& executor) {
     std::unique_lock lock(mutex_);
+    // Taking it before sleeping means that a monitor never wakes this thread, which would put off resting and saving.
+    if (std::exchange(inventory_wanted_, false) || (scheduler.idle() && arrivals_.empty())) {
+      inventory_ = inventory_of(scheduler, executor);
+    }
     expert_statistics_ = executor.expert_statistics();
     take_arrivals(scheduler);
     const auto needed = [&] { return stopping_ || !arrivals_.empty() || !errands_.empty() || !scheduler.idle(); };
@@ -159,6 +177,8 @@ class Engine::Worker {
   std::vector<Errand> errands_;
   Activity activity_;
   ExpertStatistics expert_statistics_;
+  std::shared_ptr<const Inventory> inventory_;
+  bool inventory_wanted_ = false;
   bool stopping_ = false;
   std::jthread thread_;
 };
@@ -172,6 +192,8 @@ const Limits& Engine::limits() const { return worker_->limits(); }
 ExpertStatistics Engine::expert_statistics() const { return worker_->expert_statistics(); }
 
 Activity Engine::activity() const { return worker_->activity(); }
+
+std::shared_ptr<const Inventory> Engine::inventory() const { return worker_->inventory(); }
 
 EventStream Engine::submit(Request request) {
   check(request, limits());

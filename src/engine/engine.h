@@ -41,6 +41,8 @@ class Engine {
   ExpertStatistics expert_statistics() const;
   /// As of the last pass, with the requests submitted since. Safe from any thread, and never waits for a pass.
   Activity activity() const;
+  /// Never waits for a pass either, so while requests run it is as of the pass after the call before this one.
+  std::shared_ptr<const Inventory> inventory() const;
 
   /// Queues a request. Safe from any thread. Throws RequestError for a prompt that is empty, too long or holds an id
   /// outside the vocabulary, and QueueFull.

@@ -19,6 +19,8 @@
 
 namespace varve {
 
+struct Inventory;
+
 /// Where guesses at a reply's next tokens may come from.
 enum class Drafting {
   kNone,
@@ -90,6 +92,8 @@ class Executor {
 
   virtual Limits limits() const = 0;
   virtual ExpertStatistics expert_statistics() const { return {}; }
+  /// Fills in all but the conversations.
+  virtual void describe(Inventory& /*inventory*/) const {}
   virtual DiskPlace disk_place() const { return {}; }
   /// Called once when nothing has run for a while.
   virtual void rest() {}

@@ -1,8 +1,11 @@
 #include "engine/model_executor.h"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 #include <vector>
+
+#include "engine/inventory.h"
 
 namespace varve {
 namespace {
@@ -30,6 +33,15 @@ class ModelExecutor final : public Executor {
   }
 
   ExpertStatistics expert_statistics() const override { return loaded_->expert_statistics(); }
+
+  void describe(Inventory& inventory) const override {
+    inventory.plan = loaded_->plan();
+    for (std::size_t stage = 0; stage < inventory.plan->stages.size(); ++stage) {
+      inventory.device_names.push_back(loaded_->device(stage).name());
+      std::ranges::move(loaded_->residence(stage).expert_map(), std::back_inserter(inventory.experts));
+    }
+  }
+
   DiskPlace disk_place() const override { return loaded_->disk_place(); }
   void rest() override { loaded_->rest(); }
 

@@ -30,6 +30,7 @@ class PrefixCache {
   void keep(std::span<const TokenId> text, std::shared_ptr<const Executor::Snapshot> snapshot);
   void favour(std::span<const TokenId> text) { tree_.favour(text); }
   int checkpoints() const { return tree_.size(); }
+  std::vector<CachedConversation> conversations() const { return tree_.conversations(); }
   /// Drops all that is not on disk.
   void clear();
   void forget(std::span<const TokenId> text) { tree_.forget(text); }

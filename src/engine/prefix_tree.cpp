@@ -88,6 +88,19 @@ void PrefixTree::forget(std::span<const TokenId> text) {
   for (Node* node = &last_within(text); node != &root_;) remove(*std::exchange(node, node->parent));
 }
 
+std::vector<CachedConversation> PrefixTree::conversations() const {
+  std::vector<CachedConversation> found;
+  for (auto end = nodes_.rbegin(); end != nodes_.rend(); ++end) {
+    if (!end->children.empty()) continue;
+    CachedConversation& conversation = found.emplace_back(CachedConversation{.tokens = end->length});
+    for (const Node* node = &*end; node != &root_; node = node->parent) {
+      ++conversation.checkpoints;
+      if (node->children.size() > 1) conversation.shared_tokens = std::max(conversation.shared_tokens, node->length);
+    }
+  }
+  return found;
+}
+
 std::vector<KeptText> PrefixTree::ends(int least_length) const {
   std::vector<const Node*> chosen;
   for (auto end = nodes_.rbegin(); end != nodes_.rend(); ++end) {

@@ -24,6 +24,15 @@ struct KeptText {
   std::shared_ptr<const Executor::Snapshot> snapshot;  // that has read it
 };
 
+/// A text that no checkpoint goes on from.
+struct CachedConversation {
+  int tokens;
+  int shared_tokens;  // up to its last checkpoint that another conversation has too
+  int checkpoints;    // along it
+
+  bool operator==(const CachedConversation&) const = default;
+};
+
 /// The checkpoints of all conversations, each under the longest other that its text starts with.
 ///
 /// A checkpoint is worth the tokens that it saves over its parent for each byte that evicting it would free, plus the
@@ -52,6 +61,8 @@ class PrefixTree {
   void forget(std::span<const TokenId> text);
   /// What next turns would go on from: the end of each conversation and then the checkpoint before it, latest first.
   std::vector<KeptText> ends(int least_length) const;
+  /// Latest first.
+  std::vector<CachedConversation> conversations() const;
 
  private:
   struct Node {

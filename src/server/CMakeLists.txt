@@ -7,5 +7,5 @@ target_compile_definitions(varve_httplib INTERFACE CPPHTTPLIB_LISTEN_BACKLOG=512
 
 varve_library(server USES chat PRIVATE varve_httplib nlohmann_json::nlohmann_json SUBFOLDERS mcp)
 set_source_files_properties(mcp/client.cpp PROPERTIES COMPILE_DEFINITIONS VARVE_VERSION="${PROJECT_VERSION}")
-set_source_files_properties(description_routes.cpp status_routes.cpp
+set_source_files_properties(description_routes.cpp status_routes.cpp telemetry_route.cpp
                             PROPERTIES COMPILE_DEFINITIONS VARVE_VERSION="${PROJECT_VERSION}")

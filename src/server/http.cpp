@@ -165,7 +165,7 @@ void send(HttpResponse response, httplib::Response& to) {
   to.status = response.status;
   for (const auto& [name, value] : response.headers) to.set_header(name, value);
   if (!response.json.empty()) to.set_content(std::move(response.json), "application/json");
-  if (!response.text.empty()) to.set_content(std::move(response.text), "text/plain; charset=utf-8");
+  if (!response.text.empty()) to.set_content(std::move(response.text), response.text_type);
   if (!response.stream_events) return;
 
   to.set_header("Cache-Control", "no-cache");

@@ -44,13 +44,14 @@ struct HttpStream {
 
 using HttpHeaders = std::vector<std::pair<std::string, std::string>>;
 
-/// JSON, server-sent events, plain text or nothing.
+/// JSON, server-sent events, text or nothing.
 struct HttpResponse {
   int status = 200;
   std::string json;
   std::function<void(const HttpStream&)> stream_events;  // called after the headers have gone out; must not throw
   std::string text;
   HttpHeaders headers;
+  const char* text_type = "text/plain; charset=utf-8";
 };
 
 /// Words a refusal in one API's dialect.

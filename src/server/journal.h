@@ -35,10 +35,15 @@ struct RequestRecord {
   std::string ending;  // for people
   std::string miss;    // where and why the cache ended early; empty if it did not
   bool from_disk = false;
-  double seconds = 0;  // the wait in the queue included
+  double seconds = 0;        // all of it
+  double queue_seconds = 0;  // until the engine began it, a load included
   RequestWork work;
-  HitCount expert_uses, distinct_experts;  // of all the requests that ran meanwhile
-  double time = 0;                         // when it ended, in seconds since 1970; the journal sets it
+  // These are of all the requests that ran meanwhile.
+  HitCount expert_uses, distinct_experts;
+  double miss_seconds = 0;  // that the host computed experts for a card
+  double disk_seconds = 0;  // that passes waited for experts that RAM lacked
+
+  double time = 0;  // when it ended, in seconds since 1970; the journal sets it
 };
 
 std::string log_line_of(const RequestRecord& record);

@@ -37,6 +37,10 @@ HttpResponse list_slots(const HttpRequest& request, const Deployment& served);
 HttpResponse show_metrics(const HttpRequest& request, const Deployment& served);
 HttpResponse show_vllm_metrics(const HttpRequest& request, const Deployment& served);
 HttpResponse show_llama_metrics(const HttpRequest& request, const Deployment& served);
+HttpResponse show_telemetry(const HttpRequest& request, const Deployment& served);
+HttpResponse show_plan(const HttpRequest& request, const Deployment& served);
+HttpResponse show_expert_map(const HttpRequest& request, const Deployment& served);
+HttpResponse list_conversations(const HttpRequest& request, const Deployment& served);
 
 HttpResponse load_engine(const HttpRequest& request, const Deployment& served);
 HttpResponse unload_engine(const HttpRequest& request, const Deployment& served);

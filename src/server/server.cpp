@@ -65,6 +65,10 @@ std::vector<HttpRoute> Server::routes() {
       {"GET", "/slots", with_all(list_slots)},
       {"GET", "/metrics", with_all(show_metrics)},
       {"GET", "/metrics/prometheus", with_all(show_llama_metrics)},
+      {"GET", "/v1/telemetry", with_all(show_telemetry)},
+      {"GET", "/api/plan", with_all(show_plan)},
+      {"GET", "/api/experts", with_all(show_expert_map)},
+      {"GET", "/api/conversations", with_all(list_conversations)},
 
       {"POST", "/slots/*", with_all(act_on_slot), nullptr, kOperator},
       {"POST", "/load", with_all(load_engine), nullptr, kOperator},

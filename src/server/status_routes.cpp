@@ -1,25 +1,14 @@
 #include <nlohmann/json.hpp>
 
 #include "base/stopwatch.h"
-#include "platform/memory.h"
-#include "server/json_field.h"
+#include "server/figures.h"
 #include "server/operator_routes.h"
 #include "server/readings.h"
-
-// A figure that is not known is null, never 0.
 
 namespace varve {
 namespace {
 
 using Stage = RequestActivity::Stage;
-
-constexpr double kMilliseconds = 1000;  // in a second
-
-Json ratio(auto part, auto whole) {
-  return whole > 0 ? Json(static_cast<double>(part) / static_cast<double>(whole)) : Json();
-}
-
-Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 /// The request that has run longest.
 const RequestActivity* foremost(const Readings& now) {
@@ -35,11 +24,6 @@ Json count_of(const RequestActivity* request, int RequestActivity::* count) {
   return request != nullptr ? Json(request->*count) : Json();
 }
 
-Json rate_of(const RequestActivity* request) {
-  if (request == nullptr || request->stage != Stage::kWriting) return nullptr;
-  return ratio(request->reply_tokens - 1, seconds_since(request->first_token));
-}
-
 Json live(const Readings& now) {
   const RequestActivity* request = foremost(now);
   return {{"state", phase_of(request)},
@@ -50,26 +34,6 @@ Json live(const Readings& now) {
           {"prompt_total", count_of(request, &RequestActivity::prompt_tokens)},
           {"generated", count_of(request, &RequestActivity::reply_tokens)},
           {"tok_s", rate_of(request)}};
-}
-
-Json figures_of(const RequestWork& work) {
-  return {{"prompt_tokens", work.prompt_tokens},
-          {"reused", work.reused_tokens},
-          {"output_tokens", work.reply_tokens},
-          {"prompt_ms", work.prompt_seconds * kMilliseconds},
-          {"prompt_tok_s", ratio(work.read_tokens, work.prompt_seconds)},
-          {"decode_ms", work.reply_seconds * kMilliseconds},
-          {"decode_tok_s", ratio(work.decoded_tokens, work.reply_seconds)},
-          {"drafts_offered", work.drafted},
-          {"drafts_accepted", work.accepted}};
-}
-
-Json entry_of(const RequestRecord& record) {
-  Json entry = {{"time", record.time}, {"duration_s", record.seconds}, {"finish", record.finish}};
-  entry.update(figures_of(record.work));
-  entry["hit_rate"] = ratio(record.expert_uses.hits, record.expert_uses.lookups);
-  entry["cache_miss"] = text_or_null(record.miss);
-  return entry;
 }
 
 Json timings_of(const RequestWork& work) {
@@ -85,9 +49,8 @@ Json timings_of(const RequestWork& work) {
 }
 
 Json machine(const Hardware& hardware) {
-  const HostMemory memory = host_memory();
   return {{"gpu", hardware.card.empty() ? Json() : Json{{"name", hardware.card}, {"planned", hardware.card_bytes}}},
-          {"ram", {{"used", memory.total_bytes - memory.available_bytes}, {"total", memory.total_bytes}}}};
+          {"ram", ram_figures()}};
 }
 
 bool wants_prometheus(const HttpRequest& request) {
@@ -159,15 +122,11 @@ HttpResponse show_metrics(const HttpRequest& request, const Deployment& served) 
                        {"pool_workers", served.hardware.threads},
                        {"expert_slots", now.experts.cached},
                        {"shortcuts", served.model.shortcuts()}};
-  Json requests = Json::array();
-  for (const RequestRecord& record : now.journal.recent) requests.push_back(entry_of(record));
-  Json totals = {{"since", now.journal.since}, {"requests", now.journal.requests}};
-  totals.update(figures_of(now.journal.totals));
   const Json cache = {{"checkpoints", now.activity.checkpoints}, {"misses", now.journal.cache_misses}};
   return {.json = to_text({{"engine", engine},
                            {"live", live(now)},
-                           {"requests", requests},
-                           {"totals", totals},
+                           {"requests", recent_requests(now.journal)},
+                           {"totals", totals_of(now.journal)},
                            {"conversation_cache", cache},
                            {"hardware", machine(served.hardware)},
                            {"time", unix_time()}})};

@@ -105,10 +105,13 @@ void Submission::close(std::string finish, std::string ending) {
     const ExpertStatistics experts = engine_->expert_statistics();
     record_.expert_uses = experts.uses - experts_before_->uses;
     record_.distinct_experts = experts.distinct - experts_before_->distinct;
+    record_.miss_seconds = experts.compute_seconds - experts_before_->compute_seconds;
+    record_.disk_seconds = experts.disk.wait_seconds - experts_before_->disk.wait_seconds;
   }
   record_.finish = std::move(finish);
   record_.ending = std::move(ending);
   record_.seconds = seconds_between(accepted_, Clock::now());
+  record_.queue_seconds = experts_before_ ? seconds_between(accepted_, started_) : record_.seconds;
   recorder_(record_, std::move(conversation_));
   lease_.reset();
 }

@@ -43,6 +43,18 @@ ExpertStatistics CardResidence::statistics() const {
   return statistics;
 }
 
+ExpertMap CardResidence::expert_map() const {
+  ExpertMap map = Residence::expert_map();
+  ExpertId id = 0;
+  for (std::vector<MappedExpert>& row : map) {
+    for (MappedExpert& expert : row) {
+      if (cache_->holds(id)) expert.tier = MappedExpert::Tier::kCard;
+      expert.heat = cache_->score(id++);
+    }
+  }
+  return map;
+}
+
 void CardResidence::on_experts_memory(std::span<const std::uint8_t> memory) {
   finish_pinning();
   pinning_ =

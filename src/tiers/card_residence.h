@@ -26,6 +26,7 @@ class CardResidence final : public Residence, private ExpertHost {
   ~CardResidence() override;
 
   ExpertStatistics statistics() const override;
+  ExpertMap expert_map() const override;
   /// Before it opens: the experts to fill the cache with.
   void seed(ExpertOrder order) { seed_ = std::move(order); }
   ExpertOrder expert_order() { return cache_ ? cache_->order() : ExpertOrder(); }

@@ -53,6 +53,8 @@ class ExpertCache {
   ExpertOrder order();
   /// Waits until no copy reads the banks.
   void settle();
+  bool holds(ExpertId expert) const { return states_[expert] != State::kAbsent; }
+  float score(ExpertId expert) const { return ranking_.score(expert); }
   bool holds_all() const { return counts_.cached == entries_.size() && copies_under_way() == 0; }
   std::uint64_t copied_bytes() const { return copied_bytes_; }
   /// Of the first filling, what it spent waiting for the banks' stores.

@@ -43,6 +43,18 @@ void Residence::open(const std::function<void()>& alive) {
 
 ExpertStatistics Residence::statistics() const { return {.disk = tier() != nullptr ? tier()->counts() : DiskCounts()}; }
 
+ExpertMap Residence::expert_map() const {
+  using enum MappedExpert::Tier;
+  ExpertMap map;
+  for (const ExpertBank& bank : experts_.banks()) {
+    std::vector<MappedExpert>& row = map.emplace_back(bank.experts);
+    for (int expert = 0; expert < bank.experts; ++expert) {
+      row[expert].tier = bank.store == nullptr || bank.store->at_hand(bank.index, expert) ? kRam : kDisk;
+    }
+  }
+  return map;
+}
+
 std::shared_ptr<std::uint8_t> Residence::take(std::size_t bytes) {
   // A stage without attention has empty pages, which need addresses all the same.
   const std::size_t rounded = round_up(std::max<std::size_t>(bytes, 1), kDeviceAlignment);

@@ -13,6 +13,7 @@
 #include "platform/pages.h"
 #include "tiers/block_heap.h"
 #include "tiers/expert_arena.h"
+#include "tiers/expert_map.h"
 #include "tiers/expert_ranking.h"
 #include "tiers/expert_statistics.h"
 
@@ -65,6 +66,8 @@ class Residence {
   std::span<std::uint8_t> outbox(std::size_t bytes) { return grown(outbox_, bytes); }
 
   virtual ExpertStatistics statistics() const;
+  /// Not during a pass.
+  virtual ExpertMap expert_map() const;
 
  protected:
   Residence(Device& device, std::span<std::uint8_t> memory, cpu::WorkerPool& pool);

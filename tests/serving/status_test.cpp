@@ -82,6 +82,71 @@ TEST_F(Status, AnEditedPromptIsAMissAtTheEdit) {
   EXPECT_EQ(metrics("/conversation_cache/misses"), 1);
 }
 
+TEST_F(Status, TelemetryShowsWhatRunsAndWhatWaits) {
+  start();
+  const auto telemetry = [&](const char* pointer) {
+    return json_of(get("/v1/telemetry")).at(Json::json_pointer(pointer));
+  };
+  EXPECT_EQ(telemetry("/schema_version"), 1);
+  EXPECT_EQ(telemetry("/model"), Json::parse(R"({"id": "fake", "loaded": true, "context": 4096})"));
+  EXPECT_EQ(telemetry("/work/slots/0/state"), "idle");
+  EXPECT_EQ(telemetry("/rates/answer_tok_s"), nullptr);
+
+  passes_allowed_ = 2;
+  const auto first = begin(asking(text_on(1, 3 * kChunk), 20));
+  ASSERT_TRUE(eventually([&] { return telemetry("/work/slots/0/prompt_read") == 2 * kChunk; }));
+  EXPECT_EQ(telemetry("/work/slots/0/state"), "reading");
+  EXPECT_GT(telemetry("/rates/prefill_tok_s"), 0);
+  const auto second = begin(asking(text_on(2, 10), 2000));
+  ASSERT_TRUE(eventually([&] { return telemetry("/work/queued") == 1; }));
+  const double waited = telemetry("/work/oldest_queue_s");
+
+  passes_allowed_ = 10;
+  ASSERT_TRUE(eventually([&] { return telemetry("/rates/answer_tok_s") > 0; }));
+  EXPECT_EQ(telemetry("/work/slots/0/state"), "decoding");
+
+  passes_allowed_ = kUnlimited;
+  first->response();
+  second->response();
+  EXPECT_EQ(telemetry("/totals/prompt_tokens"), 3 * kChunk + 10);
+  const Json newest = telemetry("/recent/0");
+  EXPECT_EQ(newest["prompt_tokens"], 10);
+  EXPECT_GE(newest["queue_ms"], 1000 * waited);
+  EXPECT_LE(newest["queue_ms"].get<double>() + newest["prompt_ms"].get<double>() + newest["decode_ms"].get<double>(),
+            1000 * newest["duration_s"].get<double>());
+
+  post("/unload?wait=10");
+  EXPECT_EQ(telemetry("/model/loaded"), false);
+  EXPECT_EQ(telemetry("/work/slots"), Json::array());
+  EXPECT_EQ(json_of(get("/api/experts"))["layers"], Json::array());
+  EXPECT_EQ(loads_, 1);
+}
+
+TEST_F(Status, ListsTheCachedConversationsLatestFirst) {
+  start();
+  const Tokens opening = text_on(1, 100);
+  complete(opening);
+  complete(opening + text_on(2, 30));
+  complete(opening + text_on(3, 50));
+  complete(text_on(4, 70));
+  const auto listed = [&] {
+    std::vector<std::pair<int, int>> lengths;
+    const Json answer = json_of(get("/api/conversations"));
+    for (const Json& each : answer["conversations"]) lengths.emplace_back(each["tokens"], each["shared_tokens"]);
+    return lengths;
+  };
+  const std::vector<std::pair<int, int>> expected = {{70, 0}, {150, 100}, {130, 100}};
+  EXPECT_TRUE(eventually([&] { return listed() == expected; })) << Json(listed());
+}
+
+TEST_F(Status, TheMonitorsRoutesNeedTheKey) {
+  start({.api_keys = {"secret"}});
+  for (const char* path : {"/v1/telemetry", "/api/plan", "/api/experts", "/api/conversations"}) {
+    EXPECT_EQ(get(path).status, 401) << path;
+    EXPECT_EQ(get(path, {{"x-api-key", "secret"}}).status, 200) << path;
+  }
+}
+
 TEST(CacheMiss, IsPlacedBetweenLandmarks) {
   const std::vector<Landmark> landmarks = {{900, "the reply"}, {100, "the tools"}, {300, "the system text"}};
   const auto differing_at = [&](int token) {
