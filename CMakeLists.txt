@@ -24,6 +24,7 @@ endif()
 
 include(cmake/targets.cmake)
 include(cmake/crates.cmake)
+include(cmake/page.cmake)
 if(WIN32)
   include(cmake/windows/libraries.cmake)
 endif()

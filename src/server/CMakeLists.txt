@@ -9,3 +9,4 @@ varve_library(server USES chat PRIVATE varve_httplib nlohmann_json::nlohmann_jso
 set_source_files_properties(mcp/client.cpp PROPERTIES COMPILE_DEFINITIONS VARVE_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(description_routes.cpp status_routes.cpp telemetry_route.cpp
                             PROPERTIES COMPILE_DEFINITIONS VARVE_VERSION="${PROJECT_VERSION}")
+varve_embed_page(varve_server)

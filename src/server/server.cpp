@@ -4,6 +4,7 @@
 
 #include "server/anthropic_replies.h"
 #include "server/openai_replies.h"
+#include "server/page.h"
 #include "server/routes.h"
 
 namespace varve {
@@ -39,7 +40,6 @@ std::vector<HttpRoute> Server::routes() {
   const auto with_all = [this](HttpResponse (*route)(const HttpRequest&, const Deployment&)) {
     return [this, route](const HttpRequest& request) { return route(request, {ready_model(), options_, hardware_}); };
   };
-  const auto greet = [](const HttpRequest& /*request*/) { return HttpResponse{.text = "Varve is running.\n"}; };
 
   using enum Audience;
   return {
@@ -52,7 +52,8 @@ std::vector<HttpRoute> Server::routes() {
       {"POST", "/detokenize", with_model(detokenize)},
       {"POST", "/apply-template", with_model(apply_template)},
 
-      {"GET", "/", greet, nullptr, kAnyone},
+      {"GET", "/", show_page_file, nullptr, kAnyone},
+      {"GET", "/page/*", show_page_file, nullptr, kAnyone},
       {"GET", "/health", with_all(show_health), nullptr, kAnyone},
       {"GET", "/api/health", with_all(show_health), nullptr, kAnyone},
       {"GET", "/v1/models", with_all(list_models)},
