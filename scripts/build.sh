@@ -56,6 +56,16 @@ gpu_architectures() {
   echo "${found//$'\n'/;}"
 }
 
+# The first build fetches libraries with cargo and npm, which read the user's mirrors themselves.
+go_offline_if_cut_off() {
+  local cargo_settings=("${CARGO_HOME:-$HOME/.cargo}"/config{.toml,}) registry mirror
+  registry=$(npm config get registry 2>/dev/null) || registry=
+  if out_of_reach "$registry" ~/.npmrc; then export NPM_CONFIG_OFFLINE=true; fi
+  # Of several, which one is in use would take a reader of TOML to tell.
+  mirror=$(grep -hs '^[[:space:]]*registry[[:space:]]*=' "${cargo_settings[@]}" | grep -oE "https?://[^\"']+") || true
+  if [[ $mirror != *$'\n'* ]] && out_of_reach "$mirror" "${cargo_settings[@]}"; then export CARGO_NET_OFFLINE=true; fi
+}
+
 # build_for_this_machine PRESET GROUP... builds in build/, which it configures again only if something has changed.
 build_for_this_machine() {
   local preset=$1 architectures groups=("${@:2}") wanted stamp=$varve_root/build/.configured
@@ -71,5 +81,6 @@ build_for_this_machine() {
     cmake --preset "$preset" --log-level=WARNING -DVARVE_GPU_ARCHS="$architectures" >/dev/null || return
     echo "$wanted" >"$stamp"
   fi
+  if [[ ! -x build/bin/varve ]]; then go_offline_if_cut_off; fi
   cmake --build build --parallel "$(nproc)"
 }

@@ -4,17 +4,20 @@ import functools
 import hashlib
 import http.server
 import shutil
+import socket
 import subprocess
+import tarfile
 import tempfile
 import threading
 import unittest
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-SYSTEM_TOOLS = "bash cat chmod curl cut dirname grep mkdir mv nproc readlink rm sha256sum sort uname wget"
+SYSTEM_TOOLS = "bash bzip2 cat chmod curl cut dirname grep mkdir mv nproc readlink rm sha256sum sort tar uname wget"
 
 # Logs its arguments, and records the packages as micromamba does.
 MICROMAMBA = """#!/usr/bin/env bash
+[[ $1 != config ]] || exit 0
 echo "$*" >>"$HOME/installs"
 while [[ $1 != --prefix ]]; do shift; done
 mkdir -p "$2/conda-meta"
@@ -89,10 +92,80 @@ class FetchingMicromamba(Checkout):
             self.assertEqual(list((self.root / ".deps").iterdir()), [])
             self.assertFalse((self.home / "installs").exists())
 
+    def test_the_users_mirror_has_it_too(self) -> None:
+        mirror = f"http://127.0.0.1:{self.server.server_port}/conda-forge"
+        (self.home / ".condarc").write_text(f"channels:\n  - {mirror}\n")
+        (self.home / "conda-forge/linux-64").mkdir(parents=True)
+        with tarfile.open(self.home / "conda-forge/linux-64/micromamba-2.9.0-0.tar.bz2", "w:bz2") as package:
+            package.add(self.home / "release", "bin/micromamba")
+
+        result = self.use_tools("absent", "something else")
+        self.assertIn("~/.condarc", result.stderr)
+        self.assertEqual(list((self.root / ".deps").iterdir()), [])
+        result = self.use_tools("absent", MICROMAMBA)
+        self.assertEqual(result.returncode, 0, result.stderr)
+        self.assertIn(f"--channel {mirror} ", self.installs()[0])
+
+    def test_a_mirror_that_lacks_it_is_passed_over(self) -> None:
+        (self.home / ".condarc").write_text(f"channel_alias: http://127.0.0.1:{self.server.server_port}\n")
+        self.assertEqual(self.use_tools("release", MICROMAMBA).returncode, 0)
+
+    def test_a_tool_whose_host_is_out_of_reach_goes_offline(self) -> None:
+        if not shutil.which("curl"):
+            self.skipTest("needs curl")
+        closed = self.enterContext(socket.socket())
+        closed.bind(("127.0.0.1", 0))
+        self.mock("micromamba", MICROMAMBA)
+        self.mock("cmake", '[[ $1 != --build ]] || echo "${NPM_CONFIG_OFFLINE:-} ${CARGO_NET_OFFLINE:-}"')
+        for folder in (self.home / ".cargo", self.root / "build"):
+            folder.mkdir()
+        for port, proxy, offline in [
+            (closed.getsockname()[1], "", True),
+            (closed.getsockname()[1], "proxy", False),
+            (self.server.server_port, "", False),
+        ]:
+            url = f"http://me:secret@127.0.0.1:{port}"
+            self.mock("npm", f"echo {url}")
+            (self.home / ".npmrc").write_text(proxy)
+            (self.home / ".condarc").write_text(f"channel_alias: {url}\n{proxy}")
+            (self.home / ".cargo/config.toml").write_text(f'[source.mine]\nregistry = "sparse+{url}/"\n{proxy}')
+            shutil.rmtree(self.root / ".deps", ignore_errors=True)
+            result = self.shell("build_for_this_machine release base")
+            self.assertEqual(result.stdout, "true true\n" if offline else " \n", result.stderr)
+            self.assertEqual("--offline" in self.installs()[-1], offline)
+            self.assertNotIn("secret", result.stderr)
+
     def test_one_on_the_path_is_preferred(self) -> None:
         self.mock("micromamba", MICROMAMBA)
         self.assertEqual(self.use_tools("absent", "").returncode, 0)
         self.assertEqual(len(self.installs()), 1)
+
+
+class FindingTheMirror(Checkout):
+    def mirror(self, settings: str, before: str = "") -> str:
+        (self.home / ".condarc").write_bytes(settings.encode())
+        result = self.shell(f"{before} conda_mirror")
+        self.assertEqual((result.returncode, result.stderr), (0, ""))
+        return result.stdout.strip()
+
+    def test_however_it_is_named_and_saved(self) -> None:
+        for settings in [
+            "channels:\n  - defaults\n  - https://m.test/main\n  - https://m.test/cloud/conda-forge/\n",
+            "channels: ['https://m.test/cloud/conda-forge', defaults]\n",
+            "channels: [https://m.test/cloud/conda-forge]\n",
+            "custom_channels:\n  pytorch: https://other.test\n  conda-forge: https://m.test/cloud # 镜像\n",
+            'channel_alias: https://other.test\ncustom_channels:\n  "conda-forge": "https://m.test/cloud/"\n',
+            "mirrored_channels:\n  conda-forge:\n    - https://m.test/cloud/conda-forge\n",
+            "channel_alias: https://m.test/cloud\n",
+            "channel_alias:\u00a0https://m.test/cloud\u00a0\n",
+        ]:
+            for saved in [settings, settings.rstrip(), "\ufeff" + settings.replace("\n", "\r\n")]:
+                self.assertEqual(self.mirror(saved), "https://m.test/cloud/conda-forge", saved)
+        self.assertEqual(self.mirror("", "CONDA_CHANNEL_ALIAS=https://m.test/"), "https://m.test/conda-forge")
+
+    def test_other_channels_and_comments_name_none(self) -> None:
+        settings = "channels:\n- conda-forge\n# - https://m.test/conda-forge\n- https://m.test/conda-forge/label/dev\n"
+        self.assertEqual(self.mirror(settings), "")
 
 
 class Installing(Checkout):
@@ -106,6 +179,12 @@ class Installing(Checkout):
         self.assertRegex(first, r"^create .* cmake=\d")
         self.assertNotRegex(first, "cuda|clang|gtest")
         self.assertRegex(second, r"^install .* cuda-nvcc=\d")
+
+    def test_a_failed_install_names_the_settings(self) -> None:
+        self.mock("micromamba", "exit 1")
+        result = self.shell("use_tools base")
+        self.assertEqual(result.returncode, 1)
+        self.assertRegex(result.stderr, "condarc.*HTTPS_PROXY")
 
     def test_a_moved_checkout_installs_again(self) -> None:
         self.shell("use_tools base")
