@@ -4,6 +4,7 @@
 #include <iostream>
 #include <memory>
 
+#include "app/first_run.h"
 #include "app/last_model.h"
 #include "app/load_progress.h"
 #include "engine/model_executor.h"
@@ -99,7 +100,7 @@ std::optional<std::string> read_message(const Console& console) {
 }
 
 std::unique_ptr<ServedModel> load(const ModelOptions& options) {
-  const ModelFile file = ModelFile::open(locate_model(options));
+  const ModelFile file = ModelFile::open(locate_or_propose_model(options));
   LoadProgress bar;
   const Progress progress = [&](std::uint64_t done, std::uint64_t total) { bar.show(done, total); };
   return std::make_unique<ServedModel>(file.path().string(), file.metadata(),

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "app/config/config.h"
+#include "app/help_examples.h"
 #include "app/typed_values.h"
 #include "base/error.h"
 #include "text/utf8.h"
@@ -96,7 +97,8 @@ void describe(CLI::App& app, LoadOptions& load) {
 }
 
 void describe(CLI::App& app, ModelOptions& model) {
-  app.add_option("MODEL", model.name, "Any shard of a GGUF, a folder or a Hugging Face id; else the one last served")
+  app.add_option("MODEL", model.name,
+                 "A GGUF, a folder, a name that varve pull lists, or a Hugging Face id; else the one last served")
       ->type_name("")
       ->check(require_text);
   add_choice(app, "--draft", "auto|none|PATH", "The MTP layer that guesses tokens ahead; none turns all guessing off",
@@ -119,11 +121,16 @@ void describe(CLI::App& app, Headroom& headroom) {
              "Load only if the card has so much free");
 }
 
+void add_yes(CLI::App& app, ModelOptions& model) {
+  app.add_flag("--yes,-y", model.yes, "With no model yet, download the best that fits without asking");
+}
+
 void describe(CLI::App& app, ServeOptions& serve) {
   app.add_option("--config", "A file with these options, Varve's own or Strata's; the command line wins")
       ->type_name("FILE")
       ->check(require_text);
   describe(app, serve.model);
+  add_yes(app, serve.model);
   describe(app, serve.headroom);
   app.add_option("--host", serve.server.host, "The address to listen on")
       ->type_name("H")
@@ -223,13 +230,24 @@ void describe(CLI::App& app, ChatOptions& chat) {
   add_number(app, "--temperature", chat.temperature, 0.0F, 2.0F, "0 always takes the likeliest token")->type_name("T");
   add_number(app, "--max-tokens", chat.max_tokens, 1, 1 << 24, "Most tokens in a reply");
   describe(app, chat.model);
+  add_yes(app, chat.model);
 }
 
 void describe(CLI::App& app, PullOptions& pull) {
-  app.add_option("MODEL", pull.model, "A Hugging Face id: owner/name, or owner/name:QUANT or owner/name:FILE")
-      ->type_name("")
-      ->required()
-      ->check(require_text);
+  CLI::Option* model =
+      app.add_option("MODEL", pull.model, "A name from the list, or a Hugging Face id: owner/name[:QUANT or :FILE]")
+          ->type_name("")
+          ->check(require_text);
+  app.add_option_function<std::string>(
+         "--from", [&pull](const std::string& folder) { pull.from.emplace_back(folder); },
+         "Another folder that may hold its files, under any names; may be given again")
+      ->trigger_on_parse()
+      ->check(CLI::ExistingDirectory.description(""))
+      ->type_name("DIR");
+  app.add_option("--machine", pull.machine_file, "List what fits the computer that this file describes")
+      ->type_name("FILE")
+      ->check(require_text)
+      ->excludes(model);
 }
 
 void describe(CLI::App& app, ConnectOptions& connect) {
@@ -266,6 +284,7 @@ void offer(CLI::App& app, Command& chosen, const std::string& name, const std::s
   const auto options = std::make_shared<Options>();
   CLI::App* command = app.add_subcommand(name, help);
   describe(*command, *options);
+  command->footer(examples_of(name));
   command->callback([&chosen, options, command] {
     if constexpr (std::is_same_v<Options, ServeOptions>) {
       const CLI::Option* file = command->get_option("--config");
@@ -277,6 +296,7 @@ void offer(CLI::App& app, Command& chosen, const std::string& name, const std::s
 
 void offer_config(CLI::App& app, Command& chosen) {
   CLI::App* command = app.add_subcommand("config", "Check a config file, and print it as Varve's own");
+  command->footer(examples_of("config"));
   const CLI::Option* file = command->add_option("FILE", "Varve's own, or Strata's")->required()->check(require_text);
   command->callback([&chosen, file] {
     CLI::App serving;
@@ -299,13 +319,15 @@ Command parse_command_line(std::span<const std::string> arguments) {
   app.allow_windows_style_options(false);  // /models/a.gguf is a path there too
   app.set_version_flag("--version", "varve " VARVE_VERSION);
   app.require_subcommand(1);
+  app.footer(examples_of(""));
+  app.get_formatter()->enable_footer_formatting(false);
   app.option_defaults()->take_last();
 
   Command chosen;
   offer<ServeOptions>(app, chosen, "serve", "Serve a model over an OpenAI-compatible API");
   offer<ChatOptions>(app, chosen, "chat", "Talk to a model in the terminal");
   offer<ConnectOptions>(app, chosen, "connect", "Print or write the settings that point a client at Varve");
-  offer<PullOptions>(app, chosen, "pull", "Download a model, and print its path");
+  offer<PullOptions>(app, chosen, "pull", "List the models that fit, or download one and print its path");
   offer_config(app, chosen);
   offer<PlanCommandOptions>(app, chosen, "plan", "Show how a model would be run, without loading it");
   offer<BenchOptions>(app, chosen, "bench", "Measure how fast a model or the kernels run");

@@ -42,7 +42,7 @@ int ask_for_context(const std::string& url, bool has_key) {
   std::string answer;
   nlohmann::json health;
   try {
-    hub::http_get({.longest_silence = std::chrono::seconds(5)}, url + "/health", 0, [&](std::string_view bytes) {
+    hub::http_get({.longest_silence = std::chrono::seconds(5)}, url + "/health", {}, [&](std::string_view bytes) {
       if (answer.append(bytes).size() > kMostBytes) fail("its answer is too long");
     });
     health = nlohmann::json::parse(answer, nullptr, false);

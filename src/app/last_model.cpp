@@ -22,6 +22,8 @@ constexpr std::string_view kFileName = "last-model";
 fs::path folder_or_default(const fs::path& state_dir) { return state_dir.empty() ? state_folder() : state_dir; }
 fs::path record_path(const fs::path& state_dir) { return folder_or_default(state_dir) / kFileName; }
 
+}  // namespace
+
 std::optional<fs::path> last_model(const fs::path& state_dir) {
   const fs::path record = record_path(state_dir);
   if (!fs::exists(record)) return std::nullopt;
@@ -38,8 +40,6 @@ std::optional<fs::path> last_model(const fs::path& state_dir) {
   if (!fs::exists(model)) fail("the model last served, {}, is no longer there; name the model to use", model.string());
   return model;
 }
-
-}  // namespace
 
 fs::path locate_model(const ModelOptions& options) {
   if (options.name.empty()) {

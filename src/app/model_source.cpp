@@ -38,14 +38,21 @@ std::optional<hub::ModelId> as_hub_id(std::string_view name) {
   return local ? std::nullopt : id;
 }
 
-fs::path resolve_model(std::string_view name) {
+fs::path resolve_model(std::string_view name, const std::optional<hub::Settings>& settings) {
+  const auto pull = [&](const auto& model) {
+    return hub::pull(settings ? *settings : hub::settings_from_environment(), model);
+  };
   if (name.empty()) {
-    log_info("no model was named, so using {}, a small one for trying Varve", kDefaultModel);
-    return hub::pull(hub::settings_from_environment(), {.repository = std::string(kDefaultModel)});
+    log_info("no model was named, so using {}, a small one for trying Varve", hub::catalogue().back().name);
+    return pull(hub::catalogue().back());
   }
   if (is_there(name)) return name;
-  if (const std::optional<hub::ModelId> id = as_hub_id(name)) return hub::pull(hub::settings_from_environment(), *id);
-  fail("{}: no such file or folder; check the path, or name a model on Hugging Face as hf.co/owner/name", name);
+  if (const hub::CatalogueEntry* entry = hub::find_in_catalogue(name)) return pull(*entry);
+  if (const std::optional<hub::ModelId> id = as_hub_id(name)) return pull(*id);
+  fail(
+      "{}: no such file or folder; check the path, or give a name that varve pull lists, or name a model on Hugging "
+      "Face as hf.co/owner/name",
+      name);
 }
 
 }  // namespace varve

@@ -8,13 +8,10 @@
 
 namespace varve {
 
-/// The model that is used when none is named.
-inline constexpr std::string_view kDefaultModel = "HuggingFaceTB/SmolLM2-135M-Instruct";
-
-/// The file or folder to open for what the user typed: a local path, a Hugging Face id `owner/name[:quant or file]`,
-/// or nothing for the default model. An id is downloaded into the user's cache folder, with progress on standard
-/// error, unless it is there already. Throws Error.
-std::filesystem::path resolve_model(std::string_view name);
+/// The file or folder to open for what the user typed: a local path, a name in the catalogue, a Hugging Face id
+/// `owner/name[:quant or file]`, or nothing for the small model. All but a path are pulled, with progress on standard
+/// error; without `settings`, as the environment has it. Throws Error.
+std::filesystem::path resolve_model(std::string_view name, const std::optional<hub::Settings>& settings = {});
 
 /// What a name that is not an existing path means on the hub. Nothing, if it looks like a mistyped path: one with a
 /// model file's extension, or in a folder that exists. `hf.co/` in front settles the matter.

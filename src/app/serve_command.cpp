@@ -4,9 +4,11 @@
 #include <chrono>
 #include <memory>
 
+#include "app/first_run.h"
 #include "app/last_model.h"
 #include "app/load_progress.h"
 #include "app/shutdown.h"
+#include "app/welcome.h"
 #include "base/log.h"
 #include "base/log_file.h"
 #include "base/stopwatch.h"
@@ -93,6 +95,7 @@ void serve_until_stopped(std::unique_ptr<Server> listening, const ServeOptions& 
     const std::string name = model->name();
     server->serve(std::move(model), hardware);
     log_info("serving {} at {}/v1, ready in {:.1f} s", name, server->url(), seconds_since(began));
+    log_line(welcome(options.server, server->port()));
     shutdown.wait_until_asked();
   }
   log_info("stopping");
@@ -111,7 +114,7 @@ int run_serve(const ServeOptions& options) {
     log_warning("anyone who can reach {} may use the model{}; set --api-key", server->url(),
                 options.mcp.servers.empty() ? "" : " and run the MCP servers' tools");
   }
-  const ModelFile file = ModelFile::open(locate_model(options.model));
+  const ModelFile file = ModelFile::open(locate_or_propose_model(options.model));
   serve_until_stopped(std::move(server), options, file);
   return 0;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <string>
@@ -7,7 +8,7 @@
 
 namespace varve::testing {
 
-/// The repository "owner/name" on a loopback port. Its listing comes two files to a page, and its files by redirection
+/// Repositories on a loopback port. A listing comes two files to a page, and the files by redirection
 /// to a second port, as the hub's come from another host. Change it only between requests.
 class MockHub {
  public:
@@ -23,12 +24,20 @@ class MockHub {
 
   std::string endpoint() const;
 
-  std::map<std::string, std::string> files;
-  std::vector<Fault> faults;  ///< For the next downloads, in turn.
+  using Files = std::map<std::string, std::string>;
+
+  std::map<std::string, Files> repositories;
+  Files& files = repositories["owner/name"];
+  std::vector<Fault> faults;                       ///< For the next downloads, in turn.
+  std::multimap<std::string, Fault> range_faults;  ///< Each for one download with that header.
   std::string required_token;
+  std::uint64_t exaggeration = 0;  ///< Added to every size that is listed.
+  int gathering = 0;               ///< After the first download, none is answered until so many are waiting.
 
   int listings() const;
   std::vector<Download> downloads() const;
+  /// What it was asked to connect to as a proxy, which it refuses.
+  std::vector<std::string> tunnels() const;
 
  private:
   struct Servers;

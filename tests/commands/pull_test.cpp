@@ -5,19 +5,24 @@
 #include <fstream>
 
 #include "app/hub/sha256.h"
+#include "app/hub/transfer_progress.h"
 #include "app/model_source.h"
 #include "base/error.h"
 #include "mock_hub.h"
 #include "platform/file.h"
 #include "support/files.h"
+#include "support/gguf_writer.h"
+#include "support/system.h"
 
 namespace varve::hub {
 namespace {
 
 namespace fs = std::filesystem;
 using Fault = testing::MockHub::Fault;
+using ::testing::AllOf;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
+using ::testing::UnorderedElementsAre;
 
 std::string numbered_bytes() {
   std::string bytes;
@@ -25,11 +30,19 @@ std::string numbered_bytes() {
   return bytes;
 }
 
+// By sha256sum.
+constexpr const char* kNumberedSha256 = "bf2fef534e55f10b2548b5ac8d07643ef0a255befba1a33b1f15e1e2e44504a9";
+
+fs::path put(const fs::path& path, std::string_view bytes) {
+  fs::create_directories(path.parent_path());
+  return testing::write_bytes(path, bytes);
+}
+
 class Pull : public ::testing::Test {
  protected:
   Pull() { hub_.files["m.gguf"] = bytes_; }
 
-  fs::path get(const std::string& choice = "") { return pull(settings_, {"owner/name", choice}); }
+  fs::path get(const std::string& choice = "") { return pull(settings_, ModelId{"owner/name", choice}); }
 
   std::string error(const std::string& choice = "") {
     try {
@@ -156,13 +169,180 @@ TEST_F(Pull, TheTokenGoesToTheEndpointAlone) {
 
 TEST_F(Pull, SaysWhatToDoWithoutANetwork) {
   settings_.endpoint = testing::MockHub().endpoint();  // which is gone at once
-  EXPECT_THAT(error(), HasSubstr("give the path of a model"));
+  EXPECT_THAT(error(), AllOf(HasSubstr("HF_ENDPOINT"), HasSubstr("HTTPS_PROXY"), HasSubstr("the path of a model")));
 }
 
 TEST_F(Pull, ShowsItsProgress) {
   ::testing::internal::CaptureStderr();
   get();
   EXPECT_THAT(::testing::internal::GetCapturedStderr(), HasSubstr("downloading 100% of 1000 B"));
+}
+
+TEST(TransferProgress, TellsTheRateAndTheTimeLeft) {
+  EXPECT_EQ(progress_line("getting", 1ULL << 30, 4ULL << 30, 1 << 20),
+            "getting  25% of 4.0 GiB, 1.0 MiB/s, 51 min left");
+  EXPECT_EQ(progress_line("getting", 0, 9ULL << 30, 1 << 20), "getting   0% of 9.0 GiB, 1.0 MiB/s, 2.6 h left");
+  EXPECT_EQ(progress_line("getting", 1, 4, 0), "getting  25% of 4 B");
+}
+
+TEST_F(Pull, FetchesPiecesSideBySide) {
+  settings_.piece_bytes = 200;
+  hub_.gathering = 4;
+  EXPECT_EQ(read_file(get()), bytes_);
+  EXPECT_THAT(ranges(),
+              UnorderedElementsAre("bytes=0-199", "bytes=200-399", "bytes=400-599", "bytes=600-799", "bytes=800-"));
+}
+
+TEST_F(Pull, EachPieceResumesByItself) {
+  settings_.piece_bytes = 250;
+  settings_.longest_silence = std::chrono::seconds(1);
+  hub_.range_faults = {
+      {"bytes=250-499", Fault::kDropAt60}, {"bytes=500-749", Fault::kIgnoreRange}, {"bytes=750-", Fault::kSilenceAt99}};
+  EXPECT_EQ(read_file(get()), bytes_);
+  EXPECT_THAT(ranges(), UnorderedElementsAre("bytes=0-249", "bytes=250-499", "bytes=300-499", "bytes=500-749",
+                                             "bytes=750-", "bytes=990-"));
+}
+
+TEST_F(Pull, AServerWithoutRangesSendsTheFileOnce) {
+  settings_.piece_bytes = 100;
+  hub_.faults.assign(10, Fault::kIgnoreRange);
+  EXPECT_EQ(read_file(get()), bytes_);
+  EXPECT_EQ(ranges().size(), 1);
+}
+
+TEST_F(Pull, APieceThatFailsKeepsAllBeforeItAndEndsTheOthers) {
+  settings_.piece_bytes = 250;
+  settings_.longest_silence = std::chrono::hours(1);
+  hub_.range_faults = {{"bytes=250-499", Fault::kDropAt60}, {"bytes=750-", Fault::kSilenceAt99}};
+  for (int i = 0; i < 5; ++i) hub_.range_faults.emplace("bytes=300-499", Fault::kBusy);
+  EXPECT_THAT(error(), HasSubstr("run this again to resume"));
+
+  const std::size_t before = ranges().size();
+  hub_.range_faults.clear();
+  EXPECT_EQ(read_file(get()), bytes_);
+  EXPECT_EQ(ranges().at(before), "bytes=300-549");
+}
+
+TEST_F(Pull, ADamagedPieceIsNoticed) {
+  settings_.piece_bytes = 250;
+  hub_.range_faults = {{"bytes=500-749", Fault::kFlipByte}};
+  EXPECT_THAT(error(), HasSubstr("arrived damaged"));
+  EXPECT_THAT(stored(), ElementsAre());
+}
+
+TEST_F(Pull, ChecksTheDiskFirst) {
+  hub_.exaggeration = 1ULL << 50;
+  EXPECT_THAT(error(), AllOf(HasSubstr("needs 1024 TiB"), HasSubstr("XDG_CACHE_HOME")));
+  EXPECT_THAT(ranges(), ElementsAre());
+}
+
+TEST_F(Pull, UsesAnotherProgramsCopyUnderAnyName) {
+  settings_.elsewhere = {scratch_ / "absent", scratch_ / "other"};
+  put(scratch_ / "other/a/m.gguf", std::string(bytes_.size(), 'x'));
+  const fs::path copy = put(scratch_ / "other/b/c/renamed", bytes_);
+  if (testing::kMakesLinks) fs::create_directory_symlink(scratch_ / "other", scratch_ / "other/loop");
+  put(folder_ / message("m.gguf.1000-{:.12}.part", kNumberedSha256), "1000");
+
+  EXPECT_EQ(read_file(get()), bytes_);
+  EXPECT_THAT(ranges(), ElementsAre());
+  EXPECT_EQ(read_file(copy), bytes_);
+  EXPECT_THAT(stored(), ElementsAre("../../../other/a/m.gguf", "../../../other/b/c/renamed", "m.gguf"));
+}
+
+TEST_F(Pull, NeverWritesThroughALink) {
+  settings_.elsewhere = {scratch_ / "other"};
+  const fs::path copy = put(scratch_ / "other/old.gguf", bytes_);
+  get();
+  hub_.files["m.gguf"] = std::string(bytes_.size(), 'n');
+  EXPECT_EQ(read_file(get("m.gguf")), hub_.files["m.gguf"]);
+  EXPECT_EQ(read_file(copy), bytes_);
+}
+
+TEST_F(Pull, QuantisationsShareAShard) {
+  hub_.files = {{"m-Q2-00001-of-00002.gguf", "two"},
+                {"m-Q2-00002-of-00002.gguf", bytes_},
+                {"m-Q3-00001-of-00002.gguf", "three"},
+                {"m-Q3-00002-of-00002.gguf", bytes_}};
+  get("Q2");
+  get("Q3");
+  EXPECT_EQ(read_file(folder_ / "m-Q3-00002-of-00002.gguf"), bytes_);
+  EXPECT_EQ(ranges().size(), 3);
+}
+
+TEST_F(Pull, KnownFilesAreFoundOfflineAndCompanionsComeLater) {
+  const CatalogueEntry entry{.name = "m",
+                             .id = {"owner/name"},
+                             .known_files = {{"m.gguf", bytes_.size(), kNumberedSha256}},
+                             .companions = {{"draft layer", "other/name", {"MTP/mtp-m.gguf", 5}}}};
+  EXPECT_FALSE(seems_at_hand(settings_, entry));
+  settings_.elsewhere = {put(scratch_ / "other/renamed", bytes_).parent_path()};
+  EXPECT_TRUE(seems_at_hand(settings_, entry));
+
+  Settings offline = settings_;
+  offline.endpoint = testing::MockHub().endpoint();
+  ::testing::internal::CaptureStderr();
+  EXPECT_EQ(read_file(pull(offline, entry)), bytes_);
+  EXPECT_THAT(::testing::internal::GetCapturedStderr(), HasSubstr("going without the draft layer"));
+
+  hub_.repositories["other/name"] = {{"MTP/mtp-m.gguf", "draft"}};
+  pull(settings_, entry);
+  pull(settings_, entry);
+  EXPECT_EQ(read_file(folder_ / "MTP/mtp-m.gguf"), "draft");
+  EXPECT_EQ(hub_.listings(), 1);
+}
+
+/// With the scratch folder for a home, and none of the user's own settings.
+class PullAsSetUp : public Pull {
+ protected:
+  PullAsSetUp() {
+    for (const char* name :
+         {"XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "HF_HOME", "HF_HUB_CACHE", "HF_TOKEN", "APPDATA",
+          "LOCALAPPDATA", "STRATA_INSTALL_DIR", "https_proxy", "no_proxy", "NO_PROXY"}) {
+      set(name, "");
+    }
+    set("HOME", home_);
+    set(testing::kHomeVariable, home_);
+    set("HF_ENDPOINT", hub_.endpoint() + "/");
+  }
+  ~PullAsSetUp() override {
+    for (const auto& [name, value] : before_) testing::set_variable(name.c_str(), value);
+  }
+
+  void set(const char* name, const std::string& value) {
+    const char* old = std::getenv(name);
+    before_.emplace(name, old == nullptr ? "" : old);
+    testing::set_variable(name, value);
+  }
+
+  const std::string home_ = scratch_.path().generic_string();
+  std::map<std::string, std::string> before_;
+};
+
+TEST_F(PullAsSetUp, GoesThroughTheProxy) {
+  const std::string host = testing::MockHub().endpoint().substr(std::string_view("http://").size());
+  set("HF_ENDPOINT", "https://" + host);
+  set("HTTPS_PROXY", hub_.endpoint());
+  settings_ = settings_from_environment();
+  EXPECT_THAT(error(), HasSubstr("HTTPS_PROXY"));
+  EXPECT_THAT(hub_.tunnels(), ElementsAre(host));
+}
+
+TEST_F(PullAsSetUp, LooksWhereStrataAndHuggingFaceKeepModels) {
+  put(scratch_ / ".config/strata/settings.json", "\xEF\xBB\xBF{\r\n\"data_dir\": \"" + home_ + "/data\"}");
+  put(scratch_ / "install/strata-a.json", R"({"cwd": ")" + home_ + R"(", // moved
+                                              "args": ["--native", "moved/gone.gguf", 7]})");
+  put(scratch_ / "install/strata-b.json", "{broken");
+  hub_.files.clear();
+  for (const char* place :
+       {"data/models/IQ3_S", "moved", "Documents/Strata", ".cache/huggingface/hub/m/blobs", "hf/hub"}) {
+    hub_.files[message("m-0000{}-of-00005.gguf", hub_.files.size() + 1)] = place;
+    put(scratch_ / place / "renamed", place);
+  }
+  set("STRATA_INSTALL_DIR", home_ + "/install");
+  set("HF_HOME", home_ + "/hf");
+  settings_ = settings_from_environment();
+  EXPECT_EQ(read_file(get()), "data/models/IQ3_S");
+  EXPECT_THAT(ranges(), ElementsAre());
 }
 
 TEST_F(Pull, NamesFromTheHubStayInTheFolder) {

@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "platform/dynamic_library.h"
+#include "server/access.h"
 #include "text/utf8.h"
 
 namespace varve::hub {
@@ -43,25 +44,15 @@ const Curl& curl() {
 
 class Transfer {
  public:
-  Transfer(const Settings& settings, const std::string& url, std::uint64_t offset,
-           const std::function<void(std::string_view)>& receive)
-      : url_(url), receive_(receive), unwanted_(offset) {
+  Transfer(const Settings& settings, const std::string& url, const Receiver& receive) : url_(url), receive_(receive) {
     if (!handle_) fail("libcurl could not be started");
     set(CURLOPT_URL, url.c_str());
     set(CURLOPT_USERAGENT, "varve");
     set(CURLOPT_NOSIGNAL, 1L);
-    set(CURLOPT_FAILONERROR, 1L);
-    set(CURLOPT_FOLLOWLOCATION, 1L);
-    set(CURLOPT_MAXREDIRS, 10L);
-    set(CURLOPT_REDIR_PROTOCOLS_STR, url.starts_with("https:") ? "https" : "http,https");
-    set(CURLOPT_CONNECTTIMEOUT, static_cast<long>(settings.longest_silence.count()));
-    set(CURLOPT_LOW_SPEED_LIMIT, kSlowestBytesPerSecond);
+    set(CURLOPT_CONNECTTIMEOUT, static_cast<long>(settings.longest_connecting.count()));
     set(CURLOPT_LOW_SPEED_TIME, static_cast<long>(settings.longest_silence.count()));
     set(CURLOPT_WRITEFUNCTION, on_body);
     set(CURLOPT_WRITEDATA, this);
-    set(CURLOPT_HEADERFUNCTION, on_header);
-    set(CURLOPT_HEADERDATA, this);
-    if (offset > 0) set(CURLOPT_RANGE, message("{}-", offset).c_str());
     if (!settings.certificates.empty()) set(CURLOPT_CAINFO, settings.certificates.c_str());
     if (!settings.token.empty()) {
       // libcurl keeps credentials from any other host that it is redirected to.
@@ -70,21 +61,55 @@ class Transfer {
     }
   }
 
-  std::string run() {
-    const CURLcode result = curl().perform(handle_.get());
-    if (thrown_) std::rethrow_exception(thrown_);
-    if (result == CURLE_OK && status() < 300) return next_page_;
-    if (result == CURLE_OK || result == CURLE_HTTP_RETURNED_ERROR) refused(status());
-    if (result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE) {
-      fail("{}: {}; SSL_CERT_FILE names the certificates to trust", url_, curl().reason(result));
+  std::string get(ByteRange range, const std::stop_token& stop) {
+    unwanted_ = range.first;
+    set(CURLOPT_FAILONERROR, 1L);
+    set(CURLOPT_FOLLOWLOCATION, 1L);
+    set(CURLOPT_MAXREDIRS, 10L);
+    set(CURLOPT_REDIR_PROTOCOLS_STR, url_.starts_with("https:") ? "https" : "http,https");
+    set(CURLOPT_LOW_SPEED_LIMIT, kSlowestBytesPerSecond);
+    set(CURLOPT_HEADERFUNCTION, on_header);
+    set(CURLOPT_HEADERDATA, this);
+    set(CURLOPT_NOPROGRESS, 0L);
+    set(CURLOPT_XFERINFOFUNCTION, on_tick);
+    set(CURLOPT_XFERINFODATA, &stop);
+    if (range.first > 0 || range.end) {
+      set(CURLOPT_RANGE, message("{}-{}", range.first, range.end ? std::to_string(*range.end - 1) : "").c_str());
     }
-    throw Interruption(message("{}: {}", url_, curl().reason(result)));
+    perform();
+    if (status() >= 300) refused(status());
+    return next_page_;
+  }
+
+  int call(const std::string& json) {
+    any_status_ = true;
+    set(CURLOPT_LOW_SPEED_LIMIT, 1L);
+    if (is_on_this_computer(url_)) set(CURLOPT_PROXY, "");
+    // libcurl only reads this list. Without "Expect:", it would wait for leave to send a long body.
+    std::string type = "Content-Type: application/json", expect = "Expect:";
+    curl_slist last{expect.data(), nullptr}, headers{type.data(), &last};
+    if (!json.empty()) {
+      set(CURLOPT_HTTPHEADER, &headers);
+      set(CURLOPT_POSTFIELDS, json.c_str());
+    }
+    perform();
+    return static_cast<int>(status());
   }
 
  private:
   template <class T>
   void set(CURLoption option, T value) {
     curl().set(handle_.get(), option, value);
+  }
+
+  void perform() {
+    const CURLcode result = curl().perform(handle_.get());
+    if (thrown_) std::rethrow_exception(thrown_);
+    if (result == CURLE_OK || (result == CURLE_HTTP_RETURNED_ERROR && status() >= 400)) return;
+    if (result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE) {
+      fail("{}: {}; SSL_CERT_FILE names the certificates to trust", url_, curl().reason(result));
+    }
+    throw Interruption(message("{}: {}", url_, curl().reason(result)));
   }
 
   long status() const {
@@ -101,7 +126,7 @@ class Transfer {
 
   static std::size_t on_body(char* data, std::size_t /*one*/, std::size_t size, void* self) {
     auto& transfer = *static_cast<Transfer*>(self);
-    if (transfer.status() >= 300) return size;
+    if (transfer.status() >= 300 && !transfer.any_status_) return size;
     if (transfer.status() == 206) transfer.unwanted_ = 0;
     const std::size_t skipped = std::min<std::uint64_t>(size, transfer.unwanted_);
     transfer.unwanted_ -= skipped;
@@ -112,6 +137,10 @@ class Transfer {
       transfer.thrown_ = std::current_exception();
       return 0;
     }
+  }
+
+  static int on_tick(void* stop, curl_off_t /*size*/, curl_off_t /*got*/, curl_off_t /*to_send*/, curl_off_t /*sent*/) {
+    return static_cast<const std::stop_token*>(stop)->stop_requested() ? 1 : 0;
   }
 
   /// Looks for `Link: <address>; rel="next"`.
@@ -127,17 +156,29 @@ class Transfer {
 
   std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> handle_{curl().open(), curl().close};
   const std::string& url_;
-  const std::function<void(std::string_view)>& receive_;
-  std::uint64_t unwanted_;  // bytes to drop, if the whole resource comes
+  const Receiver& receive_;
+  bool any_status_ = false;
+  std::uint64_t unwanted_ = 0;  // bytes to drop, if the whole resource comes
   std::string next_page_;
   std::exception_ptr thrown_;
 };
 
 }  // namespace
 
-std::string http_get(const Settings& settings, const std::string& url, std::uint64_t offset,
-                     const std::function<void(std::string_view)>& receive) {
-  return Transfer(settings, url, offset, receive).run();
+std::string http_get(const Settings& settings, const std::string& url, ByteRange range, const Receiver& receive,
+                     const std::stop_token& stop) {
+  return Transfer(settings, url, receive).get(range, stop);
+}
+
+int http_call(const Settings& settings, const std::string& url, const std::string& json, const Receiver& receive) {
+  return Transfer(settings, url, receive).call(json);
+}
+
+bool is_on_this_computer(std::string_view url) {
+  url.remove_prefix(url.find("//") + 2);
+  const std::string_view host =
+      url.starts_with('[') ? url.substr(1, url.find(']') - 1) : url.substr(0, url.find_first_of(":/"));
+  return is_loopback(std::string(host));
 }
 
 std::string percent_encoded(std::string_view text, std::string_view keep) {

@@ -121,7 +121,7 @@ std::vector<RemoteFile> list_files(const Settings& settings, const std::string& 
   std::string url = message("{}/api/models/{}/tree/main?recursive=true", settings.endpoint, repository);
   for (int pages = 0; pages < kMostPages; ++pages) {
     std::string page;
-    const std::string next = http_get(settings, url, 0, [&](std::string_view bytes) {
+    const std::string next = http_get(settings, url, {}, [&](std::string_view bytes) {
       page += bytes;
       if (page.size() > kMostListingBytes) fail("{} is larger than {}", url, byte_count(kMostListingBytes));
     });

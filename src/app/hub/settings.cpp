@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "app/hub/other_programs.h"
 #include "base/error.h"
 #include "platform/folders.h"
 #include "text/utf8.h"
@@ -17,11 +18,14 @@ std::string variable(const char* name) {
 
 }  // namespace
 
+std::string trusted_certificates() { return variable("SSL_CERT_FILE"); }
+
 Settings settings_from_environment() {
   Settings settings{.endpoint = variable("HF_ENDPOINT"),
                     .token = variable("HF_TOKEN"),
-                    .certificates = variable("SSL_CERT_FILE"),
-                    .folder = cache_folder() / "models"};
+                    .certificates = trusted_certificates(),
+                    .folder = cache_folder() / "models",
+                    .elsewhere = other_programs_folders()};
   if (settings.endpoint.empty()) settings.endpoint = "https://huggingface.co";
   while (settings.endpoint.ends_with('/')) settings.endpoint.pop_back();
   if (!settings.endpoint.starts_with("https://") && !settings.endpoint.starts_with("http://")) {

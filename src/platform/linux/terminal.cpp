@@ -9,4 +9,6 @@ bool is_terminal(StandardStream stream) {
   return isatty(kDescriptors[static_cast<int>(stream)]) == 1;
 }
 
+bool can_ask_user() { return is_terminal(StandardStream::kError) && tcgetpgrp(STDIN_FILENO) == getpgrp(); }
+
 }  // namespace varve

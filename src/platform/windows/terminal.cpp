@@ -11,4 +11,6 @@ bool is_terminal(StandardStream stream) {
   return GetConsoleMode(GetStdHandle(kHandles[static_cast<int>(stream)]), &mode);
 }
 
+bool can_ask_user() { return is_terminal(StandardStream::kError) && is_terminal(StandardStream::kInput); }
+
 }  // namespace varve
