@@ -6,6 +6,7 @@
 namespace varve {
 
 int run_bench(const BenchOptions& options) {
+  if (options.server.is_asked_for()) return bench::run_server_bench(options.server);
   if (!options.kernels) {
     bench::time_model(options);
   } else if (options.model.name.empty()) {

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "app/bench/server_bench.h"
 #include "app/model_options.h"
 
 namespace varve {
@@ -17,6 +18,8 @@ struct BenchOptions {
   /// Times single ops at Flash-Next's shapes in place of a model: those whose names contain `only`.
   bool kernels = false;
   std::string only;
+  /// Measures a server that is running, in place of loading a model.
+  bench::ServerBenchOptions server;
 };
 
 int run_bench(const BenchOptions& options);

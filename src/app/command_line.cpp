@@ -202,19 +202,62 @@ void describe(CLI::App& app, PlanCommandOptions& plan) {
   app.add_flag("--json", plan.json, "Print JSON");
 }
 
+constexpr const char* kServerBenchGroup = "OF A RUNNING SERVER";
+
+/// An option of the other kind of benchmark would do nothing, and the user would never know.
+void settle_kind(const CLI::App& app, BenchOptions& bench) {
+  bench::ServerBenchOptions& server = bench.server;
+  for (const CLI::Option* option : app.get_options()) {
+    const std::string name = option->get_name();
+    if (option->empty() || name == "MODEL" || name == "--context" || name == "--generate" || name == "--api-key")
+      continue;
+    const bool of_server = option->get_group() == kServerBenchGroup;
+    if (of_server && !server.is_asked_for()) fail("{} is for a running server; name one with --url", name);
+    if (!of_server && server.is_asked_for()) fail("{} is not for a running server, as with --url or --quality", name);
+  }
+  server.model = bench.model.name;
+  server.context = bench.model.load.context;
+  if (app.count("--generate") > 0) server.reply_tokens = bench.generated_tokens;
+}
+
+void describe(CLI::App& app, bench::ServerBenchOptions& server) {
+  app.option_defaults()->group(kServerBenchGroup);
+  app.add_option("--url", server.url, "Measure the OpenAI-compatible server there. MODEL is then its name for one")
+      ->type_name("URL")
+      ->check(require_text);
+  add_list(app, "--api-key", server.api_keys, "Its key")->type_name("K")->envname("VARVE_API_KEY");
+  add_choice(app, "--sizes", "4k,32k,128k,256k", "The lengths of the prompts",
+             [&](const std::string& text) { server.sizes = bench::parse_sizes(text); });
+  app.add_option("--hardware", server.hardware, "What to say that it runs on")->type_name("TEXT")->check(require_text);
+  CLI::Option* quality = app.add_flag("--quality", server.quality, "Score its answers, and not its speed");
+  app.add_option("--questions", server.questions, "Your own, as JSON Lines")
+      ->type_name("FILE")
+      ->check(require_text)
+      ->needs(quality);
+  add_number(app, "--repeats", server.repeats, 1, 100, "Warm runs of each size")
+      ->default_str(std::to_string(server.repeats))
+      ->excludes(quality);
+  add_number(app, "--turns", server.turns, 0, 1000, "Of the agent loop; 0 leaves it out")
+      ->default_str(std::to_string(server.turns))
+      ->excludes(quality);
+  quality->excludes("--generate");
+}
+
 void describe(CLI::App& app, BenchOptions& bench) {
   describe(app, bench.model);
   const auto add_count = [&](const std::string& name, int& count, const std::string& help) {
     add_number(app, name, count, 1, 1 << 24, help)->default_str(std::to_string(count));
   };
   add_count("--prompt", bench.prompt_tokens, "Tokens to read");
-  add_count("--generate", bench.generated_tokens, "Tokens to write after them");
+  add_count("--generate", bench.generated_tokens, "Tokens to write after them; with --url, 256");
   add_number(app, "--window", bench.window, 1, kNarrowRows,
              "Write the reply once more, and time that: this many rows a round, all accepted");
   app.add_flag("--stages", bench.stages, "Show each stage's time beside its work and its floor");
   CLI::Option* kernels =
       app.add_flag("--kernels", bench.kernels, "Time single ops at Flash-Next's shapes, without a model");
   app.add_option("--only", bench.only, "Only the ops whose names contain this")->type_name("TEXT")->needs(kernels);
+  describe(app, bench.server);
+  app.parse_complete_callback([&] { settle_kind(app, bench); });
 }
 
 void describe(CLI::App& app, VerifyOptions& verify) {
@@ -330,7 +373,7 @@ Command parse_command_line(std::span<const std::string> arguments) {
   offer<PullOptions>(app, chosen, "pull", "List the models that fit, or download one and print its path");
   offer_config(app, chosen);
   offer<PlanCommandOptions>(app, chosen, "plan", "Show how a model would be run, without loading it");
-  offer<BenchOptions>(app, chosen, "bench", "Measure how fast a model or the kernels run");
+  offer<BenchOptions>(app, chosen, "bench", "Measure the speed of a model, the kernels or any server, or its answers");
   offer<VerifyOptions>(app, chosen, "verify", "Check the fast path against the reference, op by op");
   offer<DoctorOptions>(app, chosen, "doctor", "Measure this computer, check its graphics cards, and give advice");
 

@@ -1,6 +1,5 @@
 #include "app/connect_command.h"
 
-#include <algorithm>
 #include <chrono>
 #include <cstdio>
 #include <filesystem>
@@ -8,11 +7,11 @@
 
 #include "app/connect/clients.h"
 #include "app/hub/http.h"
+#include "app/server_address.h"
 #include "base/log.h"
 #include "format/saved_text.h"
 #include "platform/file.h"
 #include "server/server_options.h"
-#include "text/utf8.h"
 
 namespace varve {
 namespace {
@@ -20,23 +19,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t kMostBytes = 4 << 20;  // of a file of settings, or of an answer
-
-bool is_printable(std::string_view text) {
-  return std::ranges::all_of(text, [](char letter) { return letter >= ' ' && letter <= '~'; });
-}
-
-/// Takes an address as it is typed, or as the server's log shows it.
-std::string root_of(std::string_view typed) {
-  std::string url(trim(typed));
-  if (url.find("://") == url.npos) url.insert(0, "http://");
-  while (url.ends_with('/')) url.pop_back();
-  if (url.ends_with("/v1")) url.resize(url.size() - 3);
-  if (!(url.starts_with("http://") || url.starts_with("https://")) || !is_printable(url) ||
-      url.find_first_of(" ?#") != url.npos) {
-    fail("--url must be an address such as http://127.0.0.1:8080, not \"{}\"", typed);
-  }
-  return url;
-}
 
 int ask_for_context(const std::string& url, bool has_key) {
   std::string answer;
@@ -59,10 +41,10 @@ int ask_for_context(const std::string& url, bool has_key) {
 }
 
 connect::Endpoint endpoint_of(const ConnectOptions& options) {
-  const std::string url = root_of(options.url);
+  const std::string url = server_root(options.url);
   // Without one, some clients would not start, and some would send the key of their usual provider.
   const std::string key = options.api_keys.empty() ? kNoKey : options.api_keys.front();
-  if (!is_printable(key)) fail("--api-key must be printable ASCII, since it is sent in a header");
+  check_key(key);
   return {url, key, options.context ? *options.context : ask_for_context(url, key != kNoKey)};
 }
 

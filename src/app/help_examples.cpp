@@ -29,6 +29,8 @@ constexpr Example kExamples[] = {
     {"pull", "varve pull flash-next --from ..", "use any of its files that are there"},
     {"pull", "varve pull unsloth/Qwen3.5-9B-GGUF:Q8_0", "any model on Hugging Face"},
     {"plan", "varve plan model.gguf --context 65536", "see where its memory would go"},
+    {"bench", "varve bench --url 127.0.0.1:8080", "a table of any server's speed, to post"},
+    {"bench", "varve bench --quality --sizes 4k,32k", "score its answers and its recall"},
     {"bench", "varve bench model.gguf --prompt 32768", "time a model, with no server"},
     {"verify", "varve verify model.gguf --text notes.txt", "compare on a text of your own"},
 };
