@@ -220,7 +220,10 @@ void Scheduler::park() {
   if (std::ranges::none_of(running_, replying)) {
     cache_.park();
   } else if (--passes_to_parking_ <= 0) {
-    passes_to_parking_ = cache_.park(kParkedBytesPerPass) ? 1 : kPassesBetweenParking;
+    const int pace = std::min(1 + passes_of_parking_ / kPassesBetweenParking, kMostParkingPace);
+    const bool more_to_park = cache_.park(kParkedBytesPerPass * pace);
+    passes_of_parking_ = more_to_park ? passes_of_parking_ + 1 : 0;
+    passes_to_parking_ = more_to_park ? 1 : kPassesBetweenParking;
   }
 }
 

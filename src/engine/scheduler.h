@@ -31,6 +31,9 @@ class Scheduler {
   static constexpr int kPassesBetweenParking = 8;
   /// ...and about this much of it leaves the device after each pass, which takes a few milliseconds.
   static constexpr std::size_t kParkedBytesPerPass = std::size_t{32} << 20;
+  /// A short request had better leave a long conversation in place, and a long one wants its room. So the amount grows
+  /// as parking goes on, up to this many times.
+  static constexpr int kMostParkingPace = 4;
 
   /// A job that may write no more than this is short.
   static constexpr int kShortReplyTokens = 1024;
@@ -80,6 +83,7 @@ class Scheduler {
   int decode_passes_owed_ = 0;
   int passes_overtaken_ = 0;  // of prompts, since the last that read the oldest
   int passes_to_parking_ = 0;
+  int passes_of_parking_ = 0;  // in a row
 
   // The pass: runs_[i] belongs to members_[i].
   std::vector<Job*> members_;

@@ -343,6 +343,32 @@ TEST_F(PrefixCacheTest, ParksBesideAReplyButNotBeforeItsFirstToken) {
   EXPECT_FALSE(drain(reply).finished);
 }
 
+TEST(Parking, StartsGentlyAndSpeedsUpWhileAReplyGoesOn) {
+  constexpr std::size_t kMib = std::size_t{1} << 20;
+  struct Crowded : FakeExecutor {
+    using FakeExecutor::FakeExecutor;
+    Parked park(std::size_t most_bytes) override {
+      const std::size_t bytes = std::min(most_bytes, idle_bytes);
+      if (bytes > 0) pieces.push_back(bytes / kMib);
+      idle_bytes -= bytes;
+      return {.freed_bytes = bytes};
+    }
+    std::size_t idle_bytes = 0;
+    std::vector<std::size_t> pieces;
+  } model(kLimits);
+  Scheduler scheduler(model);
+  const auto events = std::make_shared<EventQueue>();
+  scheduler.add(Job({.prompt = run_of(0, 5), .max_tokens = 200}, events));
+  for (int conversation = 0; conversation < 2; ++conversation) {
+    model.idle_bytes = 7000 * kMib;
+    model.pieces.clear();
+    for (int pass = 0; pass < 80; ++pass) scheduler.step();
+    ASSERT_EQ(model.idle_bytes, 0U);
+    EXPECT_EQ(model.pieces.front(), 32U);
+    EXPECT_EQ(std::ranges::max(model.pieces), 128U);
+  }
+}
+
 TEST_F(PrefixCacheTest, ParksRatherThanEvictsWhenTheDeviceIsShort) {
   model_.memory = 120;
   const Tokens first = run_of(0, 100);
