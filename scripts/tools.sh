@@ -126,7 +126,8 @@ install_packages() {
   say "installing build tools into $tools${mirror:+, from your conda mirror}"
   address=${mirror:-$("$micromamba" config list --all channel_alias | grep -o 'http.*' || true)}
   if out_of_reach "$address" "${conda_settings[@]}"; then options+=(--offline); fi
-  if ! "$micromamba" "$action" "${options[@]}" --channel "${mirror:-conda-forge}" --prefix "$@" >&2; then
+  # Not --quiet, which would hide its errors too.
+  if ! "$micromamba" "$action" "${options[@]}" --channel "${mirror:-conda-forge}" --prefix "$@" >/dev/null; then
     say "could not install the build tools. Check the free disk space and the network. $other_routes."
     return 1
   fi
