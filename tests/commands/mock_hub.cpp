@@ -77,14 +77,14 @@ struct MockHub::Servers {
       out.status = 404;
       return;
     }
-    const Files& files = mock.repositories.at(in.matches[1]);
+    const Files& listed = mock.repositories.at(in.matches[1]);
     const std::size_t first = in.has_param("cursor") ? std::stoul(in.get_param_value("cursor")) : 0;
     jinja::List page;
     std::size_t index = 0;
-    for (const auto& [path, bytes] : files) {
+    for (const auto& [path, bytes] : listed) {
       if (index++ >= first && page.size() < 2) page.push_back(entry(path, bytes, mock.exaggeration));
     }
-    if (first + 2 < files.size())
+    if (first + 2 < listed.size())
       out.set_header("Link", message("<{}/?cursor={}>; rel=\"next\"", store.url, first + 2));
     out.set_content(jinja::to_json(page), "application/json");
   }

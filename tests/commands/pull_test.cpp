@@ -304,7 +304,7 @@ class PullAsSetUp : public Pull {
     set(testing::kHomeVariable, home_);
     set("HF_ENDPOINT", hub_.endpoint() + "/");
   }
-  ~PullAsSetUp() override {
+  void TearDown() override {
     for (const auto& [name, value] : before_) testing::set_variable(name.c_str(), value);
   }
 
