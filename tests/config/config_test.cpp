@@ -135,7 +135,9 @@ TEST_F(ConfigFile, NamesTheCauseAndNeverTheKey) {
       {R"({"version": 2, "new": 1})", "its version is 2"},
       {R"({"port": 1})", "neither Varve's config"},
       {"[]", "one JSON object"},
-      {"", "line 1 is not JSON"},
+      {"", "the file is empty"},
+      {R"({"version": 1)", "ends before its last bracket"},
+      {"```json\n{}\n```", "take out the lines of backticks"},
       {std::string(100'000, '['), "far too many"},
       {std::string((1 << 20) + 1, ' '), "the limit is 1 MiB"}};
   for (const auto& [text, cause] : faults) {

@@ -43,7 +43,11 @@ std::string cause_of(const Json::exception& error, std::string_view before, std:
   if (here.starts_with('\'') || (!here.empty() && static_cast<unsigned char>(here.front()) >= 0x80)) {
     return "quotes must be straight and double, and commas, colons and spaces plain ASCII";
   }
-  if (mentions("invalid literal")) return "text needs double quotes, as in \"128k\", and true and false are lower case";
+  if (here.starts_with('`')) return "take out the lines of backticks, which belong to the page that it was copied from";
+  if (mentions("unexpected end of input") || mentions("empty input"))
+    return "the file is empty, or ends before its last bracket";
+  if (mentions("invalid literal"))
+    return "text needs double quotes, as in \"128k\", a number is digits, and true and false are lower case";
   if (mentions("unexpected string literal") && !mentions("':'")) return "a comma is missing before this";
   return message("{:.100}", reason);
 }
