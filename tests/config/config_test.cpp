@@ -259,6 +259,13 @@ TEST_F(StrataConfig, SkipsExpertsOnlyIfItSaysSo) {
   EXPECT_EQ(load("").shortcuts.skip_misses_after, std::nullopt);
 }
 
+TEST_F(StrataConfig, TakesABlankForNoSetting) {
+  const ServeOptions options = serve(strata("", R"("host": "", "log": " ", "before_load": [], "api_keys": {})"));
+  EXPECT_EQ(options.server.host, "127.0.0.1");
+  EXPECT_EQ(options.log_file, "");
+  EXPECT_FALSE(options.before_load);
+}
+
 TEST_F(StrataConfig, NeverDropsTheOnlyKeys) {
   EXPECT_THAT(complaint(strata("", R"("api_keys": {"me": "k"})")), HasSubstr("the server would be open"));
   EXPECT_THAT(complaint(strata("", R"("api_key": "")")), HasSubstr("api_key must not be empty"));

@@ -184,7 +184,7 @@ class Translator {
     copy_variable("allowed_hosts", "STRATA_ALLOWED_HOSTS");
 
     const auto named = file_.take({"api_keys"});
-    if (!named || named->value.empty()) return;
+    if (!named || named->is_blank()) return;
     if (settings_.values.value("api_key", Json()).empty() && !surroundings_.is_given("api_key")) {
       fail("api_keys is not supported, and without it the server would be open; give the keys with --api-key");
     }
@@ -213,9 +213,7 @@ class Translator {
     copy_number("min_free_vram_mib", {"min_free_vram_mib"});
     copy_path("slot_save_path", {"slot_save_path"});
     copy_path("log", {"log"});
-    if (const auto hook = file_.take({"before_load"}); hook && !hook->value.empty() && hook->value != "") {
-      before_load(*hook);
-    }
+    if (const auto hook = file_.take({"before_load"}); hook && !hook->is_blank()) before_load(*hook);
   }
 
   void before_load(const Entry& hook) {
@@ -226,7 +224,6 @@ class Translator {
       }
       std::istringstream line(words[0]);
       words.assign(std::istream_iterator<std::string>(line), {});
-      if (words.empty()) return;
     }
     Json own = {
         {"command", words[0]}, {"args", std::vector(words.begin() + 1, words.end())}, {"cwd", folder_.string()}};
@@ -279,7 +276,7 @@ class Translator {
   }
 
   void copy(const std::string& key, Names names) {
-    if (const auto entry = file_.take(names); entry && entry->value != "") set(key, entry->value, *entry);
+    if (const auto entry = file_.take(names); entry && !entry->is_blank()) set(key, entry->value, *entry);
   }
 
   /// To Strata, 0 is off.
@@ -290,7 +287,7 @@ class Translator {
   }
 
   void copy_path(const std::string& key, Names names) {
-    if (const auto entry = file_.take(names); entry && entry->value != "") set(key, path_of(*entry), *entry);
+    if (const auto entry = file_.take(names); entry && !entry->is_blank()) set(key, path_of(*entry), *entry);
   }
 
   void copy_sampling(const std::string& key, Names names) {

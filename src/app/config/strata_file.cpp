@@ -84,6 +84,8 @@ Number number_in(const std::string& text, const std::string& name, const char* k
 
 }  // namespace
 
+bool Entry::is_blank() const { return value.is_string() ? text().empty() : value.empty(); }
+
 std::string Entry::text() const {
   if (name.starts_with("--") && value == true) fail("{} needs a value", name);
   return text_of(value, name);

@@ -17,6 +17,8 @@ struct Entry {
   std::string name;  // "port", "--kv", "env.STRATA_ROUTE_PRIOR" or "sampling.top_k"
   Json value;        // true for a flag alone
 
+  /// An empty string or list, which Strata takes for no setting.
+  bool is_blank() const;
   std::string text() const;
   double number() const;
   /// Of a list, or of a text with commas.

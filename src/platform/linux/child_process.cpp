@@ -113,7 +113,7 @@ struct Launch {
   sigset_t all, before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);  // or our handlers could run in the child
-  const pid_t id = vfork();
+  const pid_t id = vfork();                     // NOLINT(bugprone-unsafe-functions)
   if (id == 0) become(launch);
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   return id;
