@@ -40,8 +40,10 @@ struct Loader {
       bar.show(done_bytes, all_bytes);
     });
     const Plan& plan = loaded->plan();
-    hardware = plan.on_cards() ? Hardware{loaded->device_names(), plan.total(&StagePlan::device_bytes)} : Hardware{};
+    Hardware hardware =
+        plan.on_cards() ? Hardware{loaded->device_names(), plan.total(&StagePlan::device_bytes)} : Hardware{};
     hardware.threads = plan.threads;
+    server.runs_on(std::move(hardware));
     std::unique_ptr<Executor> executor = make_executor(std::move(loaded));
     if (plan.on_cards()) rehearse_rounds(*executor);
     return executor;
@@ -51,7 +53,7 @@ struct Loader {
   LoadOptions options;
   const ServeOptions& serve;
   const Shutdown& shutdown;
-  Hardware& hardware;
+  Server& server;
 };
 
 /// What the status routes say until the first request has had the model loaded.
@@ -84,16 +86,15 @@ std::unique_ptr<ServedModel> open_model(const Loader& load, const ServeOptions& 
 
 void serve_until_stopped(std::unique_ptr<Server> listening, const ServeOptions& options, const ModelFile& file) {
   const Shutdown shutdown(kTimeToStop);
-  Hardware hardware;
-  const std::unique_ptr<Server> server = std::move(listening);  // so that it goes before those two
+  const std::unique_ptr<Server> server = std::move(listening);  // so that it goes before that
 
   const Clock::time_point began = Clock::now();
   log_info("opening {}", file.path().string());
   if (std::unique_ptr<ServedModel> model =
-          open_model({file, with_kept_state(options.model), options, shutdown, hardware}, options)) {
+          open_model({file, with_kept_state(options.model), options, shutdown, *server}, options)) {
     remember_model(options.model.state_dir, file.path());
     const std::string name = model->name();
-    server->serve(std::move(model), hardware);
+    server->serve(std::move(model));
     log_info("serving {} at {}/v1, ready in {:.1f} s", name, server->url(), seconds_since(began));
     log_line(welcome(options.server, server->port()));
     shutdown.wait_until_asked();

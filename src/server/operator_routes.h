@@ -12,7 +12,7 @@
 
 namespace varve {
 
-/// What the model was first loaded on.
+/// What the model was last loaded on.
 struct Hardware {
   std::string card;              // empty on the CPU
   std::uint64_t card_bytes = 0;  // that the plan takes of it
@@ -23,7 +23,7 @@ struct Hardware {
 struct Deployment {
   ServedModel& model;
   const ServerOptions& options;
-  const Hardware& hardware;
+  Hardware hardware;
 };
 
 HttpResponse show_health(const HttpRequest& request, const Deployment& served);

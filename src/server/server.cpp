@@ -20,12 +20,16 @@ Server::~Server() {
   if (model_) model_->keeper().stop();
 }
 
-void Server::serve(std::unique_ptr<ServedModel> model, Hardware hardware) {
+void Server::serve(std::unique_ptr<ServedModel> model) {
   require(!ready_, "a server is given one model");
   model_ = std::move(model);
   model_->keeper().unload_when_idle(std::chrono::ceil<std::chrono::milliseconds>(options_.idle_unload));
-  hardware_ = std::move(hardware);
   ready_ = true;
+}
+
+void Server::runs_on(Hardware hardware) {
+  const std::scoped_lock lock(mutex_);
+  hardware_ = std::move(hardware);
 }
 
 std::string Server::url() const {
@@ -38,7 +42,7 @@ std::vector<HttpRoute> Server::routes() {
     return [this, route](const HttpRequest& request) { return route(request, ready_model()); };
   };
   const auto with_all = [this](HttpResponse (*route)(const HttpRequest&, const Deployment&)) {
-    return [this, route](const HttpRequest& request) { return route(request, {ready_model(), options_, hardware_}); };
+    return [this, route](const HttpRequest& request) { return route(request, deployment()); };
   };
 
   using enum Audience;
@@ -79,6 +83,11 @@ std::vector<HttpRoute> Server::routes() {
       {"GET", "/mcp", [this](const HttpRequest& /*request*/) { return toolbox_.list(); }, nullptr, kOperator},
       {"POST", "/mcp/call", [this](const HttpRequest& request) { return toolbox_.call(request); }, nullptr, kOperator},
   };
+}
+
+Deployment Server::deployment() const {
+  const std::scoped_lock lock(mutex_);
+  return {ready_model(), options_, hardware_};
 }
 
 ServedModel& Server::ready_model() const {

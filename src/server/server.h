@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -23,7 +24,9 @@ class Server {
   ~Server();
 
   /// Call it once.
-  void serve(std::unique_ptr<ServedModel> model, Hardware hardware = {});
+  void serve(std::unique_ptr<ServedModel> model);
+  /// Call it at each load, from any thread.
+  void runs_on(Hardware hardware);
 
   int port() const { return http_.port(); }
   std::string url() const;
@@ -31,9 +34,11 @@ class Server {
  private:
   std::vector<HttpRoute> routes();
   ServedModel& ready_model() const;
+  Deployment deployment() const;
 
   ServerOptions options_;
   std::unique_ptr<ServedModel> model_;
+  mutable std::mutex mutex_;
   Hardware hardware_;
   std::atomic<bool> ready_ = false;
   mcp::Toolbox toolbox_;

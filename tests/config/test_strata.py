@@ -130,6 +130,7 @@ class Lifecycle(ConfiguredTest):
             chat(varve)
             self.assertEqual((self.folder / "loads").read_text(), loads)
             eventually(lambda: not varve.get("/health")["loaded"])
+        self.assertEqual(varve.get("/metrics")["engine"]["pool_workers"], 1)
         self.assertIn("making room", varve.log())
 
     def test_a_failed_hook_stops_a_load_only_if_strict(self) -> None:

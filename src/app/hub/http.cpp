@@ -1,13 +1,11 @@
 #include "app/hub/http.h"
 
-#include <curl/curl.h>
-
 #include <algorithm>
 #include <cctype>
 #include <exception>
 #include <memory>
 
-#include "platform/dynamic_library.h"
+#include "platform/curl.h"
 #include "server/access.h"
 #include "text/utf8.h"
 
@@ -15,32 +13,6 @@ namespace varve::hub {
 namespace {
 
 constexpr long kSlowestBytesPerSecond = 1024;  // a trickle counts as silence
-
-/// Linux has libcurl, which is loaded at the first download: with what it depends on, it is larger than all the rest of
-/// Varve. Windows has none, so a small one is built in.
-struct Curl {
-#ifdef CURL_STATICLIB
-#define VARVE_CURL(name) (name)
-#else
-  DynamicLibrary library{"libcurl.so.4"};
-#define VARVE_CURL(name) library.function<decltype(name)>(#name)
-#endif
-  decltype(&curl_easy_init) open = VARVE_CURL(curl_easy_init);
-  decltype(&curl_easy_cleanup) close = VARVE_CURL(curl_easy_cleanup);
-  decltype(&curl_easy_setopt) set = VARVE_CURL(curl_easy_setopt);
-  decltype(&curl_easy_getinfo) get = VARVE_CURL(curl_easy_getinfo);
-  decltype(&curl_easy_perform) perform = VARVE_CURL(curl_easy_perform);
-  decltype(&curl_easy_strerror) reason = VARVE_CURL(curl_easy_strerror);
-};
-
-const Curl& curl() {
-  try {
-    static const Curl functions;
-    return functions;
-  } catch (const Error& error) {
-    fail("downloading needs libcurl; install it, or fetch the model another way and name its path ({})", error.what());
-  }
-}
 
 class Transfer {
  public:
