@@ -1,5 +1,6 @@
 """GET /mcp and POST /mcp/call, against servers made with the official SDK and against faulty ones."""
 
+import http.client
 import json
 import subprocess
 import sys
@@ -88,6 +89,7 @@ class OfficialServers(McpTest):
         config = {
             "args": ["--native", FLASH_NEXT],
             "port": 0,
+            "mcp": {"timeout_s": 600},
             "mcpServers": {"a": program | {"env": program_variables}},
         }
         varve = self.start(config, VARVE_API_KEY="none", PATH="/nowhere", KEPT="yes")
@@ -102,6 +104,12 @@ class OfficialServers(McpTest):
 
         self.assertEqual(call(varve, "a", "learn"), said("done"))
         eventually(lambda: servers_of(varve)["a"]["tools"][-1]["name"] == "new")
+
+        leaver = http.client.HTTPConnection("127.0.0.1", varve.port, timeout=1)
+        leaver.request("POST", "/mcp/call", json.dumps({"server": "a", "tool": "dawdle"}))
+        self.assertRaises(TimeoutError, leaver.getresponse)
+        leaver.close()
+        eventually(lambda: call(varve, "a", "count_cancelled") == said("1"))
 
         self.assertEqual(call(varve, "a", "crash"), said("The call to a failed: it exited with status 3", True))
         self.assertEqual(
