@@ -328,7 +328,7 @@ void offer(CLI::App& app, Command& chosen, const std::string& name, const std::s
   CLI::App* command = app.add_subcommand(name, help);
   describe(*command, *options);
   command->footer(examples_of(name));
-  command->callback([&chosen, options, command] {
+  command->callback([=, &chosen] {
     if constexpr (std::is_same_v<Options, ServeOptions>) {
       const CLI::Option* file = command->get_option("--config");
       if (file->count() > 0) apply_config(file->as<std::string>(), *command, *options);
