@@ -35,5 +35,5 @@ function(varve_crate name crate)
   target_link_libraries(${name} INTERFACE Threads::Threads ${CMAKE_DL_LIBS} "$<$<PLATFORM_ID:Windows>:ntdll;userenv;ws2_32>")
 endfunction()
 
-# conda-forge has it only as a Python module.
-varve_crate(llguidance ${CMAKE_CURRENT_LIST_DIR}/llguidance llguidance.h)
+# conda-forge has it only as a Python module. The same library brings SHA-256.
+varve_crate(llguidance ${CMAKE_CURRENT_LIST_DIR}/rust llguidance.h)
