@@ -66,7 +66,7 @@ class TestModel {
   const ModelFile& file() const { return file_; }
   cpu::WorkerPool& pool() { return pool_; }
   ParkingLot& parking() { return *parking_.front(); }
-  Residence& residence() { return *residences_.front(); }
+  Residence& residence(std::size_t stage = 0) { return *residences_.at(stage); }
 
  private:
   void add_stage(const Backend& backend, std::size_t experts, std::size_t memory_bytes);

@@ -44,6 +44,26 @@ TEST_P(LittleRam, GivesTheGoldenLogits) {
   EXPECT_EQ(statistics.pulls, 0U);
 }
 
+class TwoCardsWithLittleRam : public ::testing::TestWithParam<Case> {};
+
+INSTANTIATE_TEST_SUITE_P(, TwoCardsWithLittleRam,
+                         ::testing::Values(Case{kMixture, card(kEmulatedNvidia, kSome, kLittle / 2)},
+                                           Case{kMixture, card(kEmulatedRdna3, kNone, kLeast, 0)},
+                                           Case{kQuantisedFlash, card(kEmulatedNvidia, kSome, kLittle)},
+                                           Case{kQuantisedFlash, card(kReal, kSome, kLittle)}));
+
+TEST_P(TwoCardsWithLittleRam, GiveTheGoldenLogits) {
+  if (const std::optional<std::string> reason = why_not_here(GetParam())) GTEST_SKIP() << *reason;
+  const auto& [tiny, backend] = GetParam();
+  TestModel model(*path_of(tiny), backend, {read_config(ModelFile::open(*path_of(tiny))).layers() / 2});
+  Golden golden(tiny);
+  Sequence sequence = model->start();
+  // The long one is a pipeline, in which both cards read from disk at once.
+  for (const int rows : {2, 54, 1, 3}) golden.read(*model, sequence, rows, {.chunk_rows = 18});
+  golden.expect_within_limits(backend);
+  for (const std::size_t stage : {0, 1}) EXPECT_GT(model.residence(stage).statistics().disk.reads, 0U) << stage;
+}
+
 std::vector<float> logits_of(Model& model, const Golden& golden) {
   std::vector<float> all;
   Sequence sequence = model.start();
