@@ -7,15 +7,8 @@ source "$(dirname -- "$(readlink -f -- "$0")")/../scripts/tools.sh"
 cd "$varve_root"
 varve=${1:-build/bin/varve}
 
-# conda-forge has no QEMU for x86-64.
-if ! command -v qemu-x86_64 >/dev/null; then
-  if ((EUID != 0)); then
-    say "this needs Debian's qemu-user. Install it, then try again."
-    exit 1
-  fi
-  apt-get update -qq
-  DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends qemu-user >/dev/null
-fi
+source .ci/debian.sh
+need_debian qemu-user
 
 model=tests/fixtures/tiny-qwen4exp/tiny-qwen4exp-merged-Q4_0.gguf
 

@@ -5,17 +5,10 @@ set -euo pipefail
 # shellcheck source=scripts/tools.sh
 source "$(dirname -- "$(readlink -f -- "$0")")/../scripts/tools.sh"
 use_tools base test
-cd "$varve_root/web"
-
-# conda-forge has no Chromium.
-if ! command -v chromium >/dev/null; then
-  if ((EUID != 0)); then
-    say "this needs Debian's chromium. Install it, then try again."
-    exit 1
-  fi
-  apt-get update -qq
-  DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium fonts-dejavu-core >/dev/null
-fi
+cd "$varve_root"
+source .ci/debian.sh
+command -v chromium >/dev/null || need_debian chromium fonts-dejavu-core
+cd web
 
 npm ci --prefer-offline --loglevel=error
 npm run check --loglevel=error

@@ -14,7 +14,7 @@ import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("WINDOWS_BUILD", ROOT / "build-wine"))
+BUILD = Path(os.environ.get("WINDOWS_BUILD", ROOT / "build-windows"))
 FIXTURE = ROOT / "tests/fixtures/tiny-qwen35moe"
 SECONDS = 300
 SYSTEM_LIBRARIES = r"api-ms-.*|advapi32|bcrypt.*|crypt32|iphlpapi|kernel32|ntdll|secur32|setupapi|userenv|winmm|ws2_32"
@@ -70,6 +70,12 @@ class Zip(unittest.TestCase):
         libraries = re.findall(r"dll name: (.+)\.dll", headers.lower())
         self.assertIn("kernel32", libraries)
         self.assertEqual([name for name in libraries if not re.fullmatch(SYSTEM_LIBRARIES, name)], [])
+
+    def test_holds_the_kernels_for_every_card(self) -> None:
+        """By the notes that the compilers leave in them."""
+        program = self.program.read_bytes()
+        self.assertEqual(set(re.findall(rb"-arch sm_(\d+) ", program)), set(b"80 86 89 90 120".split()))
+        self.assertEqual(set(re.findall(rb"amdhsa--gfx(\d{4})", program)), set(b"1100 1101 1102 1200 1201".split()))
 
     def test_serves_on_the_cpu_until_ctrl_c(self) -> None:
         server, log = self.serve("--device=cpu")
