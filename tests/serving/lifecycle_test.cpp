@@ -10,13 +10,15 @@ using namespace std::chrono_literals;
 class Lifecycle : public Serving {
  protected:
   void keep_conversations_on_disk() {
-    adjust_ = [this](FakeExecutor& fake) { fake.disk = {.folder = folder_ / "cache", .budget_bytes = 1 << 20}; };
+    adjust_ = [this](FakeExecutor& fake) {
+      fake.disk = {.folder = (folder_ / "cache").string(), .budget_bytes = 1 << 20};
+    };
   }
   Response slot(const std::string& action, const std::string& name) const {
     return post("/slots/0?action=" + action, {{"filename", name}});
   }
 
-  const ServerOptions with_slots_{.slot_folder = folder_ / "slots"};
+  const ServerOptions with_slots_{.slot_folder = (folder_ / "slots").string()};
   const Tokens prompt_ = text_on(1, 1500);
   const Tokens next_turn_ = prompt_ + fake_reply(prompt_, 10) + text_on(2, 20);
 };
@@ -164,7 +166,7 @@ TEST_F(Lifecycle, BadSlotRequestsAreRefusedAndLoseNothing) {
   EXPECT_EQ(slot("save", "notes").status, 400);
   EXPECT_EQ(read_file(folder_ / "slots/notes"), "kept");
 
-  start({.slot_folder = folder_ / "slots/notes"});
+  start({.slot_folder = (folder_ / "slots/notes").string()});
   complete(prompt_);
   EXPECT_EQ(slot("save", "a").status, 507);
 }
