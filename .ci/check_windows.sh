@@ -6,7 +6,7 @@ set -euo pipefail
 source "$(dirname -- "$(readlink -f -- "$0")")/../scripts/package.sh"
 cd "$varve_root"
 
-read -ra suites <<<"${*:-platform engine server commands hip}"
+read -ra suites <<<"${*:-platform engine server serving commands config load self_check hip}"
 
 source .ci/debian.sh
 need_debian googletest wine wine64

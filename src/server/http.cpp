@@ -80,12 +80,13 @@ class ConnectionThreads final : public httplib::TaskQueue {
 /// all; the library's own limit is only on each wait, so a byte now and then would hold a connection for ever.
 class PacedStream final : public httplib::Stream {
  public:
-  PacedStream(Stream& socket, const HttpLimits& limits) : socket_(socket), limits_(limits), credit_(limits.patience) {}
+  PacedStream(Stream& socket, const HttpLimits& limits, const std::atomic<bool>& cut_off)
+      : socket_(socket), limits_(limits), cut_off_(cut_off), credit_(limits.patience) {}
 
   ssize_t read(char* to, std::size_t size) override {
-    const microseconds wait = std::clamp<microseconds>(credit_, {}, limits_.patience);
-    socket_.set_read_timeout(wait.count() / std::micro::den, wait.count() % std::micro::den);
     const Clock::time_point began = Clock::now();
+    if (!await_bytes(began + std::clamp<microseconds>(credit_, {}, limits_.patience))) return -1;
+    socket_.set_read_timeout(0, 0);
     const ssize_t count = socket_.read(to, size);
     if (count < 0 && socket_.get_error() == httplib::Error::Timeout) {
       credit_ = {};
@@ -116,8 +117,21 @@ class PacedStream final : public httplib::Stream {
   time_t duration() const override { return socket_.duration(); }
 
  private:
+  /// False if the server cuts its connections off first. Under Windows' sockets that wakes nobody, so it looks up
+  /// often.
+  bool await_bytes(Clock::time_point deadline) {
+    constexpr microseconds kLongestWait(250'000);
+    while (!cut_off_) {
+      const auto left = std::chrono::ceil<microseconds>(deadline - Clock::now());
+      socket_.set_read_timeout(0, std::clamp(left, {}, kLongestWait).count());
+      if (socket_.is_readable() || socket_.wait_readable() || Clock::now() >= deadline) return true;
+    }
+    return false;
+  }
+
   Stream& socket_;
   const HttpLimits& limits_;
+  const std::atomic<bool>& cut_off_;
   microseconds credit_;
   bool answered_ = false;
 };
@@ -225,6 +239,7 @@ class HttpServer::Listener final : public httplib::Server {
     {
       std::unique_lock lock(mutex_);
       closed_.wait_for(lock, kGrace, [&] { return sockets_.empty(); });
+      cut_off_ = true;
       for (const socket_t socket : sockets_) httplib::detail::shutdown_socket(socket);
     }
     thread_.join();
@@ -288,7 +303,7 @@ class HttpServer::Listener final : public httplib::Server {
 
   /// One request and its answer. False if the connection cannot carry another.
   bool exchange(httplib::Stream& stream, bool admitted, bool last, bool& closed) {
-    PacedStream paced(stream, limits_);
+    PacedStream paced(stream, limits_, cut_off_);
     std::string path;
     const auto on_headers = [&](httplib::Request& request) {
       path = request.path;
@@ -315,6 +330,7 @@ class HttpServer::Listener final : public httplib::Server {
   HttpLimits limits_;
   int port_ = 0;
   std::atomic<std::size_t> body_bytes_ = 0;
+  std::atomic<bool> cut_off_ = false;
   std::mutex mutex_;
   std::condition_variable closed_;
   std::set<socket_t> sockets_;
