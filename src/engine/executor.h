@@ -20,12 +20,14 @@
 namespace varve {
 
 struct Inventory;
+struct PromptImage;
 
 /// Where guesses at a reply's next tokens may come from.
 enum class Drafting {
   kNone,
   kLookup,  // the sequence's own text
   kLayer,   // that, and a draft layer
+  kBlock,   // that, and a drafter that makes all its guesses in one pass
 };
 
 /// What a loaded model can take.
@@ -68,6 +70,7 @@ class Executor {
     std::span<const TokenId> upcoming = {};  // the rest of a prompt
     /// After so many of the tokens, a snapshot is wanted. Ascending, inside a run of more than kNarrowRows.
     std::span<const int> marks = {};
+    std::span<const std::shared_ptr<const PromptImage>> images = {};  // all of its prompt's
 
     bool tentative() const { return samples.size() > 1; }
   };

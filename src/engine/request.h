@@ -16,6 +16,8 @@
 
 namespace varve {
 
+struct PromptImage;
+
 /// A prefix of a prompt that later prompts may share although they differ just after it.
 struct Landmark {
   int length;
@@ -40,6 +42,8 @@ struct Request {
   std::vector<std::shared_ptr<TokenRule>> rules;
   /// The caller's name for it, in Activity.
   std::uint64_t id = 0;
+  /// In the prompt's order.
+  std::vector<std::shared_ptr<const PromptImage>> images;
 };
 
 using Clock = std::chrono::steady_clock;

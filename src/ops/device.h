@@ -20,6 +20,8 @@ namespace varve {
 /// Batches of up to this many rows are bound by reading weights, and are worth recording.
 inline constexpr int kNarrowRows = 16;
 
+class BlockDraftOps;
+class VisionOps;
 struct Profile;
 
 /// A sequence of ops.
@@ -86,6 +88,10 @@ class Device {
     begin_stage("experts");
     experts(mixing);
   }
+
+  /// The ops that only an image encoder needs, and only a block drafter. A device that lacks them throws Error.
+  virtual VisionOps& vision_ops();
+  virtual BlockDraftOps& block_draft_ops();
 };
 
 }  // namespace varve

@@ -79,6 +79,8 @@ struct PlanOptions {
   std::vector<double> vram_gib;        // one for all cards, or one for each that `device` names
   std::optional<double> ram_gib;
   DraftChoice draft;
+  DraftChoice mmproj;                    // the image encoder, chosen in the same way
+  std::optional<int> most_image_tokens;  // larger images are scaled down
   Shortcuts shortcuts;
   std::string expert_profile;         // Strata's; empty for none
   std::string ranking_folder;         // where the ranking of experts is kept between runs; empty for nowhere
