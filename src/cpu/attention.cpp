@@ -8,10 +8,10 @@
 
 #include "base/error.h"
 #include "base/half.h"
+#include "cpu/attention_parts.h"
 #include "cpu/reference/attention_steps.h"
 #include "cpu/reference/maths.h"
 #include "cpu/rows.h"
-#include "cpu/simd/attention_kernels.h"
 #include "cpu/worker_pool.h"
 
 namespace varve::cpu {
@@ -21,9 +21,7 @@ using namespace reference;
 
 const AttentionKernels& kernels_for(const KvLayout& kv, InstructionSet cap) {
   require(kv.type != KvType::kF32, "the fast kernels keep keys and values as halves or codes");
-  const InstructionSet set = best_instruction_set(cap);
-  if (set == InstructionSet::kAvx512) return kAvx512Attention;
-  return set >= InstructionSet::kAvx2 ? kAvx2Attention : kPortableAttention;
+  return attention_kernels(cap);
 }
 
 /// Runs jobs that each offer their parts to the pool. Many jobs are shared out whole, and the pool, being busy, leaves
@@ -92,12 +90,6 @@ void select_for_row(WorkerPool& pool, const AttentionKernels& kernels, const Sel
   select_best_blocks(op, row, scores);
 }
 
-/// What some of a token's positions add to the heads of one KV head, before the softmax is normalised.
-struct PartResult {
-  std::vector<PartSoftmax> softmax;
-  std::vector<float> sums;  // [heads, size]
-};
-
 PartResult attend_part(const AttentionKernels& kernels, ConstValues queries, int size, const Entries& keys,
                        const Entries& values) {
   const int heads = static_cast<int>(queries.size()) / size;
@@ -108,21 +100,6 @@ PartResult attend_part(const AttentionKernels& kernels, ConstValues queries, int
   for (int head = 0; head < heads; ++head) result.softmax[head] = kernels.exponentiate(weights[head], keys.count);
   kernels.mix(weights.data(), heads, size, values.addresses, values.count, result.sums.data());
   return result;
-}
-
-AttentionHead merge_parts(std::span<const PartResult> parts, int head, int size) {
-  float highest = -INFINITY;
-  for (const PartResult& part : parts) highest = std::max(highest, part.softmax[head].highest);
-
-  AttentionHead mixed(size);
-  float sum = 0;
-  for (const PartResult& part : parts) {
-    const float factor = std::exp(part.softmax[head].highest - highest);
-    sum += factor * part.softmax[head].sum;
-    add_scaled(mixed, factor, row_of(part.sums.data(), head, size));
-  }
-  scale(mixed, 1 / sum);
-  return mixed;
 }
 
 void attend_group(WorkerPool& pool, const AttentionKernels& kernels, const Attend& op, int row, int kv_head) {

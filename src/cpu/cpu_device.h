@@ -33,6 +33,8 @@ class CpuDevice final : public ReferenceDevice {
   void attend(const Attend& op) override;
   void experts(const Experts& op) override;
 
+  BlockDraftOps& block_draft_ops() override;
+
  private:
   void multiply(const Project& op);
   void experts_of_rows(const Experts& op, int first_row, int rows);

@@ -63,8 +63,10 @@ PassInputs carve_inputs(const ModelConfig& config, StageRole role, const PassSha
           .zeros = arena.take<std::int32_t>(shape.leg_rows.empty() ? 0 : rows),
           .picked_rows = arena.take<std::int32_t>(shape.picked_rows),
           .samples = arena.take<SampleRow>(shape.choices == PassShape::Choices::kNone ? 0 : shape.picked_rows),
+          .cell_rows = arena.take<std::int32_t>(shape.cell_rows),
           .rotary = arena.take<float>(rows * config.rotary.dims),
           .entering = arena.take<float>(new_rows * (role.first ? config.width : config.residual_width())),
+          .cell_taps = arena.take<float>(role.first ? 0 : static_cast<size_t>(shape.cell_rows) * role.tap_width),
           .ngram = arena.take<float>(role.has_ngram ? new_rows * config.ngram->width() : 0),
           .pages = arena.take<std::uint8_t*>(shape.segments * pages)};
 }

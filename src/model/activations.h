@@ -40,6 +40,7 @@ struct PassShape {
   int picked_rows = 0;  // those that get logits
   Choices choices = Choices::kNone;
   int first_kept_row = 0;  // of a replay
+  int cell_rows = 0;       // those that a block drafter makes cells of
   std::vector<int> tapped_layers;
   /// If states are wanted from inside a segment, the rows of each leg: a stretch that the stateful ops take by itself.
   std::vector<int> leg_rows;
@@ -62,9 +63,11 @@ struct PassInputs {
   std::int32_t* zeros;  // ...whose `segment_of_row` these are
   std::int32_t* picked_rows;
   SampleRow* samples;  // for each of those, if the pass makes choices
+  std::int32_t* cell_rows;
   float* rotary;
-  float* entering;  // the embeddings on the first stage; the residual on the others
-  float* ngram;     // [rows, the table's rows end to end], if the stage has the n-gram layer
+  float* entering;   // the embeddings on the first stage; the residual on the others
+  float* cell_taps;  // [cell rows, tap width] as the stages before have left them; not on the first
+  float* ngram;      // [rows, the table's rows end to end], if the stage has the n-gram layer
   /// Each segment's in turn. They come last, because only those in use are sent.
   std::uint8_t** pages;
 };
@@ -153,6 +156,7 @@ struct StageRole {
   bool first;
   bool has_ngram;
   bool feeds_draft = false;  // the draft layer reads the residual that it leaves
+  int tap_width = 0;         // of a block drafter
 };
 
 /// Where the values of a pass of the draft layer lie.

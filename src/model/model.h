@@ -21,7 +21,7 @@ class Model {
  public:
   /// Checks the file's tensors and then loads them. `places` cover the layers in order. The file, the pool and what
   /// the places point to outlive the model. With `draft_file`, which may be `file`, the last stage also gets its draft
-  /// layer.
+  /// layer or block drafter.
   Model(const ModelFile& file, std::span<const StagePlace> places, cpu::WorkerPool& pool, const Progress& progress = {},
         const ModelFile* draft_file = nullptr);
   ~Model();
@@ -64,10 +64,11 @@ class Model {
   void rewind(std::span<const KeptRun> runs);
   void rewind(Sequence& sequence, int keep) { rewind(std::array{KeptRun{&sequence, keep}}); }
 
-  /// Only with a draft layer. Guesses, for as long as the sink asks, the tokens after each `next`, for up to
-  /// kNarrowRows sequences in step. Should one then read another token than its `next`, its later drafts are a little
-  /// worse. Nothing is guessed unless all have read something since their last draft. The trunk's state does not
-  /// change, even if this throws for want of memory.
+  /// Only with a drafter. Guesses, for as long as the sink asks, the tokens after each `next`, for up to kNarrowRows
+  /// sequences in step. The trunk's state does not change, even if this throws for want of memory.
+  ///
+  /// A block drafter stops at the end of its block. A draft layer guesses nothing unless all have read something since
+  /// their last draft; and should one then read another token than its `next`, its later drafts are a little worse.
   void guess(std::span<const DraftStart> starts, const GuessSink& on_guesses);
   /// The same for one sequence, with whole logits.
   void draft(Sequence& sequence, TokenId next, const DraftSink& on_logits);

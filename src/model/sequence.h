@@ -19,6 +19,8 @@ struct StageMemory {
 
 /// What a sequence has left in the draft layer. Cell i reads the trunk's residual at token i and also token i + 1, so
 /// the cells lag behind the trunk; the residuals of the tokens between wait in the state.
+///
+/// A block drafter has only `state`, which is its ring of cells, and `first_cell`.
 struct DraftMemory {
   struct Row {
     TokenId token;
@@ -30,6 +32,7 @@ struct DraftMemory {
   int cells = 0;
   int side = 0;              // which of the state's two places has the indexer's open block
   std::vector<Row> waiting;  // at most kNarrowRows
+  int first_cell = 0;        // the ring has the cells from this position to the sequence's end
 };
 
 struct KeptBlock;

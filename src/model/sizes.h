@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "model/block_config.h"
 #include "model/config.h"
 #include "ops/attention.h"
 #include "ops/experts.h"
@@ -39,7 +40,9 @@ struct DraftSizes {
 struct ModelSizes {
   ModelConfig config;
   std::vector<LayerSizes> layers;
-  std::optional<DraftSizes> draft;  // which the sums below leave out
+  // At most one of these two, which the sums below leave out.
+  std::optional<DraftSizes> draft;
+  std::optional<BlockSizes> block_drafter;
 
   LayerRange all_layers() const { return {0, config.layers()}; }
   std::size_t dense_bytes(LayerRange range) const;
@@ -51,8 +54,10 @@ struct ModelSizes {
 };
 
 /// Reads no weights, but checks all that loading would: fails on an unknown or missing tensor or a wrong shape.
-/// `draft_file` holds the draft layer, if one is to be used; it may be `file`.
+/// `draft_file` holds the draft layer or block drafter, if one is to be used; it may be `file`.
 ModelSizes measure_model(const ModelFile& file, const ModelFile* draft_file = nullptr);
 DraftSizes measure_draft(const ModelFile& draft_file, const ModelConfig& trunk);
+/// `trunk`, with whichever kind of drafter the file holds.
+ModelSizes with_drafter(ModelSizes trunk, const ModelFile& draft_file);
 
 }  // namespace varve

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -47,6 +48,11 @@ class ReferenceDevice : public Device {
   void route(const RouteRows& op) override;
   void experts(const Experts& op) override;
   void sample(const Sample& op) override;
+
+  BlockDraftOps& block_draft_ops() override;
+
+ protected:
+  std::shared_ptr<BlockDraftOps> block_draft_ops_;  // made when first asked for
 
  private:
   /// Calls `body` with each of [0, count), in any order and perhaps on several threads.
