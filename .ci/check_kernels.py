@@ -17,6 +17,8 @@ NEEDED = {
     r"matmul_\w+": MATRIX,
     r"attend_tile_\d+": MATRIX,
     r"attend_codes_\d+": MATRIX,
+    r"attend_dense(_codes)?": MATRIX,
+    r"attend_patches": MATRIX,
     r"score_blocks": MATRIX,
     r"delta_prepare": MATRIX,
     r"delta_chunks": MATRIX,

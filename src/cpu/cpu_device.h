@@ -8,6 +8,7 @@
 #include "cpu/matrix_products.h"
 #include "cpu/reference/reference_device.h"
 #include "cpu/stage_clock.h"
+#include "cpu/vision.h"
 
 namespace varve::cpu {
 
@@ -32,6 +33,7 @@ class CpuDevice final : public ReferenceDevice {
   void select_blocks(const SelectBlocks& op) override;
   void attend(const Attend& op) override;
   void experts(const Experts& op) override;
+  VisionOps& vision_ops() override { return fast_vision_; }
 
   BlockDraftOps& block_draft_ops() override;
 
@@ -45,6 +47,7 @@ class CpuDevice final : public ReferenceDevice {
   const Kernels& kernels_;
   MatrixProducts products_;
   ExpertKernels experts_;
+  CpuVision fast_vision_{workers_, instruction_set_};
   std::vector<Miss> uses_;
   Workspace<Operand> operands_;
   Workspace<float*> outs_;

@@ -16,7 +16,9 @@
 #include "gpu/launch/hot_blocks.h"
 #include "gpu/launch/hyper.h"
 #include "gpu/launch/ngram.h"
+#include "gpu/launch/rows.h"
 #include "gpu/launch/sample.h"
+#include "gpu/launch/vision.h"
 #include "gpu/timeline.h"
 #include "gpu/uploader.h"
 
@@ -124,14 +126,12 @@ class Card final : public GpuDevice {
     gpu::attend(queue_, op, hot_blocks_.in_use() ? &hot_blocks_ : nullptr);
   }
   void ngram_mix(const NgramMix& op) override { gpu::ngram_mix(queue_, op); }
-  void swiglu(const SwiGlu& op) override { queue_.launch(kSwiGlu, {op.rows}, 0, op); }
+  void swiglu(const SwiGlu& op) override { gpu::swiglu(queue_, op); }
   void copy_rows(const CopyRows& op) override { queue_.launch(kCopyRows, {op.rows}, 0, op); }
   void residual_write(const ResidualWrite& op) override {
     queue_.launch(kResidualWrite, {op.residual.rows, op.residual.streams}, 0, op);
   }
-  void norm_read(const NormRead& op) override {
-    queue_.launch(kNormRead, {op.residual.rows}, kRowWarps * sizeof(float), op);
-  }
+  void norm_read(const NormRead& op) override { gpu::norm_read(queue_, op); }
   void route(const RouteRows& op) override {
     queue_.launch(kRoute, {ceil_div(op.rows, kRoute.threads / kWarpLanes)}, 0, op);
   }
@@ -146,6 +146,7 @@ class Card final : public GpuDevice {
     count(op);
     gpu::sample(queue_, op);
   }
+  VisionOps& vision_ops() override { return vision_; }
   void mixture(const Project& scoring, const RouteRows& routing, const Experts& mixing) override {
     if (mixing.rows > kNarrowRows) return Device::mixture(scoring, routing, mixing);
     require(slots_ != nullptr, "the banks are attached");
@@ -194,6 +195,7 @@ class Card final : public GpuDevice {
   Uploader uploader_{queue_};
   Products products_{queue_};
   HotBlocks hot_blocks_{queue_};
+  CardVision vision_{queue_};
   BackgroundCopies background_{*driver_};
   BackgroundCopies downloads_{*driver_};
   CopyTicket last_download_ = 0;

@@ -32,7 +32,7 @@ class Int8Copy {
   void outdate() { held_ = {}; }
 
  private:
-  static constexpr int kCapacity = kNarrowRows * Int8Rows::pairs_in(8192);
+  static constexpr int kCapacity = kNarrowRows * Int8Rows::pairs_in(20480);
 
   struct Source {
     const float* floats = nullptr;

@@ -237,6 +237,8 @@ VARVE_DEVICE FragmentA to_fragment_a(const Accumulator& sum);
 /// The m and n of this lane's v[j].
 VARVE_DEVICE int accumulator_row(int j);
 VARVE_DEVICE int accumulator_column(int j);
+/// So many neighbouring lanes hold a row: 16, one element each; or 4, each as its v[j + {0, 1, 4, 5}], for j of 0 or 2.
+VARVE_DEVICE int accumulator_row_lanes();
 
 namespace detail {
 

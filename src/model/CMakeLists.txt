@@ -1,1 +1,1 @@
-varve_library(model USES tiers)
+varve_library(model USES tiers SUBFOLDERS vision)

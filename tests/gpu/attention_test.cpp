@@ -195,6 +195,14 @@ TEST_P(Attention, DenseTokensShareATile) {
 
 TEST_P(Attention, DenseTokensDifferInWhichSplitsTheySee) { check_on_large_card({{4, 1, 0, 0}, {{4094, 4}}}); }
 
+TEST_P(Attention, LongDenseRunsShareAStep) {
+  check({{6, 1, 0, 0}, {{61, 37}, {3, 1}}});
+  check({{5, 1, 0, 0}, {{0, 40}}});
+  check({.shape = {16, 2, 0, 0}, .segments = {{90, 17}}, .type = KvType::kInt8});
+  check_on_large_card({{6, 1, 0, 0}, {{190, 17}, {0, 2}}});  // in splits, of which some have nothing to read
+  if (on_real_card()) check({{24, 4, 0, 0}, {{3000, 300}}});
+}
+
 TEST_P(Attention, LlamaShapes) { check({kLlamaAttention, {{0, 70}, {300, 1}}}); }
 TEST_P(Attention, SmallHeadsFollowASelection) { check({{4, 2, 4, 8, 32, 64}, {{61, 5}}}); }
 

@@ -71,14 +71,14 @@ TEST(FaultyCard, IsRefusedIfAKernelDoesNothing) {
 
 TEST(FaultyCard, IsRefusedIfAKernelIsOnePercentOff) {
   const Outcome outcome = outcome_with([](EmulatedLaunch& launch) {
-    if (launch.kernel == "norm_read") change_arguments<NormRead>(launch, [](NormRead& op) { op.epsilon = 0.04F; });
+    if (launch.kernel == "short_norm") change_arguments<NormRead>(launch, [](NormRead& op) { op.epsilon = 0.04F; });
   });
   EXPECT_THAT(outcome.refusal, HasSubstr("row ops, 3 rows: off by 1."));
 }
 
 TEST(FaultyCard, IsRefusedIfAKernelFaults) {
   const Outcome outcome = outcome_with([](EmulatedLaunch& launch) { launch.shape.shared_bytes = 0; });
-  EXPECT_THAT(outcome.refusal, HasSubstr("norm_read"));
+  EXPECT_THAT(outcome.refusal, HasSubstr("short_norm"));
 }
 
 TEST(FaultyCard, LosesOnlyWhatFails) {

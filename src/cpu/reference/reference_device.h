@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "cpu/reference/vision.h"
 #include "ops/device.h"
 
 namespace varve::cpu {
@@ -48,6 +49,7 @@ class ReferenceDevice : public Device {
   void route(const RouteRows& op) override;
   void experts(const Experts& op) override;
   void sample(const Sample& op) override;
+  VisionOps& vision_ops() override { return vision_; }
 
   BlockDraftOps& block_draft_ops() override;
 
@@ -60,6 +62,7 @@ class ReferenceDevice : public Device {
   void feed_forward(const FeedForward& weights, int rows, const float* input, float* out);
 
   WorkerPool* pool_;
+  ReferenceVision vision_{pool_};
   std::vector<std::vector<std::uint8_t>> mapped_;
 };
 

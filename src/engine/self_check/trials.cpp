@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/half.h"
+#include "engine/self_check/image_trial.h"
 #include "ops/accelerator.h"
 #include "ops/page_stub.h"
 
@@ -185,7 +186,10 @@ PreparedTrial indexer(Device& device, SyntheticData& data, int rows) {
 }
 
 /// Only Qwen's heads select blocks.
-Trial attention(KvType type, int head_size, int batch_rows, bool stubbed = false) {
+enum class Reads { kAll, kBlocks, kBlocksInRam };
+
+Trial attention(KvType type, int head_size, int batch_rows, Reads reads) {
+  const bool stubbed = reads == Reads::kBlocksInRam;
   const auto prepare = [=](Device& device, SyntheticData& data, int rows) {
     constexpr int kHeads = 2;
     PreparedTrial trial;
@@ -197,7 +201,7 @@ Trial attention(KvType type, int head_size, int batch_rows, bool stubbed = false
     op.values = rows_of(data, rows, head_size);
     std::vector<std::int32_t> blocks(static_cast<std::size_t>(rows) * kBudget);
     for (int i = 0; i < std::ssize(blocks); ++i) blocks[i] = 3 * (i % kBudget) + i / kBudget % 3;
-    if (head_size == kAttentionHeadSize) op.blocks = data.place(blocks);
+    if (reads != Reads::kAll) op.blocks = data.place(blocks);
     op.out = result(trial, data, "output", rows, kHeads * head_size, kHalfLimit);
     trial.issue = [&device, op] { device.attend(op); };
     return trial;
@@ -308,7 +312,8 @@ std::vector<Trial> trials(std::span<const ExpertBank> banks, bool reads_pinned) 
   const auto experts_of = [](std::span<const ExpertBank> some) {
     return [some](Device& device, SyntheticData& data, int rows) { return expert_layers(device, data, rows, some); };
   };
-  std::vector<Trial> all{{"row ops", kFewRows, row_ops}, {"projections", kManyRows, projections}};
+  std::vector<Trial> all{
+      {"row ops", kFewRows, row_ops}, {"row ops", kWideRows, row_ops}, {"projections", kManyRows, projections}};
   for (const int rows : {kFewRows, kWideRows}) {
     all.insert(all.end(), {{"projections", rows, projections},
                            {"hyper-connections", rows, hyper_reads},
@@ -317,11 +322,14 @@ std::vector<Trial> trials(std::span<const ExpertBank> banks, bool reads_pinned) 
                            {"indexer", rows, indexer},
                            // Wide experts share their kernels with projections, so one format is enough.
                            {"experts", rows, experts_of(rows == kFewRows ? banks : banks.last(1))}});
-    if (reads_pinned) all.push_back(attention(KvType::kF16, kAttentionHeadSize, rows, true));
+    if (reads_pinned) all.push_back(attention(KvType::kF16, kAttentionHeadSize, rows, Reads::kBlocksInRam));
   }
   for (const KvType type : {KvType::kF16, KvType::kInt8}) {
-    for (const int head_size : {64, 128, kAttentionHeadSize}) all.push_back(attention(type, head_size, kFewRows));
+    all.insert(all.end(), {attention(type, 64, kFewRows, Reads::kAll), attention(type, 128, kFewRows, Reads::kAll),
+                           attention(type, kAttentionHeadSize, kFewRows, Reads::kBlocks),
+                           attention(type, kAttentionHeadSize, kWideRows, Reads::kAll)});
   }
+  all.push_back(image_trial({10, 8}, 2, 72));
   all.push_back({"sampling", kFewRows, sampling});
   all.push_back({"a long pass with misses", kFewRows,
                  [&bank = banks.back()](Device& device, SyntheticData& data, int rows) {

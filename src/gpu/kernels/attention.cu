@@ -3,8 +3,9 @@
 // values are in use, and values while keys are.
 
 #include "gpu/kernels/attention.h"
-#include "gpu/kernels/attention_fetch.h"
+#include "gpu/kernels/attention_tile.h"
 #include "gpu/kernels/quantise.h"
+#include "gpu/kernels/row_softmax.h"
 
 namespace varve::gpu {
 namespace {
@@ -12,95 +13,6 @@ namespace {
 template <int kSize>
 constexpr int kWarpSlices = kSize / kAttendWarps / 16;
 constexpr int kStepSlices = kStepPositions / 16;
-/// 1 / sqrt(kSize).
-template <int kSize>
-constexpr float kScoreScale = kSize == 64    ? 0.125f
-                              : kSize == 128 ? 0.0883883476f
-                                             : 0.0625f;
-/// Below any score, yet finite, so that the difference of two is never NaN.
-constexpr float kNoScore = -1e30f;
-
-VARVE_DEVICE const float* query_of(const Attend& op, int row_head) {
-  return op.queries_gates + static_cast<size_t>(row_head) * op.query_stride();
-}
-template <int kSize>
-VARVE_DEVICE const float* gate_of(const Attend& op, int row_head) {
-  return query_of(op, row_head) + kSize;
-}
-
-/// Which head of which token each query of a tile is.
-class QueryTile {
- public:
-  VARVE_DEVICE QueryTile(const Attend& op, const TokenRun& run, int kv_head)
-      : heads_(op.heads), group_(op.heads / op.kv.kv_heads), size_(run.rows * group_) {
-    first_ = run.first_row * heads_ + kv_head * group_;
-  }
-
-  VARVE_DEVICE bool has(int query) const { return query < size_; }
-  // Queries that the tile does not have stand in for its last.
-  VARVE_DEVICE int token(int query) const { return minimum(query, size_ - 1) / group_; }
-  /// row * heads + head.
-  VARVE_DEVICE int row_head(int query) const {
-    return first_ + minimum(query, size_ - 1) + token(query) * (heads_ - group_);
-  }
-
- private:
-  int heads_;
-  int group_;
-  int size_;
-  int first_;
-};
-
-/// What a tile reads, as a list: the positions of the selected blocks, then the tail. Without a selection, all of it is
-/// tail. Each token after the first reads one item more.
-class PositionList {
- public:
-  VARVE_DEVICE PositionList(const Attend& op, const TokenRun& run) : pages_(run.pages) {
-    if (op.blocks != nullptr) {
-      blocks_ = op.blocks + run.first_row * op.budget;
-      selected_ = minimum(op.budget, whole_blocks(run.first_position));
-      skipped_ = whole_blocks(run.first_position) - selected_;
-    }
-    first_length_ = run.first_position + 1 - skipped_ * kBlockTokens;
-    length_ = first_length_ + run.rows - 1;
-  }
-
-  VARVE_DEVICE int length() const { return length_; }
-  VARVE_DEVICE int length_for(int token) const { return first_length_ + token; }
-
-  /// The keys of the block that starts at `item`, as far as `end`. Past the end of the list, those of any block.
-  VARVE_DEVICE BlockPlace keys_at(const KvLayout& kv, int kv_head, int item, int end) const {
-    const int entry = item / kBlockTokens;
-    const unsigned block = entry < selected_ ? blocks_[entry] : item < length_ ? entry + skipped_ : 0;
-    const uint8_t* head = pages_[block / kPageBlocks] + kv.keys(kv_head);
-    const int token = static_cast<int>(block % kPageBlocks * kBlockTokens);
-    return {head + kv.entry(token), head + kv.scale(token, 0), end - item};
-  }
-
- private:
-  uint8_t* const* pages_;
-  const int32_t* blocks_ = nullptr;
-  int selected_ = 0;
-  int skipped_ = 0;  // blocks
-  int first_length_;
-  int length_;
-};
-
-template <int kSize, bool kNormalised>
-VARVE_DEVICE void prepare_queries(AttendShared<kSize>& shared, const Attend& op, const QueryTile& tile, int first_row) {
-  constexpr int kWarpQueries = kTileQueries / kAttendWarps;
-  RotatedHead<kSize, kNormalised> heads[kWarpQueries];
-  VARVE_UNROLL
-  for (int i = 0; i < kWarpQueries; ++i) {
-    const int query = warp_index() * kWarpQueries + i;
-    heads[i].load(PlainHead{query_of(op, tile.row_head(query))}, op.query_norm,
-                  op.batch.rotary + (first_row + tile.token(query)) * op.batch.rotary_dims, op.batch.rotary_dims);
-  }
-  VARVE_UNROLL
-  for (int i = 0; i < kWarpQueries; ++i) {
-    heads[i].store(shared.queries[warp_index() * kWarpQueries + i], op.epsilon, kScoreScale<kSize>);
-  }
-}
 
 template <int kSize>
 VARVE_DEVICE int first_dimension(int slice) {
@@ -203,30 +115,7 @@ VARVE_DEVICE void add_values(const AttendShared<kSize>& shared, Accumulator (&su
   }
 }
 
-template <int kSize>
-VARVE_DEVICE void apply_gates(const Attend& op, const QueryTile& tile, Accumulator (&sums)[kWarpSlices<kSize>]) {
-  VARVE_UNROLL
-  for (int j = 0; j < 8; ++j) {
-    const float* gate = gate_of<kSize>(op, tile.row_head(accumulator_row(j))) + accumulator_column(j);
-    VARVE_UNROLL
-    for (int n = 0; n < kWarpSlices<kSize>; ++n) sums[n].v[j] *= sigmoid(gate[first_dimension<kSize>(n)]);
-  }
-}
-
-/// `out` has `stride` floats for each row and head.
-template <int kSize>
-VARVE_DEVICE void store_sums(const QueryTile& tile, const Accumulator (&sums)[kWarpSlices<kSize>], float* out,
-                             size_t stride) {
-  VARVE_UNROLL
-  for (int j = 0; j < 8; ++j) {
-    if (!tile.has(accumulator_row(j))) continue;
-    float* head = out + tile.row_head(accumulator_row(j)) * stride + accumulator_column(j);
-    VARVE_UNROLL
-    for (int n = 0; n < kWarpSlices<kSize>; ++n) head[first_dimension<kSize>(n)] = sums[n].v[j];
-  }
-}
-
-template <int kSize, template <int> class Fetch>
+template <int kSize, template <int, int> class Fetch>
 VARVE_DEVICE void attend_tile(const AttendArgs& args) {
   release_next();
   const Attend& op = args.op;
@@ -238,23 +127,19 @@ VARVE_DEVICE void attend_tile(const AttendArgs& args) {
   AttendShared<kSize>& shared = *shared_memory<AttendShared<kSize>>();
   const QueryTile tile(op, run, block_y());
   const PositionList list(op, run);
-  const KvLayout kv = known_layout<kSize>(op.kv, Fetch<kSize>::kType);
+  const KvLayout kv = known_layout<kSize>(op.kv, Fetch<kSize, 1>::kType);
   const int share = round_up(ceil_div(list.length(), args.splits), kStepPositions);
   const int begin = block_z() * share;
   const int end = minimum(begin + share, list.length());
 
   const size_t keys_to_values = kv.values(0) - kv.keys(0);
-  Fetch<kSize> keys;
-  Fetch<kSize> values;
+  Fetch<kSize, 1> keys;
+  Fetch<kSize, 1> values;
   BlockPlace block = list.keys_at(kv, block_y(), begin + fetched_item(), end);
   keys.start(shared.keys, block, begin < end);
   values.start(shared.values, block + keys_to_values, begin < end);
 
-  if (op.query_norm != nullptr) {
-    prepare_queries<kSize, true>(shared, op, tile, run.first_row);
-  } else {
-    prepare_queries<kSize, false>(shared, op, tile, run.first_row);
-  }
+  prepare_queries<kSize, kTileQueries / kAttendWarps>(shared.queries, op, tile, run.first_row, 0);
   block_barrier();
   FragmentA queries[kWarpSlices<kSize>];
   VARVE_UNROLL
@@ -288,14 +173,9 @@ VARVE_DEVICE void attend_tile(const AttendArgs& args) {
   const float weight = softmax.finish(shared);
   block_barrier();
   apply_factors(shared, sums);
-  if (args.splits == 1) {
-    if (op.gated) apply_gates<kSize>(op, tile, sums);
-    store_sums<kSize>(tile, sums, op.out, kSize);
-  } else {
-    store_sums<kSize>(tile, sums, args.split_outputs + block_z() * kSize, args.splits * kSize);
-    if (RunningSoftmax::leads() && tile.has(RunningSoftmax::query())) {
-      args.split_weights[tile.row_head(RunningSoftmax::query()) * args.splits + block_z()] = weight;
-    }
+  store_sums<kSize>(args, tile, 0, first_dimension<kSize>(0), sums);
+  if (args.splits > 1 && RunningSoftmax::leads() && tile.has(RunningSoftmax::query())) {
+    args.split_weights[tile.row_head(RunningSoftmax::query()) * args.splits + block_z()] = weight;
   }
 }
 

@@ -66,4 +66,25 @@ inline constexpr AttendKernels<128> kAttend128{"store_kv_128", "attend_tile_128"
 inline constexpr AttendKernels<256> kAttend256{"store_kv_256", "attend_tile_256", "attend_codes_256",
                                                "merge_splits_256"};
 
+// A long run of tokens that read all their positions shares each step among far more queries. Two warps take 16.
+inline constexpr int kDenseQueries = 96;
+inline constexpr int kDenseWarps = 2 * kDenseQueries / 16;
+
+union alignas(16) DenseShared {
+  static constexpr int kHeadStride = AttendShared<kAttentionHeadSize>::kHeadStride;
+
+  Half queries[kDenseQueries][kHeadStride];  // on their way to registers
+  struct {
+    Half keys[kStepPositions][kHeadStride];
+    Half values[kStepPositions][kHeadStride];
+    float scores[kDenseWarps][kStepPositions / 8][kWarpLanes]
+                [4];  // over each warp's dimensions, as its lanes hold them
+  } step;
+};
+static_assert(sizeof(DenseShared) <= kPortableSharedBytes);
+
+// Their grid is that of `tile`.
+inline constexpr Kernel<AttendArgs> kAttendDense{"attend_dense", kDenseWarps* kWarpLanes};
+inline constexpr Kernel<AttendArgs> kAttendDenseCodes{"attend_dense_codes", kDenseWarps* kWarpLanes};
+
 }  // namespace varve::gpu

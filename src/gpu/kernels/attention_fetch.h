@@ -1,7 +1,7 @@
 #pragma once
 
 // How a step's keys or values get from their pages to a tile of halves in shared memory. Sixteen threads fetch each
-// block of four tokens. A fetch is `start` and then `finish`, and the keys' and the values' take turns.
+// block of four tokens. A fetch is `start` and then `finish`, and the thread starts kOthers in between.
 
 #include "gpu/kernels/attention.h"
 #include "gpu/kernels/attention_parts.h"
@@ -13,7 +13,7 @@ inline constexpr int kFetchPiece = 8;  // neighbouring values that one thread ta
 inline constexpr int kFetchSweep = kFetchThreads * kFetchPiece;
 
 /// The item of a step at which this thread's block starts.
-VARVE_DEVICE int fetched_item() { return thread_index() / kFetchThreads * kBlockTokens; }
+VARVE_DEVICE int fetched_item() { return thread_index() % kAttendThreads / kFetchThreads * kBlockTokens; }
 VARVE_DEVICE int fetched_column() { return thread_index() % kFetchThreads * kFetchPiece; }
 
 template <int kSize>
@@ -34,7 +34,7 @@ struct BlockPlace {
   VARVE_DEVICE BlockPlace operator+(size_t bytes) const { return {entries + bytes, scales + bytes, tokens}; }
 };
 
-template <int kSize>
+template <int kSize, int kOthers>
 struct HalvesFetch {
   static constexpr KvType kType = KvType::kF16;
 
@@ -53,11 +53,11 @@ struct HalvesFetch {
     commit_copies();
   }
 
-  VARVE_DEVICE void finish(StepTile<kSize>& /*tile*/) const { wait_copies<1>(); }
+  VARVE_DEVICE void finish(StepTile<kSize>& /*tile*/) const { wait_copies<kOthers>(); }
 };
 
 /// Codes wait in registers, and become halves on their way to the tile.
-template <int kSize>
+template <int kSize, int /*kOthers*/>
 class CodesFetch {
  public:
   static constexpr KvType kType = KvType::kInt8;

@@ -11,6 +11,16 @@ VARVE_DEVICE void for_own_columns(int width, Visit visit) {
   for (int column = 4 * (thread_index() % kThreads); column < width; column += 4 * kThreads) visit(column);
 }
 
+/// From each thread's sum of squares.
+VARVE_DEVICE float rms_factor(float squares, int width, float epsilon) {
+  float* of_warp = shared_memory<float>();
+  squares = warp_sum(squares);
+  if (lane_index() == 0) of_warp[warp_index()] = squares;
+  block_barrier();
+  squares = lanes_sum<kRowWarps>(of_warp[lane_index() % kRowWarps]);
+  return inverse_square_root(squares / static_cast<float>(width) + epsilon);
+}
+
 /// Applies the pending output to a stream, and stores rms(stream) * weight.
 template <class Element>
 VARVE_DEVICE void normalise(const UpdatedStream& stream, int width, float epsilon, const float* weight, Element* out) {
@@ -19,13 +29,7 @@ VARVE_DEVICE void normalise(const UpdatedStream& stream, int width, float epsilo
     const auto values = stream.apply<Float4>(column);
     squares += dot(values, values);
   });
-  float* of_warp = shared_memory<float>();
-  squares = warp_sum(squares);
-  if (lane_index() == 0) of_warp[warp_index()] = squares;
-  block_barrier();
-  squares = lanes_sum<kRowWarps>(of_warp[lane_index() % kRowWarps]);
-
-  const float factor = inverse_square_root(squares / static_cast<float>(width) + epsilon);
+  const float factor = rms_factor(squares, width, epsilon);
   for_own_columns(width, [&](int column) {
     store4(out + column, load4(stream.stored() + column) * factor * load4(weight + column));
   });
@@ -74,10 +78,11 @@ VARVE_KERNEL(copy_rows, kCopyRows) {
 VARVE_KERNEL(swiglu, kSwiGlu) {
   release_next();
   await_previous();
-  const size_t start = static_cast<size_t>(block_x()) * args.width;
-  for_own_columns(args.width, [&](int column) {
-    store4(args.out + start + column, silu(load4(args.gate + start + column)) * load4(args.up + start + column));
-  });
+  const int column = block_x() * kRowSweep + 4 * thread_index();
+  const size_t at = static_cast<size_t>(block_y()) * args.op.width + column;
+  const Float4 values = column < args.op.width ? silu(load4(args.op.gate + at)) * load4(args.op.up + at) : Float4{};
+  if (column < args.op.width) store4(args.op.out + at, values);
+  if (args.int8_out.pairs != nullptr) store_int8(args.int8_out, block_y(), column, values);
 }
 
 VARVE_KERNEL(residual_write, kResidualWrite) {
@@ -93,6 +98,37 @@ VARVE_KERNEL(norm_read, kNormRead) {
   const int width = args.residual.width;
   normalise(UpdatedStream(args.residual, args.pending, block_x(), 0), width, args.epsilon, args.weight,
             args.out + static_cast<size_t>(block_x()) * width);
+}
+
+// Every load is issued before any is needed.
+VARVE_KERNEL(short_norm, kShortNorm) {
+  release_next();
+  const NormRead& op = args.op;
+  const int row = block_x(), width = op.residual.width;
+  const auto column = [](int sweep) { return sweep * kRowSweep + 4 * thread_index(); };
+  Float4 weights[kShortNormSweeps], values[kShortNormSweeps];
+  VARVE_UNROLL
+  for (int i = 0; i < kShortNormSweeps; ++i) {
+    weights[i] = load_constant(reinterpret_cast<const Float4*>(op.weight + minimum(column(i), width - 4)));
+  }
+  await_previous();
+  const UpdatedStream stream(op.residual, op.pending, row, 0);
+  VARVE_UNROLL
+  for (int i = 0; i < kShortNormSweeps; ++i) values[i] = stream.get<Float4>(minimum(column(i), width - 4));
+  float squares = 0;
+  VARVE_UNROLL
+  for (int i = 0; i < kShortNormSweeps; ++i) squares += column(i) < width ? dot(values[i], values[i]) : 0.0f;
+
+  const float factor = rms_factor(squares, width, op.epsilon);
+  VARVE_UNROLL
+  for (int i = 0; i < kShortNormSweeps; ++i) {
+    if (i * kRowSweep >= width) break;
+    const Float4 normalised = values[i] * factor * weights[i];
+    store_int8(args.int8_out, row, column(i), normalised);
+    if (column(i) >= width) continue;
+    store4(op.out + row * width + column(i), normalised);
+    if (op.pending.values != nullptr) store4(op.residual.values + row * width + column(i), values[i]);
+  }
 }
 
 VARVE_KERNEL(to_int8, kToInt8) {

@@ -24,11 +24,27 @@ inline constexpr Kernel<FetchWordsArgs> kFetchWords{"fetch_words", kRowThreads};
 
 // A block a row.
 inline constexpr Kernel<CopyRows> kCopyRows{"copy_rows", kRowThreads};
-inline constexpr Kernel<SwiGlu> kSwiGlu{"swiglu", kRowThreads};
 inline constexpr Kernel<ResidualWrite> kResidualWrite{"residual_write", kRowThreads};
 inline constexpr Kernel<NormRead> kNormRead{"norm_read", kRowThreads};
 
-/// Prepares the input of a narrow product. A thread takes four columns; the grid's y is the row.
+/// The same for a narrow batch, whose rows stay in registers and are rounded on the way.
+struct ShortNormArgs {
+  NormRead op;
+  Int8Rows int8_out;
+};
+inline constexpr int kRowSweep = 4 * kRowThreads;  // the columns that a block takes at once
+inline constexpr int kShortNormSweeps = 6;
+inline constexpr Kernel<ShortNormArgs> kShortNorm{"short_norm", kRowThreads};
+
+// In these two a block takes one sweep; the grid's y is the row.
+
+struct SwiGluArgs {
+  SwiGlu op;
+  Int8Rows int8_out;
+};
+inline constexpr Kernel<SwiGluArgs> kSwiGlu{"swiglu", kRowThreads};
+
+/// Prepares the input of a narrow product.
 struct ToInt8Args {
   const float* input;
   Int8Rows out;

@@ -5,6 +5,7 @@
 #include "gpu/kernels/attention.h"
 #include "gpu/kernels/indexer.h"
 #include "gpu/launch/hot_blocks.h"
+#include "ops/device.h"
 
 namespace varve::gpu {
 namespace {
@@ -31,6 +32,22 @@ int parts_to_fill(const CardInfo& card, int blocks_per_unit, int jobs, int most)
   return std::clamp(card.compute_units * blocks_per_unit / jobs, 1, most);
 }
 
+struct TileKernel {
+  const Kernel<AttendArgs>& kernel;
+  std::size_t shared_bytes;
+  int tokens;  // of a tile
+};
+
+template <int kSize>
+TileKernel tile_kernel(const AttendKernels<kSize>& kernels, const Attend& op) {
+  const bool codes = op.kv.type == KvType::kInt8, selects = op.blocks != nullptr;
+  const int group = op.heads / op.kv.kv_heads;
+  if (kSize == kAttentionHeadSize && !selects && op.batch.rows > kNarrowRows) {
+    return {codes ? kAttendDenseCodes : kAttendDense, sizeof(DenseShared), kDenseQueries / group};
+  }
+  return {codes ? kernels.int8_tile : kernels.tile, sizeof(AttendShared<kSize>), selects ? 1 : kTileQueries / group};
+}
+
 template <int kSize>
 void attend_with(Queue& queue, const AttendKernels<kSize>& kernels, const Attend& op, HotBlocks* hot) {
   const int rows = op.batch.rows;
@@ -43,18 +60,17 @@ void attend_with(Queue& queue, const AttendKernels<kSize>& kernels, const Attend
   queue.launch(kernels.store, {ceil_div(rows * kv_heads, kStoreKvWarps)}, 0, op);
   if (op.out == nullptr) return;
 
-  const Kernel<AttendArgs>& tile = op.kv.type == KvType::kInt8 ? kernels.int8_tile : kernels.tile;
+  const TileKernel tile = tile_kernel(kernels, op);
   const bool selects = op.blocks != nullptr;
-  const int tile_tokens = selects ? 1 : kTileQueries / group;
-  const int tiles = most_runs(op.batch, rows, tile_tokens);
+  const int tiles = most_runs(op.batch, rows, tile.tokens);
   const int most_positions =
       selects ? std::min(op.batch.context_bound, (op.budget + 1) * kBlockTokens - 1) : op.batch.context_bound;
   // A split of less than two steps would save less than it costs to merge.
   const int most_splits = std::min(kMaxAttendSplits, ceil_div(most_positions, 2 * kStepPositions));
-  const int splits = parts_to_fill(queue.card(), tile.blocks_per_unit, tiles * kv_heads, most_splits);
+  const int splits = parts_to_fill(queue.card(), tile.kernel.blocks_per_unit, tiles * kv_heads, most_splits);
 
   const Arena::Scope scope(queue.scratch());
-  AttendArgs args{op, tile_tokens, splits, nullptr, nullptr};
+  AttendArgs args{op, tile.tokens, splits, nullptr, nullptr};
   if (splits > 1) {
     const std::size_t partials = static_cast<std::size_t>(rows) * op.heads * splits;
     args.split_outputs = queue.scratch().take<float>(partials * kSize);
@@ -62,7 +78,7 @@ void attend_with(Queue& queue, const AttendKernels<kSize>& kernels, const Attend
   }
   const auto launch_tiles = [&](const Attend& some_rows) {
     args.op = some_rows;
-    queue.launch(tile, {tiles, kv_heads, splits}, sizeof(AttendShared<kSize>), args);
+    queue.launch(tile.kernel, {tiles, kv_heads, splits}, tile.shared_bytes, args);
   };
   if (hot != nullptr && selects) {
     hot->attend(op, launch_tiles);

@@ -291,5 +291,6 @@ VARVE_DEVICE int accumulator_row(int j) {
   return detail::kLaneHalves == 8 ? j + half * 8 : 2 * j + half;
 }
 VARVE_DEVICE int accumulator_column(int) { return detail::unhoisted_lane() % 16; }
+VARVE_DEVICE int accumulator_row_lanes() { return 16; }
 
 }  // namespace varve::gpu

@@ -262,5 +262,6 @@ inline FragmentA to_fragment_a(const Accumulator& sum) {
 }
 inline int accumulator_row(int j) { return detail::block().layout->sum[lane_index()][j] / 16; }
 inline int accumulator_column(int j) { return detail::block().layout->sum[lane_index()][j] % 16; }
+inline int accumulator_row_lanes() { return accumulator_row(0) == accumulator_row(1) ? 4 : 16; }
 
 }  // namespace varve::gpu

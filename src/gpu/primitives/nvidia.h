@@ -399,5 +399,6 @@ VARVE_DEVICE FragmentA to_fragment_a(const Accumulator& sum) {
 }
 VARVE_DEVICE int accumulator_row(int j) { return lane_index() / 4 + (j & 2) * 4; }
 VARVE_DEVICE int accumulator_column(int j) { return lane_index() % 4 * 2 + (j & 1) + (j & 4) * 2; }
+VARVE_DEVICE int accumulator_row_lanes() { return 4; }
 
 }  // namespace varve::gpu

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "format/picture.h"
+#include "model/vision/config.h"
+
+namespace varve {
+
+namespace cpu {
+class WorkerPool;
+}
+
+class Residence;
+struct VisionWeights;
+
+/// Turns pictures into rows of the text model. Between pictures it holds no memory on the device, and no weights.
+class VisionEncoder {
+ public:
+  /// Checks the file's tensors, and throws Error. The residence and the pool outlive it.
+  VisionEncoder(const ModelFile& file, Residence& residence, cpu::WorkerPool& pool);
+  ~VisionEncoder();
+
+  const VisionConfig& config() const { return config_; }
+
+  /// The most that a picture of so many tokens borrows on a device.
+  static std::size_t workspace_bytes(const VisionConfig& config, int tokens);
+
+  /// The picture's sides are multiples of `token_pixels`. Returns [its tokens in reading order, output_width].
+  /// It is called between the model's passes, and overwrites their workspace. Throws OutOfMemory.
+  std::vector<float> encode(const Picture& picture);
+
+ private:
+  VisionConfig config_;
+  std::unique_ptr<const VisionWeights> weights_;
+  Residence& residence_;
+  cpu::WorkerPool& pool_;
+};
+
+}  // namespace varve
