@@ -19,6 +19,7 @@ NEEDED = {
     r"attend_codes_\d+": MATRIX,
     r"attend_dense(_codes)?": MATRIX,
     r"attend_patches": MATRIX,
+    r"attend_cells": MATRIX,
     r"score_blocks": MATRIX,
     r"delta_prepare": MATRIX,
     r"delta_chunks": MATRIX,

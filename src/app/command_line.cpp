@@ -101,7 +101,8 @@ void describe(CLI::App& app, ModelOptions& model) {
                  "A GGUF, a folder, a name that varve pull lists, or a Hugging Face id; else the one last served")
       ->type_name("")
       ->check(require_text);
-  add_choice(app, "--draft", "auto|none|PATH", "The MTP layer that guesses tokens ahead; none turns all guessing off",
+  add_choice(app, "--draft", "auto|none|PATH",
+             "The MTP layer or DFlash2 that guesses ahead; none turns all guessing off",
              [&](const std::string& text) { model.load.draft = parse_draft_choice(text); });
   describe(app, model.load);
   add_state_dir(app, model.load)->each([&model](const std::string& folder) { model.state_dir = folder; });

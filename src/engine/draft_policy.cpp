@@ -19,7 +19,7 @@ void DraftPolicy::begin_round(std::span<const Chances> found) {
   constexpr double kCopiedTokens = 4;  // more than a draft layer brings
   double tokens = 0;
   for (const Guess& guess : ranked(found)) tokens += guess.chance_with_earlier;
-  kind_ = tokens >= kCopiedTokens ? 1 : 0;
+  writing_ = tokens >= kCopiedTokens ? Writing::kCopying : Writing::kNewText;
 }
 
 DraftPolicy::Outlook DraftPolicy::outlook(std::span<const Guess> verified) const {
@@ -38,7 +38,8 @@ int DraftPolicy::next_wider(int guesses) const {
 }
 
 double DraftPolicy::tokens_per_second() const {
-  return paces_[kind_].tokens / (paces_[kind_].passes * plain_seconds());
+  const Pace& pace = writing_ == Writing::kCopying ? of_copying_ : of_new_text_;
+  return pace.tokens / (pace.passes * plain_seconds());
 }
 
 DraftPolicy::Choice DraftPolicy::best_of(std::span<const Guess> guesses) const {
@@ -54,21 +55,21 @@ DraftPolicy::Choice DraftPolicy::best_of(std::span<const Guess> guesses) const {
   return best;
 }
 
-bool DraftPolicy::wants_step(std::vector<Chances> drafts, double next_chance, int most, double rival) const {
+bool DraftPolicy::wants_guess(std::vector<Chances> drafts, double next_chance, int most, double rival) const {
   const int made = static_cast<int>(drafts.front().size());
   if (made >= most || plain_seconds() == 0) return false;
+  if (made % step_guesses_ != 0) return true;  // it is paid for
   const Choice so_far = best(drafts);
   if (probing() && made * replies_ < next_wider(so_far.guesses)) return true;
   const double in_hand = std::max(so_far.gain, rival);
-  const double cost_of_step = tokens_per_second() * step_.seconds();
-  for (int steps = 1; made + steps <= most; ++steps) {
+  for (int more = 1; made + more <= most; ++more) {
     for (Chances& chances : drafts) chances.push_back(next_chance);
-    if (best(drafts).gain - steps * cost_of_step > in_hand) return true;
+    if (best(drafts).gain - tokens_per_second() * drafting_seconds(more) > in_hand) return true;
   }
   return false;
 }
 
-std::vector<int> DraftPolicy::commit(std::span<const Chances> drafts, int steps) {
+std::vector<int> DraftPolicy::commit(std::span<const Chances> drafts, int made) {
   std::vector<Guess> guesses = ranked(drafts);
   const int paying = best_of(guesses).guesses;
   guesses.resize(probing() && next_wider(paying) <= std::ssize(guesses) ? next_wider(paying) : paying);
@@ -76,9 +77,9 @@ std::vector<int> DraftPolicy::commit(std::span<const Chances> drafts, int steps)
   if (plain_seconds() > 0) {
     constexpr double kRate = 1.0 / 16;
     const auto [tokens, seconds] = outlook(guesses);
-    Pace& pace = paces_[kind_];
+    Pace& pace = writing_ == Writing::kCopying ? of_copying_ : of_new_text_;
     pace.tokens += kRate * (tokens - pace.tokens);
-    pace.passes += kRate * ((seconds + steps * step_.seconds()) / plain_seconds() - pace.passes);
+    pace.passes += kRate * ((seconds + drafting_seconds(made)) / plain_seconds() - pace.passes);
   }
   ++rounds_;
   std::vector<int> counts(drafts.size());

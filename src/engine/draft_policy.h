@@ -29,18 +29,20 @@ class DraftPolicy {
     double gain = 0;
   };
 
-  explicit DraftPolicy(int replies) : replies_(replies) { paces_.fill({static_cast<double>(replies)}); }
+  /// A step of the drafter costs the same however many of its `step_guesses` for each reply are taken.
+  explicit DraftPolicy(int replies, int step_guesses = 1) : replies_(replies), step_guesses_(step_guesses) {}
 
   /// Begins the deciding for a round, in which the lookup has found these drafts.
   void begin_round(std::span<const Chances> found);
 
   /// How many of the guesses of `drafts`, each for another reply, are worth verifying.
   Choice best(std::span<const Chances> drafts) const { return best_of(ranked(drafts)); }
-  /// Whether the draft layer, which has made these `drafts` and may make each `most` long, should add a guess of about
+  /// Whether the drafter, which has made these `drafts` and may make each `most` long, should add a guess of about
   /// `next_chance` to each, when a gain of `rival` can be had without it.
-  bool wants_step(std::vector<Chances> drafts, double next_chance, int most, double rival) const;
-  /// Ends the deciding for a round, in which the layer took `steps`. Returns how many guesses of each draft to verify.
-  std::vector<int> commit(std::span<const Chances> drafts, int steps);
+  bool wants_guess(std::vector<Chances> drafts, double next_chance, int most, double rival) const;
+  /// Ends the deciding for a round, in which the drafter `made` so many guesses for each reply. Returns how many of
+  /// each draft to verify.
+  std::vector<int> commit(std::span<const Chances> drafts, int made);
 
   void note_prompt() { passes_.expect_drift(); }
   void note_pass(int rows, double seconds) { passes_.note(rows, seconds); }
@@ -52,6 +54,8 @@ class DraftPolicy {
     double tokens;
     double seconds;
   };
+
+  enum class Writing { kNewText, kCopying };
 
   /// Averages over recent rounds. Time is in plain passes, so that it stays true as they speed up or slow down.
   struct Pace {
@@ -73,14 +77,17 @@ class DraftPolicy {
   int next_wider(int guesses) const;
   double plain_seconds() const { return passes_.seconds(replies_); }
   double tokens_per_second() const;
+  double drafting_seconds(int guesses) const { return ceil_div(guesses, step_guesses_) * step_.seconds(); }
   bool probing() const { return rounds_ % kRoundsPerProbe == kRoundsPerProbe - 1; }
 
   int replies_;
+  int step_guesses_;
   PassCosts passes_;
   StepCost step_, rewind_;
-  /// Of new text, and of copying. What a round leaves undone is written at the pace of its own kind.
-  std::array<Pace, 2> paces_{};
-  std::size_t kind_ = 0;
+  /// What a round leaves undone is written at the pace of its own kind.
+  Writing writing_ = Writing::kNewText;
+  Pace of_new_text_{static_cast<double>(replies_)};
+  Pace of_copying_ = of_new_text_;
   std::int64_t rounds_ = 0;
 };
 

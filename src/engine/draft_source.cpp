@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "format/gguf_set.h"
 #include "format/strata_draft.h"
+#include "format/strata_pack.h"
 #include "model/sizes.h"
 
 namespace varve {
@@ -15,33 +16,49 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Smallest first: a coarser layer guesses as well, and takes less memory.
-std::vector<fs::path> candidates_near(const fs::path& model) {
+/// Smallest first: a coarser drafter guesses as well, and takes less memory.
+std::vector<fs::path> files_in(const std::vector<fs::path>& folders, bool (*wanted)(const fs::path&)) {
   std::error_code ignored;
-  const fs::path whole = fs::absolute(model, ignored).lexically_normal();
-  const fs::path folder = fs::is_directory(whole, ignored) ? whole : whole.parent_path();
   std::vector<std::pair<std::uintmax_t, fs::path>> sized;
-  for (const fs::path& place : draft_folders(folder)) {
-    for (const fs::path& path : fs::directory_iterator(place, ignored)) {
-      if (names_a_draft_layer(path)) sized.emplace_back(fs::file_size(path, ignored), path);
+  for (const fs::path& folder : folders) {
+    for (const fs::path& path : fs::directory_iterator(folder, ignored)) {
+      if (wanted(path)) sized.emplace_back(fs::file_size(path, ignored), path);
     }
   }
   std::ranges::sort(sized);
   std::vector<fs::path> paths;
   for (auto& [size, path] : sized) paths.push_back(std::move(path));
-  // Strata keeps a model in DATA/models/NAME.
-  if (auto strata = strata_draft_folder((folder / "../../mtp/rt").lexically_normal())) paths.push_back(*strata);
+  return paths;
+}
+
+/// A block drafter that bears another name may have been trained for another model of the same shape.
+std::vector<fs::path> candidates_for(const fs::path& model, bool has_own_layer) {
+  std::error_code ignored;
+  const fs::path whole = fs::absolute(model, ignored).lexically_normal();
+  const fs::path folder = fs::is_directory(whole, ignored) ? whole : whole.parent_path();
+  const fs::path strata_data = (folder / "../..").lexically_normal();  // Strata keeps a model in DATA/models/NAME
+
+  std::vector<fs::path> paths, last;
+  for (const fs::path& path : files_in({folder}, names_a_block_drafter)) {
+    (is_named_after(path, whole) ? paths : last).push_back(path);
+  }
+  if (has_own_layer) paths.push_back(model);
+  std::ranges::copy(files_in(draft_folders(folder), names_a_draft_layer), std::back_inserter(paths));
+  if (const auto layer = strata_draft_folder(strata_data / "mtp" / "rt")) paths.push_back(*layer);
+  if (const auto pack = strata_pack_in(strata_data / "dflash2")) paths.push_back(*pack);
+  paths.insert(paths.end(), last.begin(), last.end());
   return paths;
 }
 
 ModelFile open_draft(const fs::path& path, const ModelFile& model) {
   if (const std::optional<fs::path> folder = strata_draft_folder(path))
     return open_strata_draft(*folder, model.metadata());
-  return ModelFile::open(path);
+  const fs::path file = strata_pack_in(path).value_or(path);
+  return is_strata_pack(file) ? open_strata_pack(file) : ModelFile::open(file);
 }
 
 ModelFile checked(ModelFile file, const ModelConfig& config) {
-  measure_draft(file, config);
+  with_drafter({.config = config}, file);
   return file;
 }
 
@@ -51,13 +68,11 @@ std::optional<ModelFile> find_draft_file(const ModelFile& model, const ModelConf
   if (choice.kind == DraftChoice::Kind::kNone) return std::nullopt;
   if (choice.kind == DraftChoice::Kind::kFile) return checked(open_draft(choice.file, model), config);
 
-  std::vector<fs::path> candidates = candidates_near(model.path());
-  if (config.draft_layers > 0) candidates.insert(candidates.begin(), model.path());
-  for (const fs::path& path : candidates) {
+  for (const fs::path& path : candidates_for(model.path(), config.draft_layers > 0)) {
     try {
       return checked(path == model.path() ? model : open_draft(path, model), config);
     } catch (const Error& error) {
-      log_warning("passing over a draft layer: {}", error.what());
+      log_warning("passing over a drafter: {}", error.what());
     }
   }
   return std::nullopt;

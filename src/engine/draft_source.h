@@ -8,11 +8,11 @@
 
 namespace varve {
 
-/// The file whose draft layer is to be used with `model`, if any. Reads only headers.
+/// The file whose draft layer or block drafter is to be used with `model`, if any. Reads only headers.
 ///
-/// A file that the user named must suit the model, or this fails. Otherwise it is the model's own file if that has a
-/// layer, or else the smallest `mtp-*.gguf` that suits it: beside it, or in a folder `MTP` there or one level up. Or
-/// else it is the `mtp/rt` folder of the Strata install that holds the model.
+/// A file that the user named must suit the model, or this fails. Otherwise it is the first that suits it of: a block
+/// drafter beside it that is named after it; its own file; an `mtp-*.gguf` beside it, or in a folder `MTP` there or one
+/// level up; `mtp/rt` and then `dflash2` of the Strata install that holds it; and any other block drafter beside it.
 std::optional<ModelFile> find_draft_file(const ModelFile& model, const ModelConfig& config, const DraftChoice& choice);
 
 }  // namespace varve

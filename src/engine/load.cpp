@@ -120,7 +120,8 @@ LoadedModel::LoadedModel(ModelFile file, const LoadOptions& options, const Progr
     ranking_ = std::make_unique<KeptRanking>(places, file_, sizes.config, options);
   }
   model_ = std::make_unique<Model>(file_, places, pool(), progress, draft_file_ ? &*draft_file_ : nullptr);
-  if (options.draft.kind != DraftChoice::Kind::kNone) drafting_ = draft_file_ ? Drafting::kLayer : Drafting::kLookup;
+  if (options.draft.kind != DraftChoice::Kind::kNone) drafting_ = Drafting::kLookup;
+  if (draft_file_) drafting_ = is_block_drafter(*draft_file_) ? Drafting::kBlock : Drafting::kLayer;
   if (!options.conversations_folder.empty()) {
     disk_place_ = {.folder = options.conversations_folder,
                    .budget_bytes = static_cast<std::uint64_t>(std::ldexp(options.disk_cache_gib, 30)),

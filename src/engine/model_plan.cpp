@@ -38,40 +38,46 @@ ModelNeeds needs_of(const ModelSizes& sizes, KvType kv_type) {
   ModelNeeds needs{.context_length = config.context_length,
                    .residual_bytes = sizeof(float) * config.residual_width(),
                    .activation_bytes = [sizes](int rows) {
-                     return sizes.activation_bytes(rows) + (sizes.draft ? sizes.draft->activation_bytes(rows) : 0);
+                     return sizes.activation_bytes(rows) + (sizes.draft ? sizes.draft->activation_bytes(rows) : 0) +
+                            (sizes.block_drafter ? sizes.block_drafter->activation_bytes(rows) : 0);
                    }};
   for (int layer = 0; layer < config.layers(); ++layer) needs.layers.push_back(footprint_of(sizes, layer, kv_type));
   if (sizes.draft) needs.layers.back() += footprint_of(*sizes.draft, kv_type);
+  if (const auto& drafter = sizes.block_drafter) {
+    needs.layers.back() += {.dense_bytes = drafter->dense_bytes, .state_bytes = drafter->state_bytes};
+  }
   if (fits_a_stub({0, KvType::kF16, config.attention.kv_heads, config.attention.head_size})) {
     needs.selected_tokens = config.attention.block_budget * kBlockTokens;
   }
   return needs;
 }
 
-Plan plan_with_draft(const Machine& machine, ModelSizes sizes, std::optional<ModelFile>& draft_file,
+Plan plan_with_draft(const Machine& machine, const ModelSizes& trunk, std::optional<ModelFile>& draft_file,
                      const PlanOptions& options, KvType kv_type) {
-  const auto described = [&](const std::string& value, const std::string& reason) {
+  const auto described = [&](const ModelSizes& sizes, const std::string& value, const std::string& reason) {
     Plan plan = make_plan(machine, needs_of(sizes, kv_type), options);
     plan.choices.push_back({"drafts", value, reason});
     return plan;
   };
-  if (options.draft.kind == DraftChoice::Kind::kNone) return described("none", "--draft");
-  if (!draft_file) return described("lookup", "no draft layer was found; --draft names one");
-  std::string source = "the layer in " + draft_file->path().filename().string();
+  if (options.draft.kind == DraftChoice::Kind::kNone) return described(trunk, "none", "--draft");
+  if (!draft_file) return described(trunk, "lookup", "no draft layer was found; --draft names one");
+  const bool in_blocks = is_block_drafter(*draft_file);
+  std::string source = message("{} in {}", in_blocks ? "DFlash2" : "the layer", draft_file->path().filename().string());
   // Drafts need not be exact, and a miss costs what its expert weighs.
-  if (auto smaller = with_four_bit_experts(*draft_file, read_draft_config(*draft_file, sizes.config).block)) {
+  if (auto smaller = in_blocks
+                         ? std::nullopt
+                         : with_four_bit_experts(*draft_file, read_draft_config(*draft_file, trunk.config).block)) {
     draft_file = std::move(smaller);
     source += ", with its experts rounded to Q4_0";
   }
   try {
-    sizes.draft = measure_draft(*draft_file, sizes.config);
-    return described("layer and lookup", source);
+    return described(with_drafter(trunk, *draft_file), in_blocks ? "blocks and lookup" : "layer and lookup", source);
   } catch (const Error&) {
     if (options.draft.kind == DraftChoice::Kind::kFile) throw;
   }
-  sizes.draft.reset();
   draft_file.reset();
-  return described("lookup", "there is no room for the draft layer");
+  return described(trunk, "lookup",
+                   in_blocks ? "there is no room for DFlash2" : "there is no room for the draft layer");
 }
 
 }  // namespace varve

@@ -11,9 +11,9 @@ namespace varve {
 /// `kv_type` is what the device keeps where the plan says f16.
 ModelNeeds needs_of(const ModelSizes& sizes, KvType kv_type = KvType::kF16);
 
-/// Plans for `sizes` and the layer in `draft_file`, which becomes what is to be loaded. A layer that was found, not
+/// Plans for `trunk` and the drafter in `draft_file`, which becomes what is to be loaded. One that was found, not
 /// asked for, is dropped if it does not fit.
-Plan plan_with_draft(const Machine& machine, ModelSizes sizes, std::optional<ModelFile>& draft_file,
+Plan plan_with_draft(const Machine& machine, const ModelSizes& trunk, std::optional<ModelFile>& draft_file,
                      const PlanOptions& options, KvType kv_type = KvType::kF16);
 
 }  // namespace varve

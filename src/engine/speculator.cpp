@@ -3,13 +3,17 @@
 #include <algorithm>
 #include <utility>
 
+#include "model/block_config.h"
+
 namespace varve {
 
 double steady_seconds() { return std::chrono::duration<double>(Clock::now().time_since_epoch()).count(); }
 
 Speculator::Speculator(Executor& executor, SecondsClock clock)
-    : executor_(executor), clock_(std::move(clock)), has_layer_(executor.limits().drafting == Drafting::kLayer) {
-  for (int replies = 1; replies < kNarrowRows; ++replies) policies_.emplace_back(replies);
+    : executor_(executor), clock_(std::move(clock)), drafting_(executor.limits().drafting) {
+  for (int replies = 1; replies < kNarrowRows; ++replies) {
+    policies_.emplace_back(replies, drafting_ == Drafting::kBlock ? std::max(rows_of_block(replies) - 1, 1) : 1);
+  }
 }
 
 void Speculator::run_round(std::span<Job* const> jobs) {
@@ -23,8 +27,9 @@ void Speculator::run_round(std::span<Job* const> jobs) {
     drafts.push_back(look_up(*job));
     known.push_back(job->text().size());
   }
-  policy().begin_round(chances_of(drafts));
-  const std::vector<Draft> guessed = ask_layer(policy().best(chances_of(drafts)).gain);
+  const std::vector<Chances> found = chances_of(drafts);
+  policy().begin_round(found);
+  const std::vector<Draft> guessed = ask_drafter(policy().best(found).gain);
   for (std::size_t i = 0; i < jobs.size(); ++i) drafts[i] = better_of(guessed[i], drafts[i], most_guesses(*jobs[i]));
 
   verify(drafts, policy().commit(chances_of(drafts), static_cast<int>(guessed.front().tokens.size())));
@@ -57,7 +62,7 @@ Speculator::Draft Speculator::look_up(Job& job) {
   return draft;
 }
 
-std::vector<Speculator::Draft> Speculator::ask_layer(double rival_gain) {
+std::vector<Speculator::Draft> Speculator::ask_drafter(double rival_gain) {
   std::vector<Draft> drafts(jobs_.size());
   std::vector<Executor::DraftStart> starts;
   int most = 0;
@@ -65,24 +70,30 @@ std::vector<Speculator::Draft> Speculator::ask_layer(double rival_gain) {
     starts.push_back({&job->reader(), job->text().back()});
     most = std::max(most, most_guesses(*job));
   }
-  const auto wants_step = [&] {
-    return policy().wants_step(chances_of(drafts), odds_.layer_chance(), most, rival_gain);
+  const bool in_blocks = drafting_ == Drafting::kBlock;
+  if (in_blocks) most = std::min(most, rows_of_block(static_cast<int>(jobs_.size())) - 1);
+  const auto wants_guess = [&] {
+    return policy().wants_guess(chances_of(drafts), odds_.layer_chance(), most, rival_gain);
   };
-  if (!has_layer_ || !wants_step()) return drafts;
+  if (drafting_ == Drafting::kLookup || !wants_guess()) return drafts;
   double began = clock_();
+  const auto end_step = [&] {
+    const double now = clock_();
+    policy().note_step(now - std::exchange(began, now));
+  };
   executor_.draft(starts, [&](std::span<const TokenChoice> guesses) {
     bool all_added = true;
     for (std::size_t i = 0; i < guesses.size(); ++i) all_added &= add_guess(drafts[i], guesses[i]);
-    const double now = clock_();
-    policy().note_step(now - std::exchange(began, now));
-    return all_added && wants_step();
+    if (!in_blocks) end_step();
+    return all_added && wants_guess();
   });
+  if (in_blocks) end_step();
   return drafts;
 }
 
 bool Speculator::add_guess(Draft& draft, const TokenChoice& guess) {
   if (guess.token == TokenChoice::kNone) {
-    odds_.note_layer_guess(0, false);  // a damaged draft layer is a useless one, and no reason to fail a request
+    odds_.note_layer_guess(0, false);  // a damaged drafter is a useless one, and no reason to fail a request
     return false;
   }
   draft.tokens.push_back(guess.token);
@@ -95,7 +106,7 @@ Speculator::Draft Speculator::better_of(Draft guessed, const Draft& copied, int 
   const std::size_t steps = std::min<std::size_t>(guessed.tokens.size(), most);
   guessed.tokens.resize(steps);
   guessed.chances.resize(steps);
-  // Where the two agree, the lookup carries the layer's draft on.
+  // Where the two agree, the lookup carries the drafter's guesses on.
   if (steps < copied.tokens.size() && std::ranges::equal(guessed.tokens, std::span(copied.tokens).first(steps))) {
     guessed.tokens = copied.tokens;
     guessed.chances.resize(copied.chances.size());
@@ -135,10 +146,10 @@ void Speculator::verify(std::span<const Draft> drafts, std::span<const int> coun
 }
 
 /// A guess after a wrong one says nothing.
-void Speculator::judge(const Draft& of_layer, std::span<const TokenId> sampled) {
-  for (std::size_t i = 0; i < std::min(of_layer.confidences.size(), sampled.size()); ++i) {
-    const bool right = of_layer.tokens[i] == sampled[i];
-    odds_.note_layer_guess(of_layer.confidences[i], right);
+void Speculator::judge(const Draft& guessed, std::span<const TokenId> sampled) {
+  for (std::size_t i = 0; i < std::min(guessed.confidences.size(), sampled.size()); ++i) {
+    const bool right = guessed.tokens[i] == sampled[i];
+    odds_.note_layer_guess(guessed.confidences[i], right);
     if (!right) return;
   }
 }

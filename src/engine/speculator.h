@@ -27,23 +27,23 @@ class Speculator {
   struct Draft {
     Tokens tokens;
     Chances chances;
-    std::vector<double> confidences;  // only if the draft layer made it
+    std::vector<double> confidences;  // only if the drafter made it
   };
 
   static std::vector<Chances> chances_of(std::span<const Draft> drafts);
   DraftPolicy& policy() { return policies_[jobs_.size() - 1]; }
   int most_guesses(const Job& job) const;
   Draft look_up(Job& job);
-  std::vector<Draft> ask_layer(double rival_gain);
-  /// False if the layer's logits were no numbers.
+  std::vector<Draft> ask_drafter(double rival_gain);
+  /// False if the drafter's logits were no numbers.
   bool add_guess(Draft& draft, const TokenChoice& guess);
   Draft better_of(Draft guessed, const Draft& copied, int most);
   void verify(std::span<const Draft> drafts, std::span<const int> counts);
-  void judge(const Draft& of_layer, std::span<const TokenId> sampled);
+  void judge(const Draft& guessed, std::span<const TokenId> sampled);
 
   Executor& executor_;
   SecondsClock clock_;
-  bool has_layer_;
+  Drafting drafting_;
   GuessOdds odds_;
   std::vector<DraftPolicy> policies_;  // for each number of jobs from 1
   std::span<Job* const> jobs_;         // of the round under way

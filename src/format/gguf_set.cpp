@@ -58,6 +58,19 @@ void check_total(const std::vector<GgufFile>& shards, std::size_t tensors) {
   }
 }
 
+std::string lower_case_name(const fs::path& path) {
+  std::string name = path.filename().string();
+  std::ranges::transform(name, name.begin(), [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
+  return name;
+}
+
+/// What comes before "dflash" in the name of such a drafter, which may be nothing.
+std::optional<std::string> drafted_model_name(const fs::path& path) {
+  const std::string name = lower_case_name(path);
+  const std::size_t at = name.starts_with("dflash") ? 0 : name.find("-dflash");
+  return at != std::string::npos ? std::optional(name.substr(0, at)) : std::nullopt;
+}
+
 }  // namespace
 
 std::vector<fs::path> shard_paths(const fs::path& any_shard) {
@@ -69,10 +82,9 @@ std::vector<fs::path> shard_paths(const fs::path& any_shard) {
 }
 
 bool names_a_model(const fs::path& path) {
-  std::string name = path.filename().string();
-  std::ranges::transform(name, name.begin(), [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
+  const std::string name = lower_case_name(path);
   const bool companion = name.find("mmproj") != std::string::npos || name.find("imatrix") != std::string::npos ||
-                         name.starts_with("mtp-") || name.starts_with("dflash-");
+                         name.starts_with("mtp-") || drafted_model_name(path).has_value();
   return name.ends_with(".gguf") && !name.starts_with('.') && !companion;
 }
 
@@ -109,6 +121,15 @@ ModelFile open_gguf_set(const fs::path& any_shard) {
 
 bool names_a_draft_layer(const fs::path& path) {
   return path.filename().string().starts_with("mtp-") && path.extension() == ".gguf";
+}
+
+bool names_a_block_drafter(const fs::path& path) {
+  return drafted_model_name(path) && path.extension() == ".gguf" && !path.filename().string().starts_with('.');
+}
+
+bool is_named_after(const fs::path& block_drafter, const fs::path& model) {
+  const std::string drafted = drafted_model_name(block_drafter).value_or("");
+  return !drafted.empty() && lower_case_name(model).starts_with(drafted);
 }
 
 std::vector<fs::path> draft_folders(const fs::path& folder) {

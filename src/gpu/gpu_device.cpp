@@ -12,6 +12,7 @@
 #include "gpu/experts/wide_experts.h"
 #include "gpu/kernels/experts.h"
 #include "gpu/launch/attention.h"
+#include "gpu/launch/block_draft.h"
 #include "gpu/launch/delta_net.h"
 #include "gpu/launch/hot_blocks.h"
 #include "gpu/launch/hyper.h"
@@ -147,6 +148,7 @@ class Card final : public GpuDevice {
     gpu::sample(queue_, op);
   }
   VisionOps& vision_ops() override { return vision_; }
+  BlockDraftOps& block_draft_ops() override { return block_draft_ops_; }
   void mixture(const Project& scoring, const RouteRows& routing, const Experts& mixing) override {
     if (mixing.rows > kNarrowRows) return Device::mixture(scoring, routing, mixing);
     require(slots_ != nullptr, "the banks are attached");
@@ -194,6 +196,7 @@ class Card final : public GpuDevice {
   Queue queue_{*driver_};
   Uploader uploader_{queue_};
   Products products_{queue_};
+  CardBlockDraftOps block_draft_ops_{queue_};
   HotBlocks hot_blocks_{queue_};
   CardVision vision_{queue_};
   BackgroundCopies background_{*driver_};

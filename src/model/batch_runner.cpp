@@ -62,17 +62,25 @@ void BatchRunner::lay_out(std::span<const TokenRun> batch, std::span<const Sampl
             .choices = choices_for(samples),
             .tapped_layers = {options.tapped_layers.begin(), options.tapped_layers.end()},
             .leg_rows = legs_of(batch)};
+  if (!stages_.block_drafter) return;
+  celled_.clear();
+  for (const int cells : stages_.block_drafter->cells_for(batch)) {
+    const TokenRun& run = batch[celled_.size()];
+    celled_.push_back({&run.sequence->draft_, run.sequence->length(), run.rows(), cells});
+    shape_.cell_rows += cells;
+  }
 }
 
 void BatchRunner::enter(std::size_t s) {
   if (s == 0 && wide()) rows_.read_ahead();
   Stage& stage = stages_[s];
   const PassInputs& inputs =
-      s + 1 < stages_.size() ? stage.begin(shape_) : stage.begin(shape_, samples_, prepare_draft_layer());
+      s + 1 < stages_.size() ? stage.begin(shape_) : stage.begin(shape_, samples_, prepare_drafter());
   if (s == 0) {
     rows_.write_embeddings(inputs.entering);
   } else {
     stages_[s - 1].read_residual(inputs.entering);
+    stages_[s - 1].read_cell_taps(inputs.cell_taps);
     stages_[s - 1].end();
   }
   describe(s, inputs);
@@ -92,6 +100,7 @@ void BatchRunner::run(std::size_t s) {
 
 void BatchRunner::commit(std::uint64_t pass) {
   if (stages_.draft) hand_to_draft_layer();
+  if (stages_.block_drafter) hand_to_block_drafter();
   int first = 0;
   for (const TokenRun& run : batch_) {
     Sequence& sequence = *run.sequence;
@@ -117,7 +126,8 @@ void BatchRunner::deliver_logits(const LogitsSink& on_logits) {
   }
 }
 
-std::size_t BatchRunner::prepare_draft_layer() {
+std::size_t BatchRunner::prepare_drafter() {
+  if (stages_.block_drafter) return stages_.block_drafter->prepare(celled_);
   if (!stages_.draft) return 0;
   std::size_t bytes = 0;
   for (const TokenRun& run : batch_)
@@ -139,6 +149,19 @@ void BatchRunner::hand_to_draft_layer() {
   }
 }
 
+/// A mark shares its sequence's ring, and so has only those of its cells that the rest of the run has left there.
+void BatchRunner::hand_to_block_drafter() {
+  stages_.block_drafter->follow(celled_, stages_.last().cell_taps(), stages_.last().spare_workspace());
+  for (const TokenRun& run : batch_) {
+    Sequence& sequence = *run.sequence;
+    for (std::size_t i = 0; i < run.marks.size(); ++i) {
+      sequence.marks_[i].draft_ = {
+          .state = sequence.draft_.state,
+          .first_cell = std::min(sequence.draft_.first_cell, sequence.length() + run.marks[i])};
+    }
+  }
+}
+
 void BatchRunner::describe(std::size_t s, const PassInputs& inputs) {
   for (const TokenRun& run : batch_) {
     const Sequence& sequence = *run.sequence;
@@ -148,6 +171,12 @@ void BatchRunner::describe(std::size_t s, const PassInputs& inputs) {
   }
   rows_.write_rotary(0, rows_.size(), inputs.rotary);
   std::ranges::transform(picked_, inputs.picked_rows, &PickedRow::batch_row);
+  std::int32_t* cell_row = inputs.cell_rows;
+  int end = 0;
+  for (const BlockDrafter::TrunkRun& run : celled_) {
+    end += run.rows;
+    for (int row = end - run.cells; row < end; ++row) *cell_row++ = row;
+  }
 }
 
 /// Each leg goes on from the state that the one before leaves.

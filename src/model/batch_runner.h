@@ -40,8 +40,9 @@ class BatchRunner {
   };
 
   /// Returns the workspace that it will need after the trunk's pass.
-  std::size_t prepare_draft_layer();
+  std::size_t prepare_drafter();
   void hand_to_draft_layer();
+  void hand_to_block_drafter();
   void describe(std::size_t s, const PassInputs& inputs);
   void describe_legs(const TokenRun& run, std::size_t s);
 
@@ -53,6 +54,7 @@ class BatchRunner {
   const ForwardOptions* options_ = nullptr;
   PassShape shape_;
   std::vector<PickedRow> picked_;
+  std::vector<BlockDrafter::TrunkRun> celled_;  // the runs, if there is a block drafter
 };
 
 }  // namespace varve

@@ -11,12 +11,14 @@
 namespace varve {
 namespace {
 
+using enum CheckpointCodec::Owner::Kind;
+
 constexpr int kPartPages = kPartTokens / kPageTokens;
 
 /// What the host knows of a checkpoint. It ends the last part.
 struct Trailer {
   Cursor cursor;
-  int cells;
+  int cells;  // how many a draft layer has, or the first that a block drafter has
   int side;
   int waiting_rows;
   std::array<DraftMemory::Row, kNarrowRows> waiting;
@@ -46,7 +48,8 @@ std::string CheckpointCodec::encode(const Checkpoint& checkpoint, int part) cons
   }
   if (last) {
     const DraftMemory& draft = checkpoint.draft_;
-    Trailer trailer{checkpoint.cursor_, draft.cells, draft.side, static_cast<int>(draft.waiting.size()), {}};
+    const int cells = owners_.back().kind == kBlockDrafter ? draft.first_cell : draft.cells;
+    Trailer trailer{checkpoint.cursor_, cells, draft.side, static_cast<int>(draft.waiting.size()), {}};
     std::ranges::copy(draft.waiting, trailer.waiting.begin());
     std::memcpy(to, &trailer, sizeof(trailer));
   }
@@ -58,15 +61,19 @@ Checkpoint CheckpointCodec::decode(int length, std::string_view last, KeptBlocks
   if (last.size() < sizeof(trailer)) misfit();
   std::memcpy(&trailer, last.data() + last.size() - sizeof(trailer), sizeof(trailer));
   const int waiting = trailer.waiting_rows;
-  if (trailer.cursor.length != length || waiting < 0 || waiting > std::min(kNarrowRows, length) ||
-      trailer.cells != (owners_.back().is_draft ? length - waiting : 0) || trailer.side < 0 || trailer.side > 1) {
+  const Owner::Kind drafter = owners_.back().kind;
+  const int first_cell = drafter == kBlockDrafter ? std::exchange(trailer.cells, 0) : 0;
+  if (first_cell < 0 || first_cell > length || trailer.cursor.length != length || waiting < 0 ||
+      waiting > std::min(kNarrowRows, length) || trailer.cells != (drafter == kDraftLayer ? length - waiting : 0) ||
+      trailer.side < 0 || trailer.side > 1) {
     misfit();
   }
   Checkpoint checkpoint;
   checkpoint.cursor_ = trailer.cursor;
   checkpoint.draft_ = {.cells = trailer.cells,
                        .side = trailer.side,
-                       .waiting = {trailer.waiting.begin(), trailer.waiting.begin() + waiting}};
+                       .waiting = {trailer.waiting.begin(), trailer.waiting.begin() + waiting},
+                       .first_cell = first_cell};
   decode_part(checkpoint, last_part(length), last.substr(0, last.size() - sizeof(trailer)), kept);
   return checkpoint;
 }
@@ -88,9 +95,9 @@ std::vector<CheckpointCodec::Slot> CheckpointCodec::slots_of(const Checkpoint& c
   std::vector<Slot> slots;
   std::size_t state = 0;
   for (const Owner& owner : owners_) {
-    const int pages = ceil_div(owner.is_draft ? checkpoint.draft_.cells : checkpoint.length(), kPageTokens);
+    const int pages = ceil_div(owner.kind == kStage ? checkpoint.length() : checkpoint.draft_.cells, kPageTokens);
     if (last) slots.push_back({state, owner.state});
-    for (int page = part * kPartPages; page < (last ? pages : (part + 1) * kPartPages); ++page) {
+    for (int page = part * kPartPages; page < (last ? pages : std::min(pages, (part + 1) * kPartPages)); ++page) {
       slots.push_back({state + 1 + page, owner.page});
     }
     state += 1 + pages;

@@ -14,11 +14,12 @@ namespace varve {
 /// Turns checkpoints into parts and back. Blocks are copied as they lie on the device.
 class CheckpointCodec {
  public:
-  /// A stage, or the draft layer.
   struct Owner {
+    enum class Kind { kStage, kDraftLayer, kBlockDrafter };
+
     KeptBlock::Home state;
     KeptBlock::Home page;
-    bool is_draft = false;
+    Kind kind = Kind::kStage;
   };
 
   /// `owners` are in the order of a checkpoint's blocks.

@@ -18,6 +18,9 @@ Checkpoint CheckpointKeeper::save(const Sequence& sequence) {
     const DraftMemory& memory = sequence.draft_;
     keep(memory, *stages_.draft, stages_.last(), memory.cells);
     checkpoint.draft_ = {.cells = memory.cells, .side = memory.side, .waiting = memory.waiting};
+  } else if (stages_.block_drafter) {
+    checkpoint.blocks_.push_back(kept_.keep(sequence.draft_.state, home_of_rings()));
+    checkpoint.draft_.first_cell = sequence.draft_.first_cell;
   }
   return checkpoint;
 }
@@ -43,13 +46,17 @@ Sequence CheckpointKeeper::resume(const Checkpoint& checkpoint) {
 }
 
 CheckpointCodec CheckpointKeeper::codec() const {
+  using enum CheckpointCodec::Owner::Kind;
   std::vector<CheckpointCodec::Owner> owners;
   owners.reserve(stages_.size() + 1);
   for (const Stage& stage : stages_.trunk)
     owners.push_back({stage.home_for(stage.state_bytes()), stage.home_for(stage.page_bytes())});
   if (stages_.draft) {
     const Stage& last = stages_.last();
-    owners.push_back({last.home_for(stages_.draft->state_bytes()), last.home_for(stages_.draft->page_bytes()), true});
+    owners.push_back(
+        {last.home_for(stages_.draft->state_bytes()), last.home_for(stages_.draft->page_bytes()), kDraftLayer});
+  } else if (stages_.block_drafter) {
+    owners.push_back({.state = home_of_rings(), .kind = kBlockDrafter});
   }
   return CheckpointCodec(std::move(owners));
 }
@@ -75,6 +82,8 @@ Sequence CheckpointKeeper::branch_from(const Checkpoint& checkpoint) {
     DraftMemory memory = checkpoint.draft_;
     share(memory, memory.cells);
     sequence.draft_ = stages_.draft->resume(std::move(memory));
+  } else if (stages_.block_drafter) {
+    sequence.draft_ = {.state = (*block)->on_device, .first_cell = checkpoint.draft_.first_cell};
   }
   return sequence;
 }

@@ -23,6 +23,7 @@ class CheckpointKeeper {
  private:
   /// All of `checkpoint` is on its devices.
   Sequence branch_from(const Checkpoint& checkpoint);
+  KeptBlock::Home home_of_rings() const { return stages_.last().home_for(stages_.block_drafter->state_bytes()); }
 
   Stages& stages_;
   KeptBlocks kept_;

@@ -4,9 +4,8 @@
 #include <cmath>
 
 #include "cpu/worker_pool.h"
-#include "format/pack.h"
+#include "model/table_rows.h"
 #include "model/weights.h"
-#include "platform/pages.h"
 
 namespace varve {
 
@@ -82,13 +81,12 @@ void HostRows::write_rotary(int first, int rows, float* out) const {
 
 void HostRows::write_embeddings(float* out) const {
   const std::size_t width = config_.width;
-  const std::span<const std::uint8_t> table = embedding_.bytes();
   for_each_row(size(), [&](int row) {
     const std::span<float> values(out + row * width, width);
     if (own_embeddings_[row] != nullptr) {
       std::copy_n(own_embeddings_[row], width, values.begin());
     } else {
-      decode_file_blocks(embedding_.type(), &table[tokens_[row] * embedding_.row_size()], values);
+      look_up_row(embedding_, tokens_[row], values);
     }
   });
 }
@@ -115,15 +113,6 @@ void HostRows::read_upcoming() {
   for (const Run& run : runs_) ngrams_->read_ahead(tokens_of(run), run.upcoming);
 }
 
-void HostRows::page_in_embeddings() const {
-  constexpr std::size_t kPageBytes = 4096;
-  const std::span<const std::uint8_t> table = embedding_.bytes();
-  pool_.for_each(static_cast<int>(ceil_div(table.size(), kHugePageBytes)), [&](int part) {
-    const std::size_t end = std::min(table.size(), (part + 1) * kHugePageBytes);
-    for (std::size_t at = part * kHugePageBytes; at < end; at += kPageBytes) {
-      [[maybe_unused]] const volatile std::uint8_t touched = table[at];
-    }
-  });
-}
+void HostRows::page_in_embeddings() const { page_in(embedding_, pool_); }
 
 }  // namespace varve

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/block_draft.h"
+
 namespace varve {
 
 Layers::Layers(Device& device, const ModelConfig& config, const PassShape& shape, const PassInputs& inputs,
@@ -86,6 +88,11 @@ void Layers::settle() {
 void Layers::copy_residual(float* to) {
   settle();
   device_.copy_rows({rows_, config_.residual_width(), 1, nullptr, residual_.values, to});
+}
+
+void Layers::tap(BlockDraftOps& ops, float* to, int stride) {
+  device_.begin_stage("drafter taps");
+  ops.tap_residual({residual_, pending_, shape_.cell_rows, inputs_.cell_rows, to, stride});
 }
 
 void Layers::head(const HeadWeights& weights, int first) {

@@ -25,6 +25,8 @@ class Layers {
   /// Brings the residual up to date, for whatever reads it without being a block.
   void settle();
   void copy_residual(float* to);
+  /// For a block drafter: the mean of the streams, of the rows that get cells. Those of `to` are `stride` apart.
+  void tap(BlockDraftOps& ops, float* to, int stride);
   /// The logits of the picked rows from the `first` on, as many as a slice holds.
   void head(const HeadWeights& weights, int first);
   /// Chooses a token from each row of those logits.

@@ -50,6 +50,7 @@ class Model::Parts {
     for (Stage& stage : stages_.trunk) sequence.stages_.push_back({.state = stage.take_zero_state()});
     sequence.previous_states_.resize(stages_.size());
     if (stages_.draft) sequence.draft_ = stages_.draft->start();
+    if (stages_.block_drafter) sequence.draft_ = stages_.block_drafter->start();
     return sequence;
   }
 
@@ -107,25 +108,31 @@ class Model::Parts {
 
   void guess(std::span<const DraftStart> starts, const GuessSink& on_guesses) {
     ++pass_;
-    std::vector<DraftLayer::Start> drafted;
     std::vector<Tokens> windows;
-    for (const auto& [sequence, next] : starts) {
-      drafted.push_back({&sequence->draft_, next, sequence->cursor_.next_position});
-      windows.push_back({next});
-    }
+    for (const DraftStart& start : starts) windows.push_back({start.next});
     const GuessSink note_guesses = [&](std::span<TokenChoice> guesses) {
       const bool goes_on = on_guesses(guesses);
       for (std::size_t i = 0; i < windows.size(); ++i) windows[i].push_back(guesses[i].token);
       return goes_on;
     };
-    stages_.draft.value().draft(drafted, note_guesses, [&] {
+    const auto expect_windows = [&] {
       for (std::size_t i = 0; i < windows.size(); ++i) runner_.rows().expect(starts[i].sequence->cursor_, windows[i]);
-    });
+    };
+    if (stages_.block_drafter) {
+      std::vector<BlockDrafter::Start> drafted;
+      for (const auto& [sequence, next] : starts) drafted.push_back({&sequence->draft_, sequence->length(), next});
+      return stages_.block_drafter->draft(drafted, on_guesses, expect_windows);
+    }
+    std::vector<DraftLayer::Start> drafted;
+    for (const auto& [sequence, next] : starts)
+      drafted.push_back({&sequence->draft_, next, sequence->cursor_.next_position});
+    stages_.draft.value().draft(drafted, note_guesses, expect_windows);
   }
 
   void draft(Sequence& sequence, TokenId next, const DraftSink& on_logits) {
     guess(std::array{DraftStart{&sequence, next}}, [&](std::span<TokenChoice> guesses) {
-      const std::optional<TokenId> token = on_logits(guesses.front(), stages_.draft->read_logits());
+      const std::optional<TokenId> token = on_logits(
+          guesses.front(), stages_.draft ? stages_.draft->read_logits() : stages_.block_drafter->read_logits());
       guesses.front().token = token.value_or(TokenChoice::kNone);
       return token.has_value();
     });

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <utility>
 
 #include "model/draft_state.h"
 #include "model/weights.h"
@@ -83,6 +84,15 @@ DraftSizes measure_draft(const ModelFile& draft_file, const ModelConfig& trunk) 
   return sizes;
 }
 
+ModelSizes with_drafter(ModelSizes trunk, const ModelFile& draft_file) {
+  if (is_block_drafter(draft_file)) {
+    trunk.block_drafter = measure_block_drafter(draft_file, trunk.config);
+  } else {
+    trunk.draft = measure_draft(draft_file, trunk.config);
+  }
+  return trunk;
+}
+
 ModelSizes measure_model(const ModelFile& file, const ModelFile* draft_file) {
   ModelSizes sizes{.config = read_config(file)};
   const ModelConfig& config = sizes.config;
@@ -97,8 +107,7 @@ ModelSizes measure_model(const ModelFile& file, const ModelFile* draft_file) {
   }
   for (int draft = 0; draft < config.draft_layers; ++draft) tensors.skip(message("blk.{}.", config.layers() + draft));
   tensors.refuse_leftovers();
-  if (draft_file != nullptr) sizes.draft = measure_draft(*draft_file, config);
-  return sizes;
+  return draft_file != nullptr ? with_drafter(std::move(sizes), *draft_file) : sizes;
 }
 
 }  // namespace varve

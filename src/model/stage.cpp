@@ -33,7 +33,9 @@ Stage::Stage(const ModelFile& file, const ModelSizes& sizes, const StagePlace& p
       range_(place.layers),
       role_{.first = range_.first == 0,
             .has_ngram = config_.ngram && range_.contains(config_.ngram->layer),
-            .feeds_draft = sizes.draft && range_.end == config_.layers()},
+            .feeds_draft = sizes.draft && range_.end == config_.layers(),
+            .tap_width = sizes.block_drafter ? sizes.block_drafter->config.tap_width() : 0},
+      drafter_taps_(sizes.block_drafter ? sizes.block_drafter->config.tapped_layers : std::span<const int>()),
       residence_(*place.residence),
       parking_(place.parking),
       device_(residence_.device()) {
@@ -116,6 +118,8 @@ void Stage::send_samples(std::span<const SampleRow> samples, std::span<std::uint
 
 void Stage::carve(Arena& arena) {
   inputs_ = carve_inputs(config_, role_, shape_, arena);
+  cell_taps_ =
+      role_.first ? arena.take<float>(static_cast<std::size_t>(shape_.cell_rows) * role_.tap_width) : inputs_.cell_taps;
   activations_ = carve_activations(config_, role_, shape_, inputs_.entering, arena);
 }
 
@@ -206,6 +210,10 @@ void Stage::issue(Probe* probe, int first_logits, const std::function<void()>& b
       if (weights.ngram && before_ngrams) before_ngrams();
       begin_layer(layer);
       layers.layer(weights);
+      for (std::size_t i = 0; i < drafter_taps_.size() && shape_.cell_rows > 0; ++i) {
+        if (drafter_taps_[i] != layer) continue;
+        layers.tap(device_.block_draft_ops(), cell_taps_ + i * config_.width, role_.tap_width);
+      }
       if (const auto tap = std::ranges::find(tapped, layer); tap != tapped.end()) {
         layers.copy_residual(activations_.taps[tap - tapped.begin()]);
       }
@@ -230,6 +238,10 @@ std::span<float> Stage::read_logits(int first, Probe* probe) {
 
 void Stage::read_residual(float* to) {
   device_.download(to, activations_.residual, sizeof(float) * shape_.rows * config_.residual_width());
+}
+
+void Stage::read_cell_taps(float* to) {
+  if (shape_.cell_rows > 0) device_.download(to, cell_taps_, sizeof(float) * shape_.cell_rows * role_.tap_width);
 }
 
 std::span<float> Stage::read_tap(int index) {

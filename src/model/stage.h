@@ -59,10 +59,12 @@ class Stage {
   /// One for each sample. They last until the next pass that has some.
   std::span<const TokenChoice> choices() const { return {choices_, sample_count_}; }
   void read_residual(float* to);
+  void read_cell_taps(float* to);
   /// After the layer `shape.tapped_layers[index]`.
   std::span<float> read_tap(int index);
   /// On the device, until `end`.
   const float* residual() const { return activations_.residual; }
+  const float* cell_taps() const { return cell_taps_; }
   std::span<std::uint8_t> spare_workspace() const { return workspace_.subspan(needs_.activation_bytes); }
   void end() { residence_.end_pass(); }
 
@@ -78,6 +80,7 @@ class Stage {
   const ModelConfig& config_;
   LayerRange range_;
   StageRole role_;
+  std::span<const int> drafter_taps_;  // the layers that a block drafter taps
   Residence& residence_;
   ParkingLot* parking_;
   Device& device_;
@@ -96,6 +99,7 @@ class Stage {
   PassInputs host_inputs_{};
   PassInputs inputs_{};
   Activations activations_{};
+  float* cell_taps_ = nullptr;
   struct {
     int segments;
     int rows;

@@ -7,7 +7,8 @@ namespace varve {
 Stages::Stages(const ModelFile& file, const ModelSizes& sizes, std::span<const StagePlace> places,
                cpu::WorkerPool& pool, const Progress& progress, const ModelFile* draft_file) {
   const std::uint64_t total = sizes.dense_bytes(sizes.all_layers()) + sizes.expert_bytes(sizes.all_layers()) +
-                              (sizes.draft ? sizes.draft->layer.dense_bytes + sizes.draft->expert_bytes() : 0);
+                              (sizes.draft ? sizes.draft->layer.dense_bytes + sizes.draft->expert_bytes() : 0) +
+                              (sizes.block_drafter ? sizes.block_drafter->dense_bytes : 0);
   std::uint64_t done = 0;
   const auto reach = [&](std::uint64_t bytes) {
     done = bytes;
@@ -27,6 +28,9 @@ Stages::Stages(const ModelFile& file, const ModelSizes& sizes, std::span<const S
   require(layer == sizes.config.layers(), "stages take all the layers");
   if (sizes.draft) {
     draft.emplace(file, *draft_file, *sizes.draft, last().head(), *places.back().residence, pool, next_part());
+  } else if (sizes.block_drafter) {
+    block_drafter.emplace(file, *draft_file, *sizes.block_drafter, last().head().output, *places.back().residence, pool,
+                          next_part());
   }
 
   // Where RAM is short, experts are read only now: as many as the cards and RAM hold, which is not known beforehand.

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "model/block_drafter.h"
 #include "model/draft_layer.h"
 #include "model/stage.h"
 
@@ -20,7 +21,9 @@ struct Stages {
   Stage& last() { return trunk.back(); }
 
   std::vector<Stage> trunk;
-  std::optional<DraftLayer> draft;  // on the last stage's device
+  // At most one of these two, on the last stage's device.
+  std::optional<DraftLayer> draft;
+  std::optional<BlockDrafter> block_drafter;
 };
 
 }  // namespace varve

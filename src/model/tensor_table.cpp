@@ -46,11 +46,17 @@ void TensorTable::skip(const std::string& prefix) {
   }
 }
 
-void TensorTable::refuse_leftovers() const {
+const Tensor* TensorTable::leftover() const {
   for (const Tensor& tensor : file_.tensors()) {
-    if (taken_.contains(&tensor)) continue;
+    if (!taken_.contains(&tensor)) return &tensor;
+  }
+  return nullptr;
+}
+
+void TensorTable::refuse_leftovers() const {
+  if (const Tensor* tensor = leftover()) {
     fail("{}: tensor {} is unknown to Varve, and ignoring it could change the model's replies. Use another file.",
-         tensor.path().string(), tensor.name());
+         tensor->path().string(), tensor->name());
   }
 }
 

@@ -41,6 +41,8 @@ class TensorTable {
   /// Takes every tensor whose name starts so, unchecked.
   void skip(const std::string& prefix);
 
+  /// One that has not been taken, or null.
+  const Tensor* leftover() const;
   /// Fails if a tensor has not been taken: ignoring it would change the result without an error.
   void refuse_leftovers() const;
 

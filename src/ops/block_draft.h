@@ -123,6 +123,24 @@ struct AttendBlocks {
   }
 };
 
+inline constexpr int kCandidates = 16;
+
+struct DraftCandidate {
+  static constexpr int32_t kNone = -1;
+
+  int32_t token;
+  float logit;
+};
+
+/// The highest logits of each row, highest first; ties go to the lower id. NaN and -infinity are passed over, and
+/// places that are left have kNone.
+struct FindCandidates {
+  int32_t rows;
+  int32_t vocabulary;
+  const float* logits;  // [rows, vocabulary], aligned only as a float
+  DraftCandidate* out;  // [rows, kCandidates]; may be mapped memory
+};
+
 /// They are issued like their device's own.
 class BlockDraftOps {
  public:
@@ -133,6 +151,7 @@ class BlockDraftOps {
   virtual void convolve(const Convolve& op) = 0;
   virtual void convolved_read(const ConvolvedRead& op) = 0;
   virtual void attend_blocks(const AttendBlocks& op) = 0;
+  virtual void find_candidates(const FindCandidates& op) = 0;
 };
 
 }  // namespace varve

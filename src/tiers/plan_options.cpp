@@ -93,7 +93,8 @@ std::optional<KvType> parse_kv_choice(std::string_view text) {
 }
 
 DraftChoice parse_draft_choice(std::string_view text) {
-  if (text.empty()) fail("--draft must be auto, none or the path of an MTP file or of Strata's mtp/rt folder");
+  if (text.empty())
+    fail("--draft must be auto, none or the path of an MTP or DFlash2 file, or of Strata's folder for either");
   if (text == "auto") return {};
   if (text == "none") return {DraftChoice::Kind::kNone};
   return {DraftChoice::Kind::kFile, std::string(text)};

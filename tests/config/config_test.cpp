@@ -207,7 +207,31 @@ TEST_F(StrataConfig, ChoosesTheDrafter) {
   EXPECT_EQ(load(R"("--mtp", ".")", R"("drafting": "off")").draft.kind, DraftChoice::Kind::kNone);
   EXPECT_EQ(load(R"("--mtp", ".")", R"("drafting": "dflash2")").draft.kind, DraftChoice::Kind::kFile);
   EXPECT_EQ(load(R"("--mtp", "gone")").draft.kind, DraftChoice::Kind::kAuto);
-  EXPECT_THAT(report("", R"("drafting": "dflash2")"), HasSubstr("not supported: drafting"));
+  EXPECT_THAT(report("", R"("drafting": "dflash2")"), HasSubstr("no such path: drafting (no pack is in"));
+  EXPECT_THAT(report(R"("--draft", "eagle")"), HasSubstr("not supported: --draft"));
+}
+
+TEST_F(StrataConfig, FindsDFlash2) {
+  for (const char* folder : {"data/dflash2", "data/mtp/rt"}) fs::create_directories(folder_ / folder);
+  const fs::path layer = folder_ / "data/mtp/rt", gguf = write_bytes(folder_ / "d.gguf", "GGUF");
+  const fs::path large = write_bytes(folder_ / "data/dflash2/a.q4_0.pack", "DF2P large");
+  const fs::path small = write_bytes(folder_ / "data/dflash2/b.q4_0-selq4.pack", "DF2P");
+  const auto chosen = [&](const std::string& args, const std::string& members = "") {
+    return fs::path(load(R"("--mtp", "data/mtp/rt")" + args, members).draft.file);
+  };
+  EXPECT_EQ(chosen("", R"("drafting": "dflash2")"), small);
+  EXPECT_EQ(chosen(R"(, "--draft", "dflash2")", R"("drafting": "auto")"), small);
+  EXPECT_EQ(chosen(R"(, "--draft", "dflash2", "--draft-model", "data/dflash2/a.q4_0.pack")"), large);
+  EXPECT_EQ(chosen(R"(, "--dflash", "d.gguf", "--dflash-block", "7")"), gguf);
+  EXPECT_EQ(chosen(R"(, "--dflash", "gone.gguf")"), layer);
+  EXPECT_EQ(chosen(R"(, "--draft", "dflash2")", R"("drafting": "mtp")"), layer);
+  EXPECT_EQ(chosen(""), layer);
+  EXPECT_THAT(report(R"("--dflash", "d.gguf", "--dflash-block", "7", "--draft-conf", "0.5")"),
+              Not(HasSubstr("not supported")));
+
+  const fs::path tuned = write_bytes(folder_ / "data/dflash2/c.strata1.q4_0-selq4.pack", "DF2P tuned");
+  EXPECT_EQ(serve(R"({"args": ["--native", "data/models/IQ3_S/m.gguf"], "drafting": "dflash2"})").model.load.draft.file,
+            tuned);
 }
 
 TEST_F(StrataConfig, SetsTheContextAndItsCache) {

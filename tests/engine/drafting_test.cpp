@@ -77,6 +77,8 @@ TEST(PassCosts, FollowADriftThatOnlyOneWidthSees) {
 /// A fake model whose work moves a fake clock. A pass of one row takes 1.
 class Drafted : public ::testing::Test {
  protected:
+  explicit Drafted(Drafting drafting = Drafting::kLayer) : model_(limits_with(drafting)) {}
+
   struct Reply {
     Tokens tokens;
     DraftCounts drafts;
@@ -127,18 +129,20 @@ class Drafted : public ::testing::Test {
     return now_;
   }
 
-  static constexpr Limits kLimits{.vocabulary = 100,
-                                  .context = 10'000,
-                                  .parallel = 4,
-                                  .chunk_tokens = 512,
-                                  .checkpoints = 2,
-                                  .drafting = Drafting::kLayer};
+  static constexpr Limits kLimits{
+      .vocabulary = 100, .context = 10'000, .parallel = 4, .chunk_tokens = 512, .checkpoints = 2};
+  static Limits limits_with(Drafting drafting) {
+    Limits limits = kLimits;
+    limits.drafting = drafting;
+    return limits;
+  }
+
   double row_seconds_ = 0.3;
   double step_seconds_ = 0.1;
   double now_ = 0;
   int steps_ = 0;
   TokenId prompts_ = 0;
-  FakeExecutor model_{kLimits};
+  FakeExecutor model_;
   Scheduler scheduler_{model_, [this] { return now(); }};
 };
 
@@ -294,6 +298,54 @@ TEST_F(Drafted, MeetsNoShapeOfWindowThatWasNotRehearsed) {
   }
   while (!scheduler.idle()) scheduler.step();
   EXPECT_EQ(shapes(), rehearsed);
+}
+
+/// All of a block's guesses cost as much as its first.
+class DraftedInBlocks : public Drafted {
+ protected:
+  DraftedInBlocks() : Drafted(Drafting::kBlock) { step_seconds_ = 0; }
+
+  /// A round's first guess is the only one that follows a pass.
+  void guess_right(unsigned percent) {
+    Drafted::guess_right(percent);
+    model_.before_pass = [this] { in_block_ = false; };
+    model_.guess = [this, guess = model_.guess](const Tokens& history) {
+      if (!std::exchange(in_block_, true)) {
+        now_ += block_seconds_;
+        ++blocks_;
+      }
+      return guess(history);
+    };
+  }
+
+  double block_seconds_ = 0.8;
+  int blocks_ = 0;
+  bool in_block_ = false;
+};
+
+TEST_F(DraftedInBlocks, ComesNearTheBestFixedWidthOfUpToSeven) {
+  row_seconds_ = 0.1;
+  for (const unsigned percent : {100, 80}) {
+    double best = 1, tokens = 1, all_right = 1;
+    for (int guesses = 1; guesses <= 7; ++guesses) {
+      tokens += all_right *= percent / 100.0;
+      best = std::min(best, (1 + block_seconds_ + guesses * row_seconds_) / tokens);
+    }
+    guess_right(percent);
+    write(600);
+    blocks_ = 0;
+    EXPECT_LT(write(1000).seconds_per_token, 1.08 * best) << percent << "% right";
+    EXPECT_NEAR(steps_, 7 * blocks_, 7) << "a block is taken whole, but at the end of a reply";
+  }
+}
+
+TEST_F(DraftedInBlocks, TurnsDownABlockThatCostsTooMuchAndTakesItBack) {
+  guess_right(50);
+  write(600);
+  EXPECT_LT(write(600).seconds_per_token, 1.06);
+  guess_right(95);
+  write(1000);
+  EXPECT_LT(write(600).seconds_per_token, 0.7);
 }
 
 TEST(DraftPolicy, GivesRowsToTheLikeliestGuesses) {

@@ -1,8 +1,10 @@
 #include "cpu/reference/reference_device.h"
 #include "engine/draft_source.h"
 #include "engine/model_executor.h"
+#include "engine/model_plan.h"
 #include "engine/scheduler.h"
 #include "model/harness.h"
+#include "model/tiny_drafter.h"
 #include "support/files.h"
 #include "support/gguf_writer.h"
 
@@ -232,6 +234,132 @@ TEST_F(DraftFiles, NeedRoomInThePlan) {
   }
   EXPECT_EQ(planned({}, enough), "lookup");
   EXPECT_EQ(planned({kFile, draft.string()}, enough), "refused");
+}
+
+TEST(RepliesDraftedInBlocks, AreThePlainOnes) {
+  const TemporaryFolder folder;
+  for (const Tiny& tiny : {kQuantisedFlash, kDense}) {
+    SCOPED_TRACE(tiny.name);
+    const Golden golden(tiny);
+    Served plain(*path_of(tiny), {kNone});
+    Served drafted(*path_of(tiny), {kFile, write_bytes(folder / tiny.name, as_pack(tiny_drafter(tiny))).string()});
+    EXPECT_EQ(drafted.drafting(), Drafting::kBlock);
+
+    // The drafter is fond of these tokens, so that its guesses are both right and wrong.
+    const Sampling seeded{.logit_bias = {{24, 12}, {81, 12}, {279, 12}}, .temperature = 0.7F, .seed = 7};
+    Tokens prompt = golden.file().values<TokenId>("prompt");
+    DraftCounts sums;
+    for (const Sampling& sampling : {Sampling{.temperature = 0}, seeded}) {
+      const Reply expected = plain.ask(prompt, sampling), reply = drafted.ask(prompt, sampling);
+      EXPECT_EQ(reply.tokens, expected.tokens);
+      EXPECT_EQ(reply.cached_tokens, expected.cached_tokens);
+      EXPECT_LT(relative_error(reply.logprobs, expected.logprobs), 1e-4);
+      sums.drafted += reply.drafts.drafted;
+      sums.accepted += reply.drafts.accepted;
+      prompt.insert(prompt.end(), reply.tokens.begin(), reply.tokens.end());
+    }
+    EXPECT_GT(sums.accepted, 0);
+    EXPECT_GT(sums.drafted, sums.accepted);
+  }
+}
+
+class BlockDrafterFiles : public DraftFiles {
+ protected:
+  template <class Edit>
+  fs::path edited(const Edit& edit) {
+    GgufWriter file = drafter_;
+    edit(file);
+    return file.write(folder_ / "edited.gguf");
+  }
+  fs::path with_key(const std::string& key, const Metadata::Value& value) {
+    return edited([&](GgufWriter& file) { file.keys[key] = value; });
+  }
+  /// The index keeps its length.
+  fs::path pack_with(std::string_view before, std::string_view after) {
+    std::string bytes = pack_;
+    bytes.replace(bytes.find(before), after.size(), after);
+    return write_bytes(folder_ / "edited.pack", bytes);
+  }
+
+  GgufWriter drafter_ = tiny_drafter(kQuantisedFlash);
+  std::string pack_ = as_pack(drafter_);
+};
+
+TEST_F(BlockDrafterFiles, ComeBeforeADraftLayerOnlyIfNamedAfterTheModel) {
+  const fs::path other = drafter_.write(folder_ / "Q4_0/Other-DFlash2-Q8_0.gguf");
+  EXPECT_EQ(found(), other);
+  const fs::path layer = draft_.write(folder_ / "MTP/mtp-a.gguf");
+  EXPECT_EQ(found(), layer);
+  const fs::path own = drafter_.write(folder_ / "Q4_0/Model-DFlash2-Q8_0.gguf");
+  EXPECT_EQ(found(), own);
+  EXPECT_EQ(ModelFile::open(folder_ / "Q4_0").path(), trunk_) << "a drafter is no model";
+  tiny_drafter(kDense).write(own);
+  EXPECT_EQ(found(), layer);
+}
+
+TEST_F(BlockDrafterFiles, AreFoundInStratasDataFolder) {
+  for (const char* folder : {"models/Q4_0", "dflash2"}) fs::create_directories(folder_ / folder);
+  fs::rename(trunk_, folder_ / "models/Q4_0/model.gguf");
+  trunk_ = folder_ / "models/Q4_0/model.gguf";
+  const fs::path pack = write_bytes(folder_ / "dflash2/a.q4_0.pack", pack_);
+  EXPECT_EQ(found(), pack);
+  EXPECT_EQ(found({kFile, (folder_ / "dflash2").string()}), pack);
+}
+
+TEST_F(BlockDrafterFiles, AreRefusedIfTheyDoNotFit) {
+  using Integers = std::vector<std::int64_t>;
+  expect_refused(tiny_drafter(kDense).write(folder_ / "dense.gguf"),
+                 "its embedding_length is 64, and the model's is 256");
+  expect_refused(with_key("dflash.target_layers", Integers{1, 2, 5}), "what layer 4 leaves, and the model has 4");
+  expect_refused(with_key("dflash.target_layers", Integers{0, 1, 2}), "target_layers holds 0");
+  expect_refused(with_key("dflash.target_layers", Integers{1, 2}), "fc.weight has the shape");
+  expect_refused(with_key("tokenizer.ggml.mask_token_id", std::int64_t{384}), "mask_token_id");
+  expect_refused(with_key("dflash.attention.key_length", std::int64_t{64}), "only 128 is supported");
+  expect_refused(with_key("dflash.attention.causal", "true"), "attention.causal is true");
+  expect_refused(with_key("dflash.attention.sliding_window_pattern", Integers{1, 0}), "without a window");
+  expect_refused(with_key("dflash.conv_group_size", std::int64_t{12}), "does not divide");
+  expect_refused(edited([](GgufWriter& file) { file.add_floats("d2t", {4}, {0, 1, 2, 3}); }),
+                 "d2t is no part of DFlash2");
+  expect_refused(edited([](GgufWriter& file) { file.tensors.erase("blk.1.ffn_conv_base"); }), "blk.1.ffn_conv_base");
+  expect_refused(
+      edited([](GgufWriter& file) { file.add_floats("selector_successor.weight", {32, 2}, std::vector<float>(64)); }),
+      "its vocabulary is 2");
+  expect_refused(edited([](GgufWriter& file) {
+                   file.keys.erase("dflash.selector_rank");
+                   file.tensors.erase("selector_hidden.weight");
+                 }),
+                 "an earlier DFlash");
+  EXPECT_THROW(read_config(ModelFile::open(drafter_.write(folder_ / "as-model.gguf"))), Error);
+}
+
+TEST_F(BlockDrafterFiles, AreRefusedIfAPackIsDamaged) {
+  expect_refused(pack_with("DF2P", "DF3P"), "is not a pack");
+  expect_refused(pack_with("DF2P", "DF2P\2"), "of version 2");
+  expect_refused(pack_with("DF2P", std::string_view("DF2P\1\0\0\0\0\0\0\1", 12)), "index is too long");
+  expect_refused(pack_with("\nend", "\n   "), "has no end");
+  for (const auto& [before, after] : {std::pair{"cfg heads 4", "cfg heads x"},
+                                      {"cfg taps 0,1", "cfg taps 0;1"},
+                                      {"cfg eps", "efg"},
+                                      {"t fc.weight f32", "t fc.weight f64"},
+                                      {"t fc.weight f32 256", "t fc.weight f32 255"},
+                                      {"t layers.1.", "t layers.0."}}) {
+    expect_refused(pack_with(before, after), "of its index");
+  }
+  expect_refused(pack_with("t fc.", "t gc."), "fc.weight");
+  for (const std::size_t size : {std::size_t{0}, std::size_t{7}, std::size_t{100}, pack_.size() - 1}) {
+    expect_refused(write_bytes(folder_ / "short.pack", pack_.substr(0, size)), "");
+  }
+}
+
+TEST_F(BlockDrafterFiles, AreCountedInThePlan) {
+  const ModelFile model = ModelFile::open(trunk_), drafter = ModelFile::open(drafter_.write(folder_ / "d.gguf"));
+  const ModelNeeds without = needs_of(measure_model(model)), with = needs_of(measure_model(model, &drafter));
+  const std::size_t tables = 2 * drafter.tensor("selector_successor.weight").size_bytes();
+  EXPECT_EQ(with.whole().dense_bytes - without.whole().dense_bytes, drafter.size_bytes() - tables);
+  constexpr int kCellBytes = 2 * 2 * 2 * 128 * 2;  // layers, keys and values, heads, halves
+  EXPECT_EQ(with.whole().state_bytes - without.whole().state_bytes, (4 + kNarrowRows) * kCellBytes);
+  const Plan plan = plan_model(model, measure_host(), {.draft = {kFile, drafter.path().string()}});
+  EXPECT_EQ(plan.choices.back().reason, "DFlash2 in d.gguf");
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "cpu/cpu_device.h"
+#include "format/strata_pack.h"
 #include "gpu/gpu_device.h"
 #include "support/files.h"
 #include "tiers/card_residence.h"
@@ -19,7 +20,7 @@ std::optional<std::filesystem::path> path_of(const Tiny& tiny) {
 TestModel::TestModel(const std::filesystem::path& path, const Backend& backend, std::vector<int> splits,
                      std::size_t memory_bytes, const std::optional<std::filesystem::path>& draft)
     : file_(ModelFile::open(path)) {
-  if (draft) draft_file_ = ModelFile::open(*draft);
+  if (draft) draft_file_ = is_strata_pack(*draft) ? open_strata_pack(*draft) : ModelFile::open(*draft);
   const ModelConfig config = read_config(file_);
   splits.push_back(config.layers());
   std::vector<StagePlace> places;

@@ -50,7 +50,8 @@ void WindowedReply::read(int rows, int samples) {
 
 void WindowedReply::run_round() {
   const int guesses = window_ - 1;
-  if (guesses > 0 && executor_.limits().drafting == Drafting::kLayer) {
+  const Drafting drafting = executor_.limits().drafting;
+  if (guesses > 0 && (drafting == Drafting::kLayer || drafting == Drafting::kBlock)) {
     int steps = 0;
     const Executor::DraftStart start{reader_.get(), text_[read_]};
     executor_.draft({&start, 1}, [&](std::span<TokenChoice> guess) {

@@ -12,6 +12,7 @@
 #include "app/config/reading.h"
 #include "app/config/strata_file.h"
 #include "base/error.h"
+#include "format/strata_pack.h"
 
 namespace varve::config {
 namespace {
@@ -78,14 +79,41 @@ class Translator {
   }
 
   void drafter() {
-    const auto choice = file_.take({"drafting"}), layer = file_.take({"--mtp"});
-    const std::string kind = choice ? choice->text() : "auto";
-    if (kind == "off") {
-      if (layer) report(kOverridden, *layer, "by drafting");
+    const auto drafting = file_.take({"drafting"}), flag = file_.take({"--draft"});
+    const auto layer = file_.take({"--mtp"}), named = file_.take({"--draft-model", "--dflash"});
+    std::optional<Entry> choice = drafting && drafting->text() != "auto" ? drafting : flag;
+    if (!choice && named) choice = Entry{named->name, "dflash2"};
+    const std::string kind = choice ? choice->text() : "mtp";
+    const auto pass_over = [&](const std::optional<Entry>& entry) {
+      if (entry) report(kOverridden, *entry, "by " + choice->name);
+    };
+    if (flag && flag->text() != kind) pass_over(flag);
+    if (kind != "dflash2") pass_over(named);
+    if (kind == "off" || kind == "none") {
+      pass_over(layer);
       return set("draft", "none", *choice);
     }
-    if (kind != "auto" && kind != "mtp") report(kUnsupported, *choice, "the MTP layer drafts instead");
+    if (kind == "dflash2") {
+      if (const auto path = named ? existing_path(*named) : installed_pack(*choice, layer)) {
+        pass_over(layer);
+        return set("draft", *path, named ? *named : *choice);
+      }
+    } else if (kind != "mtp") {
+      report(kUnsupported, *choice, "the MTP layer drafts instead");
+    }
     if (const auto path = layer ? existing_path(*layer) : std::nullopt) set("draft", *path, *layer);
+  }
+
+  /// Strata's data folder has the model in models/NAME, the layer in mtp/rt, and packs in dflash2.
+  std::optional<std::string> installed_pack(const Entry& request, const std::optional<Entry>& layer) {
+    std::vector<fs::path> folders{fs::path(settings_.values.value("model", "")).parent_path()};
+    if (layer) folders.emplace_back(path_of(*layer));
+    for (const fs::path& folder : folders) {
+      const auto pack = folder.empty() ? std::nullopt : strata_pack_in((folder / "../../dflash2").lexically_normal());
+      if (pack) return pack->string();
+    }
+    report(kMissing, request, "no pack is in the data folder's dflash2");
+    return std::nullopt;
   }
 
   void context() {

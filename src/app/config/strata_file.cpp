@@ -32,7 +32,6 @@ constexpr Row kRows[] = {
 
     {kUnsupported, "vision --vision", "false", "Varve reads no images yet"},
     {kUnsupported, "images", "false", "Varve makes no images"},
-    {kUnsupported, "--draft --draft-* --dflash*", "", "the MTP layer drafts instead"},
     {kUnsupported, "replicas", "1"},
     {kUnsupported, "fit_max_tokens tool_call_recovery", "true"},
     {kUnsupported, "anthropic_thinking", R"("on_request")"},
@@ -54,7 +53,7 @@ constexpr Row kRows[] = {
      "pool_cores --kv-resident --kv-grow --no-kv-grow --expert-cache* --adapt-* --pcie-* --pool-* --host-core "
      "--aux-cpus --mmap-experts --resident-experts --ple-* --prefill --short-read --spec --spec-* "
      "--suffix-draft --mtp-* --lookup-* --prompt-cache* --conversation-cache-* --batch-* --pipeline-windows "
-     "--trim-stage-weights env.STRATA_*"},
+     "--draft-* --dflash-* --trim-stage-weights env.STRATA_*"},
     {kUnsupported, "env.*", "", "set it before starting Varve"},
 };
 

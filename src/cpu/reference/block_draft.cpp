@@ -122,6 +122,20 @@ void ReferenceBlockDraftOps::attend_blocks(const AttendBlocks& op) {
   });
 }
 
+void ReferenceBlockDraftOps::find_candidates(const FindCandidates& op) {
+  for_each(op.rows, [&](int row) {
+    const ConstValues logits = row_of(op.logits, row, op.vocabulary);
+    const std::span best = row_of(op.out, row, kCandidates);
+    std::ranges::fill(best, DraftCandidate{DraftCandidate::kNone, -INFINITY});
+    for (int token = 0; token < op.vocabulary; ++token) {
+      if (!(logits[token] > best.back().logit)) continue;
+      const auto place = std::ranges::upper_bound(best, logits[token], std::greater(), &DraftCandidate::logit);
+      std::shift_right(place, best.end(), 1);
+      *place = {token, logits[token]};
+    }
+  });
+}
+
 ReferenceBlockDraftOps::Head ReferenceBlockDraftOps::query_of(const AttendBlocks& op, int row, int head) {
   Head query = rotated(row_of(op.queries, row * op.heads + head, kCellHeadSize), op.query_norm, op.epsilon,
                        row_of(op.rotary, row, kCellHeadSize));

@@ -19,6 +19,7 @@ class ReferenceBlockDraftOps : public BlockDraftOps {
   void convolve(const Convolve& op) override;
   void convolved_read(const ConvolvedRead& op) override;
   void attend_blocks(const AttendBlocks& op) override;
+  void find_candidates(const FindCandidates& op) override;
 
  protected:
   using Head = std::array<float, kCellHeadSize>;

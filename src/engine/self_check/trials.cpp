@@ -7,6 +7,7 @@
 #include "base/half.h"
 #include "engine/self_check/image_trial.h"
 #include "ops/accelerator.h"
+#include "ops/block_draft.h"
 #include "ops/page_stub.h"
 
 namespace varve::self_check {
@@ -211,6 +212,62 @@ Trial attention(KvType type, int head_size, int batch_rows, Reads reads) {
           batch_rows, prepare};
 }
 
+/// The block attends to the cells that are stored just before it, among older ones.
+PreparedTrial block_drafter(Device& device, SyntheticData& data, int rows) {
+  constexpr int kHeads = 2, kWindow = 100, kGroup = 16, kShifts = 2 * kWidth / kGroup;
+  constexpr CellRing kRing{1, 1, kWindow};
+  PreparedTrial trial;
+  const auto out = [&](const char* name) { return result(trial, data, name, rows, kWidth, kHalfLimit); };
+  const auto heads = [&](int count) { return rows_of(data, rows, count * kCellHeadSize); };
+  const BlockRows block{1, rows};
+  const float *input = rows_of(data, rows, kWidth), *norm = data.floats(kWidth, 0.1F, 1);
+  Half* ring = data.halves(kRing.bytes() / sizeof(Half));
+  std::vector<std::int32_t> indices;
+  std::vector<CellPlace> places;
+  for (int row = rows; row-- > 0;) places.push_back({ring, kContext - 1 - indices.emplace_back(row)});
+
+  const TapResidual tap{residual_of(trial, data, rows, kStreams),
+                        {input, rows_of(data, rows, kStreams)},
+                        rows,
+                        data.place(indices),
+                        out("taps"),
+                        kWidth};
+  const Convolution convolution{kWidth, kGroup, rows_of(data, 2, kWidth), rows_of(data, rows, kShifts), kShifts, input};
+  const Convolve convolve{block, convolution, out("convolution")};
+  const ConvolvedRead read{block, convolution, residual_of(trial, data, rows, 1).values, kEpsilon, norm, out("norm")};
+  const StoreCells store{kRing, rows, kEpsilon, data.place(places), heads(1), norm, heads(1), heads(1)};
+  const AttendBlocks attend{block,
+                            kRing,
+                            0,
+                            kHeads,
+                            kWindow,
+                            kEpsilon,
+                            data.place(std::vector{BlockContext{ring, 0, kContext}}),
+                            heads(1),
+                            norm,
+                            norm,
+                            heads(kHeads),
+                            heads(1),
+                            heads(1),
+                            out("attention")};
+  static_assert(kHeads * kCellHeadSize == kWidth);
+  constexpr int kVocabulary = 5000, kWords = 2 * kCandidates;
+  constexpr double kNoneMissing = 0.5 / kWords;
+  const FindCandidates find{
+      rows, kVocabulary, rows_of(data, rows, kVocabulary),
+      reinterpret_cast<DraftCandidate*>(result(trial, data, "candidates", rows, kWords, kNoneMissing))};
+  trial.outputs.back().choices = true;
+  trial.issue = [=, &ops = device.block_draft_ops()] {
+    ops.tap_residual(tap);
+    ops.convolve(convolve);
+    ops.convolved_read(read);
+    ops.store_cells(store);
+    ops.attend_blocks(attend);
+    ops.find_candidates(find);
+  };
+  return trial;
+}
+
 /// Each row is drawn from in another way.
 PreparedTrial sampling(Device& device, SyntheticData& data, int rows) {
   constexpr int kVocabulary = 5000, kWords = sizeof(TokenChoice) / sizeof(float);
@@ -330,6 +387,7 @@ std::vector<Trial> trials(std::span<const ExpertBank> banks, bool reads_pinned) 
                            attention(type, kAttentionHeadSize, kWideRows, Reads::kAll)});
   }
   all.push_back(image_trial({10, 8}, 2, 72));
+  all.push_back({"a block drafter", kFewRows, block_drafter});
   all.push_back({"sampling", kFewRows, sampling});
   all.push_back({"a long pass with misses", kFewRows,
                  [&bank = banks.back()](Device& device, SyntheticData& data, int rows) {
