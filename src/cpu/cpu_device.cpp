@@ -124,6 +124,7 @@ void CpuDevice::attend(const Attend& op) {
 
 void CpuDevice::experts(const Experts& op) {
   clock_.count(op);
+  if (watcher_) watcher_(op);
   // Every use of an expert has a result of its own until they are summed; this bounds their memory.
   constexpr int kRowsAtOnce = 512;
   for (int first = 0; first < op.rows; first += kRowsAtOnce)

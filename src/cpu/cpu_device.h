@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "cpu/expert_kernels.h"
@@ -26,6 +28,9 @@ class CpuDevice final : public ReferenceDevice {
   void profile_into(Profile* profile) override { clock_.profile_into(profile); }
   void begin_stage(const char* stage) override { clock_.begin_stage(stage); }
 
+  /// From now on `watcher` is shown the routes of each mixture. Null ends that.
+  void watch_routes(std::function<void(const Experts&)> watcher) { watcher_ = std::move(watcher); }
+
   void project(const Project& op) override;
   void swiglu(const SwiGlu& op) override;
   void hyper_read(const HyperRead& op) override;
@@ -43,6 +48,7 @@ class CpuDevice final : public ReferenceDevice {
 
   WorkerPool& workers_;
   StageClock clock_;
+  std::function<void(const Experts&)> watcher_;
   InstructionSet instruction_set_;
   const Kernels& kernels_;
   MatrixProducts products_;

@@ -48,9 +48,9 @@ HttpResponse show_expert_map(const HttpRequest& /*request*/, const Deployment& s
     std::string tiers, heat;
     for (const MappedExpert& expert : layer) {
       tiers += letter_of(expert.tier);
-      if (expert.heat) heat += digit_of(*expert.heat, hottest);
+      heat += digit_of(expert.heat.value_or(0), hottest);
     }
-    layers.push_back({{"tiers", tiers}, {"heat", heat.empty() ? Json() : Json(heat)}});
+    layers.push_back({{"tiers", tiers}, {"heat", heat}});
   }
   return {.json = to_text({{"layers", layers}})};
 }

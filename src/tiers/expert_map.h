@@ -10,7 +10,7 @@ struct MappedExpert {
   enum class Tier : std::uint8_t { kCard, kRam, kDisk };
 
   Tier tier;                  // the fastest that has it
-  std::optional<float> heat;  // its ExpertRanking::score; only a card's cache keeps one
+  std::optional<float> heat;  // its ExpertRanking::score
 };
 
 /// For each bank, each expert.

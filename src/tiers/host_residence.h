@@ -16,6 +16,9 @@ class HostResidence final : public Residence {
   /// system with the last KV page or state in it.
   HostResidence(Device& device, cpu::WorkerPool& pool, std::size_t budget_bytes)
       : HostResidence(device, pool, Pages(budget_bytes)) {}
+  ~HostResidence() override;
+
+  ExpertMap expert_map() const override;
 
  private:
   HostResidence(Device& device, cpu::WorkerPool& pool, Pages memory)
@@ -24,11 +27,14 @@ class HostResidence final : public Residence {
   void on_open(std::span<const ExpertBank> banks, std::span<std::uint8_t> spare) override;
   void on_borrow(ByteRange range) override;
   void on_return(ByteRange range) override;
+  void count_routes(const Experts& op);
 
   Pages memory_;
   std::size_t spare_start_ = 0;
   std::size_t kept_bytes_ = 0;  // the weights, and the most that the workspace has had
   std::vector<int> blocks_in_;  // each huge page
+  ExpertRanking ranking_{0};    // only for the map
+  std::vector<ExpertId> first_of_bank_{0};
 };
 
 }  // namespace varve

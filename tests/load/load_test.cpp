@@ -153,5 +153,30 @@ TEST(Load, ACardAgreesWithTheCpuHoweverManyExpertsItHolds) {
   }
 }
 
+TEST(Load, CountsTheExpertsHeatOnTheCpuAsACardDoes) {
+  const auto used_experts = [](const DeviceMaker& make_device, int rows) {
+    const DeviceChoice device = make_device ? DeviceChoice() : kCpu;
+    const auto loaded =
+        load_model(tiny_model(), {.device = device, .draft = {DraftChoice::Kind::kNone}}, {}, make_device);
+    const Tokens tokens(rows, 42);
+    for (int pass = 0; pass < 2; ++pass) {  // a card ranks a pass's uses during the next
+      Sequence sequence = loaded->model().start();
+      const TokenRun run{&sequence, tokens, LogitRows::kNone};
+      loaded->model().forward({&run, 1}, {});
+    }
+    std::vector<bool> used;
+    for (const auto& layer : loaded->residence().expert_map()) {
+      for (const MappedExpert& expert : layer) used.push_back(expert.heat.value() > 0);
+    }
+    return used;
+  };
+  for (const int rows : {1, kNarrowRows + 1}) {
+    const std::vector<bool> used = used_experts({}, rows);
+    EXPECT_EQ(used, used_experts(emulated_card, rows)) << rows;
+    EXPECT_GT(std::ranges::count(used, true), 0);
+    EXPECT_GT(std::ranges::count(used, false), 0);
+  }
+}
+
 }  // namespace
 }  // namespace varve

@@ -24,7 +24,7 @@ test("the monitor shows a request, its conversation, the experts and the plan", 
   await expect(card("Experts")).toBeHidden();
 });
 
-// Only a card counts hits and heat, so these answers are made up.
+// Only a card counts hits, so these answers are made up.
 test("with a card, it plots the recent hit rate and colours each expert by tier and heat", async ({ page, varve }) => {
   const real = await (await fetch(`http://127.0.0.1:${varve.port}/v1/telemetry`)).json();
   let looks = 0;

@@ -116,7 +116,6 @@ export const en = {
   heat: (level: string) => `heat ${level}`,
   hottestFirst: "Hottest first",
   mapHelp: "A row for each layer, and a cell for each expert. The stronger the colour, the more it was used lately.",
-  mapHelpWithoutHeat: "A row for each layer, and a cell for each expert. Heat is counted only with a graphics card.",
   cachedConversations: "Cached conversations",
   tokensHeading: "Tokens",
   checkpoints: "Checkpoints",

@@ -118,7 +118,6 @@ export const zhHans: typeof en = {
   heat: (level) => `热度 ${level}`,
   hottestFirst: "按热度排序",
   mapHelp: "每行是一层，每格是一个专家。颜色越浓，近期用得越多。",
-  mapHelpWithoutHeat: "每行是一层，每格是一个专家。仅在使用显卡时统计热度。",
   cachedConversations: "已缓存的对话",
   tokensHeading: "Token 数",
   checkpoints: "检查点",

@@ -118,7 +118,6 @@ export const zhHant: typeof en = {
   heat: (level) => `熱度 ${level}`,
   hottestFirst: "依熱度排序",
   mapHelp: "每一橫列是一層，每一格是一個專家。顏色越濃，近期用得越多。",
-  mapHelpWithoutHeat: "每一橫列是一層，每一格是一個專家。僅在使用顯示卡時統計熱度。",
   cachedConversations: "已快取的對話",
   tokensHeading: "Token 數",
   checkpoints: "檢查點",

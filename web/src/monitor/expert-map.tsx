@@ -4,10 +4,10 @@ import { count } from "../ui/format";
 import { Card, colours, Legend } from "./card";
 import { usePolled } from "./polled";
 
-/** A character for each expert. Without a card nothing counts heat. */
+/** A character for each expert. */
 interface Layer {
   tiers: string;
-  heat: string | null;
+  heat: string;
 }
 
 const tierColours = { c: colours.amber, r: colours.teal, d: colours.violet };
@@ -17,17 +17,17 @@ const hottest = 9;
 interface Cell {
   expert: number;
   tier: (typeof tiers)[number];
-  heat: number | null;
+  heat: number;
 }
 
 function cellsOf(layer: Layer, hottestFirst: boolean): Cell[] {
   const cells = Array.from(layer.tiers, (tier, expert) => ({
     expert,
     tier: tier as Cell["tier"],
-    heat: layer.heat ? Number(layer.heat[expert]) : null,
+    heat: Number(layer.heat[expert]),
   }));
   if (!hottestFirst) return cells;
-  return cells.sort((a, b) => (b.heat ?? 0) - (a.heat ?? 0) || tiers.indexOf(a.tier) - tiers.indexOf(b.tier));
+  return cells.sort((a, b) => b.heat - a.heat || tiers.indexOf(a.tier) - tiers.indexOf(b.tier));
 }
 
 /** A pixel for each cell, which the style sheet stretches. */
@@ -38,7 +38,7 @@ function paint(canvas: HTMLCanvasElement, rows: Cell[][]) {
   if (!context) return;
   for (const [y, cells] of rows.entries()) {
     for (const [x, { tier, heat }] of cells.entries()) {
-      context.globalAlpha = heat === null ? 0.55 : 0.2 + 0.8 * (heat / hottest) ** 2;
+      context.globalAlpha = 0.2 + 0.8 * (heat / hottest) ** 2;
       context.fillStyle = tierColours[tier];
       context.fillRect(x, y, 1, 1);
     }
@@ -46,8 +46,7 @@ function paint(canvas: HTMLCanvasElement, rows: Cell[][]) {
 }
 
 function describe(layer: number, { expert, tier, heat }: Cell): string {
-  const place = `${t().expertAt(layer, expert)} · ${t().tiers[tier]}`;
-  return heat === null ? place : `${place} · ${t().heat(`${heat} / ${hottest}`)}`;
+  return `${t().expertAt(layer, expert)} · ${t().tiers[tier]} · ${t().heat(`${heat} / ${hottest}`)}`;
 }
 
 function Grid({ layers }: { layers: Layer[] }) {
@@ -60,7 +59,6 @@ function Grid({ layers }: { layers: Layer[] }) {
   }, [rows]);
 
   const cell = pointed && rows[pointed.y]?.[pointed.x];
-  const help = layers[0]?.heat ? t().mapHelp : t().mapHelpWithoutHeat;
   return (
     <figure class="expert-map">
       <canvas
@@ -75,7 +73,7 @@ function Grid({ layers }: { layers: Layer[] }) {
         }
       />
       <figcaption class="quiet">
-        <span>{cell ? describe(pointed.y, cell) : help}</span>
+        <span>{cell ? describe(pointed.y, cell) : t().mapHelp}</span>
         <label>
           <input type="checkbox" checked={hottestFirst} onChange={() => setHottestFirst(!hottestFirst)} />{" "}
           {t().hottestFirst}
