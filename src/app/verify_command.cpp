@@ -40,8 +40,8 @@ Tokens tokens_of_text(const ModelFile& file, const std::filesystem::path& path, 
 /// Has the model keep fewer experts in RAM, if the reference would not fit beside them.
 void leave_ram_for_reference(const ModelSizes& sizes, const Plan& plan, int tokens, LoadOptions& load) {
   const std::uint64_t reference = Verifier::host_bytes(sizes, tokens), available = measure_host().available_ram_bytes;
-  const std::uint64_t model =
-      plan.total(&StagePlan::expert_ram_bytes) + (plan.on_cards() ? 0 : sizes.dense_bytes(sizes.all_layers()));
+  const int cpu_layers = plan.on_cards() ? 0 : plan.stages.front().end_layer;
+  const std::uint64_t model = plan.total(&StagePlan::expert_ram_bytes) + sizes.dense_bytes({0, cpu_layers});
   if (reference + model <= available) return;
   if (reference >= available) {
     fail("the reference needs {} of RAM, and {} is available. Close other programs, or use a smaller model",

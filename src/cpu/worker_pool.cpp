@@ -19,7 +19,8 @@ using Clock = std::chrono::steady_clock;
 
 constexpr auto kSpinTime = std::chrono::milliseconds(20);  // longer than a pass on a card
 constexpr int kSpinsPerYield = 2048;
-constexpr int kApart = 128;  // processors fetch cache lines in pairs
+constexpr int kApart = 128;                   // processors fetch cache lines in pairs
+constexpr int kAnywhere = -1, kOffDuty = -2;  // in place of a worker's CPU
 
 /// False if it gave up, after some tens of microseconds, and offered the core to other threads.
 template <class Condition>
@@ -44,7 +45,7 @@ struct Ticket {
 std::vector<int> first_cpus(int threads) {
   std::vector<int> cpus;
   for (const Core& core : usable_cores()) cpus.push_back(core.cpu);
-  if (threads > 0) cpus.resize(threads, -1);
+  if (threads > 0) cpus.resize(threads, kAnywhere);
   return cpus;
 }
 
@@ -55,19 +56,24 @@ class WorkerPool::Crew {
   /// Not in the constructor, so that the destructor stops the first workers if a later one cannot start.
   void hire(std::span<const int> cpus) {
     offers_ = std::vector<Offer>(cpus.size() - 1);
-    for (int thread = 1; thread <= std::ssize(offers_); ++thread) {
-      workers_.emplace_back([this, thread, cpu = cpus[thread]] {
-        if (cpu >= 0) pin_this_thread(cpu);
-        Offer& offer = offers_[thread - 1];
-        while (await_job(offer)) {
-          if (!offer.accept(thread) && has_tasks()) take_tasks(thread);
-        }
-      });
+    move_to(cpus);
+    for (int thread = 1; thread <= std::ssize(offers_); ++thread)
+      workers_.emplace_back([this, thread] { work(thread); });
+  }
+
+  void move_to(std::span<const int> cpus) {
+    for (std::size_t thread = 1; Offer& offer : offers_) {
+      offer.cpu = thread < cpus.size() ? cpus[thread++] : kOffDuty;
+      offer.cpu.notify_one();
     }
   }
 
   ~Crew() {
     stopping_ = true;
+    for (Offer& offer : offers_) {
+      offer.cpu = kAnywhere;
+      offer.cpu.notify_one();
+    }
     stay_awake();
     for (std::thread& worker : workers_) worker.join();
   }
@@ -142,6 +148,8 @@ class WorkerPool::Crew {
       }
     }
 
+    std::atomic<int> cpu = kAnywhere;  // where its worker belongs
+
    private:
     enum class State { kClosed, kOpen, kAccepted };
 
@@ -155,13 +163,27 @@ class WorkerPool::Crew {
     Call call_ = nullptr;
   };
 
+  void work(int thread) {
+    Offer& offer = offers_[thread - 1];
+    for (int cpu = kAnywhere; await_job(offer, cpu);) {
+      if (const int wanted = offer.cpu; wanted == kOffDuty) {
+        offer.cpu.wait(kOffDuty);
+      } else if (wanted != cpu) {
+        cpu = wanted;
+        if (cpu != kAnywhere) pin_this_thread(cpu);
+      } else if (!offer.accept(thread) && has_tasks()) {
+        take_tasks(thread);
+      }
+    }
+  }
+
   bool has_tasks() const { return Ticket{next_ticket_.load()}.valid(); }
 
-  /// False when the pool is ending.
-  bool await_job(const Offer& offer) {
+  /// Or a move from `cpu`. False when the pool is ending.
+  bool await_job(const Offer& offer, int cpu) {
     std::uint64_t alerts_seen = 0;
     Clock::time_point last_alert;
-    while (!spin_until([&] { return offer.is_open() || has_tasks(); })) {
+    while (!spin_until([&] { return offer.is_open() || has_tasks() || offer.cpu != cpu; })) {
       const std::uint64_t alerts = alerts_;
       if (stopping_) return false;
       if (std::exchange(alerts_seen, alerts) != alerts) {
@@ -217,11 +239,15 @@ class WorkerPool::Crew {
 
 WorkerPool::WorkerPool(int threads) : WorkerPool(first_cpus(threads)) {}
 
-WorkerPool::WorkerPool(std::span<const int> cpus) : crew_(std::make_unique<Crew>()) { crew_->hire(cpus); }
+WorkerPool::WorkerPool(std::span<const int> cpus) : cpus_(cpus.begin(), cpus.end()), crew_(std::make_unique<Crew>()) {
+  crew_->hire(cpus);
+}
 
 WorkerPool::~WorkerPool() = default;
 
 int WorkerPool::threads() const { return crew_->threads(); }
+
+void WorkerPool::move_to(std::span<const int> cpus) { crew_->move_to(cpus); }
 
 void WorkerPool::stay_awake() { crew_->stay_awake(); }
 

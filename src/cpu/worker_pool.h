@@ -4,6 +4,7 @@
 #include <mutex>
 #include <span>
 #include <type_traits>
+#include <vector>
 
 namespace varve::cpu {
 
@@ -20,6 +21,11 @@ class WorkerPool {
   WorkerPool& operator=(const WorkerPool&) = delete;
 
   int threads() const;
+  /// As it was made.
+  const std::vector<int>& cpus() const { return cpus_; }
+  /// Moves the workers to `cpus`, of which the first is again the caller's. Those left without one take no more jobs,
+  /// until a later call has one for them. `threads()` stays as it is.
+  void move_to(std::span<const int> cpus);
 
   /// Calls `body(task)` or `body(task, thread)` for each task in [0, tasks), and returns when all have finished.
   /// Tasks are claimed in order, one at a time, so a worker that is asleep or preempted delays only what it has begun.
@@ -61,6 +67,7 @@ class WorkerPool {
   void run(int tasks, const void* body, Call call);
   void offer(const void* body, Call call);
 
+  std::vector<int> cpus_;
   std::unique_ptr<Crew> crew_;
   std::mutex turns_;
 };

@@ -135,10 +135,12 @@ LoadedModel::~LoadedModel() = default;
 
 void LoadedModel::plan_for_this_machine(const ModelSizes& sizes, const LoadOptions& options) {
   Survey found = survey(options);
-  plan_ = plan_with_draft(found.machine, sizes, draft_file_, options);
+  machine_ = found.machine;
+  plan_ = plan_with_draft(machine_, sizes, draft_file_, options);
   std::set<std::optional<int>> nodes;
-  for (const StagePlan& stage : plan_.stages)
-    nodes.insert(stage.card ? node_of(*found.cards[*stage.card]) : std::nullopt);
+  for (const StagePlan& stage : plan_.stages) {
+    nodes.insert(plan_.on_cards() ? node_of(*found.cards[*stage.card]) : std::nullopt);
+  }
   for (const auto& [node, layout] : choose_workers(plan_, options, file_.size_bytes(), usable_cores(), nodes)) {
     pools_[node] = std::make_unique<cpu::WorkerPool>(layout);
   }
@@ -159,8 +161,11 @@ void LoadedModel::plan_for_made_devices(const ModelSizes& sizes, LoadOptions opt
     devices_.push_back(make_device(pool()));
   } while (devices_.size() < options.device.cards.size());
   options.threads = pool().threads();
-  const Machine machine = machine_of(devices_, options.device);
-  plan_ = plan_with_draft(machine, sizes, draft_file_, options, device().kv_type());
+  machine_ = machine_of(devices_, options.device);
+  plan_ = plan_with_draft(machine_, sizes, draft_file_, options, device().kv_type());
+  if (plan_.stages.size() > devices_.size()) {
+    devices_.insert(devices_.begin(), std::make_unique<cpu::CpuDevice>(pool(), instruction_set_for(options.simulate)));
+  }
 }
 
 StagePlace LoadedModel::settle(StagePlan& stage, Device& device, const LoadOptions& options) {
@@ -187,6 +192,12 @@ StagePlace LoadedModel::settle(StagePlan& stage, Device& device, const LoadOptio
   return place;
 }
 
+std::vector<cpu::WorkerPool*> LoadedModel::pools() {
+  std::vector<cpu::WorkerPool*> pools;
+  for (const auto& [node, pool] : pools_) pools.push_back(pool.get());
+  return pools;
+}
+
 std::string LoadedModel::device_names() const {
   std::string names;
   for (const std::unique_ptr<Device>& device : devices_) names += (names.empty() ? "" : " + ") + device->name();
@@ -202,7 +213,7 @@ ExpertStatistics LoadedModel::expert_statistics() const {
 void LoadedModel::read_at_length(int tokens, const std::function<void()>& pass) {
   std::function<void()> job = pass;
   for (std::size_t s = 0; s < parking_.size(); ++s) {
-    const StagePlan& stage = plan_.stages[s];
+    const StagePlan& stage = std::span(plan_.stages).last(parking_.size())[s];
     const std::size_t bytes = stage.ready_bytes + ceil_div(tokens, kPageTokens) * stage.page_bytes;
     job = [&lot = *parking_[s], bytes, inner = std::move(job)] { lot.prepare_during(bytes, inner); };
   }
@@ -210,7 +221,8 @@ void LoadedModel::read_at_length(int tokens, const std::function<void()>& pass) 
 }
 
 void LoadedModel::rest() {
-  for (std::size_t s = 0; s < parking_.size(); ++s) parking_[s]->prepare(plan_.stages[s].ready_bytes);
+  const std::span on_cards = std::span(plan_.stages).last(parking_.size());
+  for (std::size_t s = 0; s < parking_.size(); ++s) parking_[s]->prepare(on_cards[s].ready_bytes);
   if (ranking_) ranking_->save_sparingly();
 }
 

@@ -36,11 +36,14 @@ class LoadedModel {
   ~LoadedModel();
 
   const ModelFile& file() const { return file_; }
+  /// As it was before the model took any of it.
+  const Machine& machine() const { return machine_; }
   const Plan& plan() const { return plan_; }
   Drafting drafting() const { return drafting_; }
   const DiskPlace& disk_place() const { return disk_place_; }
   /// The first, if the cards' sockets have one each.
   cpu::WorkerPool& pool() { return *pools_.begin()->second; }
+  std::vector<cpu::WorkerPool*> pools();
   Device& device(std::size_t stage = 0) { return *devices_.at(stage); }
   Residence& residence(std::size_t stage = 0) { return *residences_.at(stage); }
   Model& model() { return *model_; }
@@ -65,6 +68,7 @@ class LoadedModel {
   ModelFile file_;
   std::optional<ModelFile> draft_file_;
   Drafting drafting_ = Drafting::kNone;
+  Machine machine_;
   Plan plan_;
   DiskPlace disk_place_;
   std::map<std::optional<int>, std::unique_ptr<cpu::WorkerPool>> pools_;  // by node, or one for all

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "engine/core_sharing.h"
 #include "engine/inventory.h"
 
 namespace varve {
@@ -15,7 +16,10 @@ constexpr int kNarrowPromptTokens = 4 * kNarrowRows;
 
 class ModelExecutor final : public Executor {
  public:
-  explicit ModelExecutor(std::unique_ptr<LoadedModel> loaded) : loaded_(std::move(loaded)), model_(loaded_->model()) {}
+  ModelExecutor(std::unique_ptr<LoadedModel> loaded, const std::filesystem::path& claims_folder)
+      : loaded_(std::move(loaded)),
+        model_(loaded_->model()),
+        cores_(claims_folder, loaded_->plan(), loaded_->pools()) {}
 
   Limits limits() const override {
     const Plan& plan = loaded_->plan();
@@ -43,7 +47,10 @@ class ModelExecutor final : public Executor {
   }
 
   DiskPlace disk_place() const override { return loaded_->disk_place(); }
-  void rest() override { loaded_->rest(); }
+  void rest() override {
+    cores_.rest();
+    loaded_->rest();
+  }
 
   std::unique_ptr<Snapshot> save(const Reader& reader) override {
     return std::make_unique<ModelSnapshot>(model_.save(dynamic_cast<const ModelReader&>(reader).sequence));
@@ -88,6 +95,7 @@ class ModelExecutor final : public Executor {
   }
 
   std::span<const TokenChoice> forward(std::span<const Run> batch) override {
+    cores_.work();
     runs_.clear();
     samples_.clear();
     for (const Run& run : batch) {
@@ -142,6 +150,7 @@ class ModelExecutor final : public Executor {
 
   std::unique_ptr<LoadedModel> loaded_;
   Model& model_;
+  CoreSharing cores_;
   std::vector<TokenRun> runs_;
   std::vector<SampleRow> samples_;
 };
@@ -153,8 +162,9 @@ std::unique_ptr<Executor> load_executor(const ModelFile& file, const LoadOptions
   return make_executor(std::make_unique<LoadedModel>(file, options, progress, make_device));
 }
 
-std::unique_ptr<Executor> make_executor(std::unique_ptr<LoadedModel> loaded) {
-  return std::make_unique<ModelExecutor>(std::move(loaded));
+std::unique_ptr<Executor> make_executor(std::unique_ptr<LoadedModel> loaded,
+                                        const std::filesystem::path& claims_folder) {
+  return std::make_unique<ModelExecutor>(std::move(loaded), claims_folder);
 }
 
 }  // namespace varve

@@ -28,6 +28,9 @@ std::vector<Core> usable_cores(std::span<const int> allowed, const std::filesyst
 /// Keeps the calling thread on one logical CPU. False if the system refuses. Threads that it starts afterwards inherit
 /// that, but `usable_cores` is not affected.
 bool pin_this_thread(int cpu);
+/// Lets the calling thread move among these logical CPUs only, or with none, among all of the process's again. Not for
+/// a thread that has been pinned.
+bool confine_this_thread(std::span<const int> cpus);
 
 /// "AMD Ryzen 7 9800X3D 8-Core Processor".
 std::string cpu_name();

@@ -62,10 +62,12 @@ Json devices_of(const Deployment& served) {
   Json devices = Json::array();
   const std::shared_ptr<Engine> engine = served.model.keeper().current();
   const std::shared_ptr<const Inventory> inventory = engine ? engine->inventory() : nullptr;
-  if (!inventory || !inventory->plan || !inventory->plan->on_cards()) return devices;
-  for (std::size_t i = 0; const StagePlan& stage : inventory->plan->stages) {
+  if (!inventory || !inventory->plan) return devices;
+  for (std::size_t i = 0; i < inventory->plan->stages.size(); ++i) {
+    const StagePlan& stage = inventory->plan->stages[i];
+    if (!stage.card) continue;
     devices.push_back({{"index", *stage.card},
-                       {"name", inventory->device_names[i++]},
+                       {"name", inventory->device_names[i]},
                        {"first_layer", stage.first_layer},
                        {"layers", stage.end_layer - stage.first_layer},
                        {"mem_used", stage.device_bytes},

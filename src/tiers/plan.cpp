@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "tiers/host_work.h"
 #include "tiers/planner/planning.h"
 
 namespace varve {
@@ -17,7 +18,7 @@ void note_simulation(Planning& planning) {
   const Simulation& simulation = planning.options.simulate;
   if (simulation == Simulation{}) return;
   planning.note("simulating", simulation_text(simulation), "as asked: slower on purpose, for benchmarks");
-  if (!planning.plan.on_cards() && (simulation.link_gb_per_s || simulation.no_overlap)) {
+  if (!uses_cards(planning.plan) && (simulation.link_gb_per_s || simulation.no_overlap)) {
     planning.plan.warnings.emplace_back("--simulate's link and no-overlap do nothing without a card");
   }
 }
@@ -57,6 +58,7 @@ Plan make_plan(const Machine& machine, const ModelNeeds& model, const PlanOption
   note_simulation(planning);
   note_shortcuts(planning);
   choose_threads(planning);
+  note_core_sharing(planning);
   choose_expert_ram(planning);
   fit_context(planning);
   choose_device_memory(planning);

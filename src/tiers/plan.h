@@ -45,7 +45,7 @@ struct StagePlan {
 };
 
 struct Plan {
-  /// In the order of their layers: one on the CPU, or one or more on cards.
+  /// In the order of their layers: one on the CPU, or one or more on cards, or for a dense model both.
   std::vector<StagePlan> stages;
   int threads = 1;
   bool short_of_ram = false;  // it holds only some of the experts

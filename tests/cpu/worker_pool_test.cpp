@@ -34,6 +34,22 @@ TEST(WorkerPool, HasAThreadForEachCoreUnlessTold) {
   EXPECT_EQ(WorkerPool(5).threads(), 5);
 }
 
+TEST(WorkerPool, SendsWorkersOffDutyAndCallsThemBack) {
+  WorkerPool pool(3);
+  for (int round = 0; round < 3; ++round) {
+    pool.move_to(std::span(pool.cpus()).first(2));
+    std::atomic<int> by_the_last = 0;
+    pool.for_each(200, [&](int /*task*/, int thread) {
+      by_the_last += thread == 2 ? 1 : 0;
+      std::this_thread::sleep_for(50us);
+    });
+    EXPECT_EQ(by_the_last, 0);
+    pool.move_to(pool.cpus());
+    EXPECT_EQ(meet(pool), (std::vector{1, 1, 1}));
+  }
+  pool.move_to({});  // and it ends all the same
+}
+
 TEST(WorkerPool, RunsEveryTaskOnceInJobAfterJob) {
   WorkerPool pool(3);
   for (int job = 0; job < 20000; ++job) {

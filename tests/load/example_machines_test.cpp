@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "app/plan_json.h"
+#include "support/siblings.h"
 #include "support/sound_plan.h"
 #include "tiers/published_files.h"
 #include "tiers/published_fit.h"
@@ -62,6 +63,25 @@ TEST(ExampleMachines, AreToldWhichQuantisationsFit) {
   EXPECT_NE(lines.back().find("no: not enough RAM"), std::string::npos) << lines.back();
   const std::string roomy = published_file_lines(machine_of("two-7900xtx-two-sockets"), {})[1];
   EXPECT_TRUE(roomy.ends_with("gpu:0,gpu:1, 262144 tokens as f16, 100% of experts in VRAM")) << roomy;
+}
+
+TEST(ExampleMachines, RunTheSiblingsOnTheirCardsWithAContextForAgents) {
+  for (const Example& example : kExamples) {
+    const Machine machine = machine_of(example.name);
+    for (const testing::SiblingShape& shape : {testing::kShape27B, testing::kShape35B}) {
+      for (const double bits : {testing::kIq4XsBits, testing::kQ8Bits}) {
+        SCOPED_TRACE(message("{} layers at {} bits on {}", shape.layers, bits, example.name));
+        const ModelNeeds model = testing::sibling_needs(shape, bits);
+        const Plan plan = make_plan(machine, model, {});
+        testing::expect_sound(plan, machine, model, {});
+        EXPECT_TRUE(plan.stages.back().card);
+        EXPECT_GE(plan.context, 32768);
+        std::uint64_t vram = 0;
+        for (const Card& card : machine.cards) vram += card.free_bytes;
+        EXPECT_EQ(plan.on_cards(), model.whole().dense_bytes < vram);
+      }
+    }
+  }
 }
 
 }  // namespace

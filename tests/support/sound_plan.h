@@ -33,7 +33,8 @@ inline void expect_sound(const Plan& plan, const Machine& machine, const ModelNe
     ram += stage.expert_ram_bytes + stage.parking_bytes;
     (stage.card ? vram[*stage.card] : ram) += stage.device_bytes;
     if (stage.card && !options.vram_gib.empty()) {
-      EXPECT_LE(stage.device_bytes, std::ldexp(options.vram_gib[s % options.vram_gib.size()], 30));
+      const std::size_t seat = plan.on_cards() ? s : s - 1;
+      EXPECT_LE(stage.device_bytes, std::ldexp(options.vram_gib[seat % options.vram_gib.size()], 30));
     }
   }
   EXPECT_EQ(layer, model.layer_count());

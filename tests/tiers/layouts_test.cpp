@@ -5,6 +5,7 @@
 #include <random>
 
 #include "support/flash_next.h"
+#include "support/siblings.h"
 #include "support/sound_plan.h"
 
 namespace varve {
@@ -100,6 +101,37 @@ TEST(Layouts, ListsThatDoNotAgreeAreRefusedByName) {
   }
 }
 
+Plan plan_27b(double bits, std::vector<Card> cards, const PlanOptions& options = {}, std::uint64_t ram_gib = 64) {
+  return make_plan(machine_with(std::move(cards), ram_gib), testing::sibling_needs(testing::kShape27B, bits), options);
+}
+
+TEST(CpuLayers, AreAsFewAsLeaveAFairContext) {
+  for (const auto& [bits, gib] : {std::pair(testing::kIq4XsBits, 12), {testing::kQ8Bits, 12}, {testing::kQ8Bits, 16}}) {
+    const Plan plan = plan_27b(bits, {card(gib)});
+    ASSERT_EQ(plan.devices(), "cpu,gpu:0");
+    EXPECT_GE(plan.context, 32768);
+    EXPECT_GT(plan.stages[1].device_bytes, (gib - 1) * kGiB);
+    // At least two thirds of the card hold weights.
+    const ModelNeeds model = testing::sibling_needs(testing::kShape27B, bits);
+    EXPECT_GT(model.part(plan.stages[1].first_layer, 64).dense_bytes, gib * kGiB / 3 * 2);
+    EXPECT_TRUE(plan_lines(plan).at(0).ends_with("(the model is too large for the VRAM)"));
+    ASSERT_EQ(plan.warnings.size(), 1U);
+    EXPECT_TRUE(plan.warnings[0].starts_with(message("the CPU computes {} of 64 layers", plan.stages[0].end_layer)));
+  }
+}
+
+TEST(CpuLayers, AreTakenOnlyWhereTheyAreNeededAndHelp) {
+  const DeviceChoice first = parse_device_choice("gpu:0");
+  EXPECT_EQ(plan_27b(testing::kIq4XsBits, {card(24)}).devices(), "gpu:0");
+  EXPECT_EQ(plan_27b(testing::kIq4XsBits, {card(12), card(12)}).devices(), "gpu:0,gpu:1");
+  EXPECT_EQ(plan_27b(testing::kIq4XsBits, {card(15)}, {.context = 4096}).devices(), "gpu:0");
+  EXPECT_EQ(plan_27b(testing::kIq4XsBits, {card(15)}, {.context = 131072}).devices(), "cpu,gpu:0");
+  EXPECT_EQ(plan_27b(testing::kQ8Bits, {card(12), card(12)}).devices(), "cpu,gpu:0,gpu:1");
+  EXPECT_EQ(plan_27b(testing::kQ8Bits, {card(12), card(12)}, {.device = first}).devices(), "cpu,gpu:0");
+  EXPECT_EQ(plan_27b(testing::kQ8Bits, {card(1)}).devices(), "cpu");
+  EXPECT_THROW(plan_27b(testing::kQ8Bits, {card(12)}, {}, 12), Error) << "RAM does not hold the rest";
+}
+
 class AnyMachine : public ::testing::Test {
  protected:
   int between(int least, int most) { return least + static_cast<int>(random_() % (most - least + 1)); }
@@ -112,19 +144,20 @@ class AnyMachine : public ::testing::Test {
 };
 
 TEST_F(AnyMachine, GetsNoPlanThatExceedsABudget) {
-  int plans = 0, splits = 0;
-  for (int trial = 0; trial < 600 && !HasFailure(); ++trial) {
+  int plans = 0, splits = 0, beside_cpu = 0;
+  for (int trial = 0; trial < 900 && !HasFailure(); ++trial) {
     Machine machine = machine_with({}, between(4, 200));
     for (int count = between(0, 3); count > 0; --count) {
       Card& added = machine.cards.emplace_back(any_card());
       if (one_in(3)) added.free_bytes = added.free_bytes / 100 * between(0, 100);
       if (one_in(10)) added.fault = "broken";
     }
+    const ModelNeeds model = one_in(3) ? testing::sibling_needs(testing::kShape27B, between(2, 16)) : any_model();
     PlanOptions options;
     if (one_in(3)) options.device = {DeviceChoice::Kind::kGpu, {between(0, 1), between(0, 1)}};
     if (!options.device.cards.empty() && one_in(2)) {
       const int first = between(1, 47);
-      options.split = {first, 48 - first};
+      options.split = {first, model.layer_count() - first};
     }
     if (one_in(3)) options.vram_gib = {1.0 * between(2, 40)};
     if (!options.device.cards.empty() && one_in(2)) options.vram_gib = {1.0 * between(2, 40), 1.0 * between(2, 40)};
@@ -132,13 +165,12 @@ TEST_F(AnyMachine, GetsNoPlanThatExceedsABudget) {
     if (one_in(3)) options.context = between(100, 400'000);
     if (one_in(4)) options.parallel = between(1, 16);
     if (one_in(4)) options.kv = one_in(2) ? KvType::kF16 : KvType::kInt8;
-    const ModelNeeds model = any_model();
     SCOPED_TRACE(trial);
     try {
       const Plan plan = make_plan(machine, model, options);
       testing::expect_sound(plan, machine, model, options);
       ++plans;
-      splits += plan.stages.size() > 1 ? 1 : 0;
+      if (plan.stages.size() > 1) ++(plan.on_cards() ? splits : beside_cpu);
     } catch (const Error& error) {
       const std::string reason = error.what();
       EXPECT_TRUE(reason.starts_with("not enough RAM") || reason.starts_with("cannot use gpu:") ||
@@ -148,6 +180,7 @@ TEST_F(AnyMachine, GetsNoPlanThatExceedsABudget) {
   }
   EXPECT_GT(plans, 250);
   EXPECT_GT(splits, 50);
+  EXPECT_GT(beside_cpu, 25);
 }
 
 TEST_F(AnyMachine, IsNotPredictedToLoseByASecondCard) {

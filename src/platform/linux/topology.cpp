@@ -24,6 +24,12 @@ std::vector<int> allowed_cpus() {
   return cpus;
 }
 
+/// As they were before any thread's mask was narrowed.
+const std::vector<int>& cpus_at_start() {
+  static const std::vector<int> cpus = allowed_cpus();
+  return cpus;
+}
+
 /// Whether a list such as "0-3,8" includes `cpu`.
 bool lists(const std::string& list, int cpu) {
   std::istringstream text(list);
@@ -61,7 +67,7 @@ std::size_t cpu_quota(const fs::path& root) {
 }  // namespace
 
 std::vector<Core> usable_cores() {
-  static const std::vector<Core> cores = usable_cores(allowed_cpus(), "/");
+  static const std::vector<Core> cores = usable_cores(cpus_at_start(), "/");
   return cores;
 }
 
@@ -89,11 +95,13 @@ std::vector<Core> usable_cores(std::span<const int> allowed, const fs::path& roo
   return cores;
 }
 
-bool pin_this_thread(int cpu) {
-  usable_cores();  // remembered before any thread's mask is narrowed
+bool pin_this_thread(int cpu) { return confine_this_thread({&cpu, 1}); }
+
+bool confine_this_thread(std::span<const int> cpus) {
+  const std::span<const int> all = cpus_at_start();
   cpu_set_t mask;
   CPU_ZERO(&mask);
-  CPU_SET(cpu, &mask);
+  for (const int cpu : cpus.empty() ? all : cpus) CPU_SET(cpu, &mask);
   return sched_setaffinity(0, sizeof mask, &mask) == 0;
 }
 

@@ -67,6 +67,17 @@ bool pin_this_thread(int cpu) {
   return SetThreadGroupAffinity(GetCurrentThread(), &affinity, nullptr);
 }
 
+// By CPU sets, which unlike a mask may span groups.
+bool confine_this_thread(std::span<const int> cpus) {
+  std::vector<ULONG> ids;
+  for (const auto& record : allowed_cpus()) {
+    const auto& set = record.CpuSet;
+    if (std::ranges::count(cpus, set.Group * kGroupCpus + set.LogicalProcessorIndex) > 0) ids.push_back(set.Id);
+  }
+  return SetThreadSelectedCpuSets(GetCurrentThread(), ids.empty() ? nullptr : ids.data(),
+                                  static_cast<ULONG>(ids.size()));
+}
+
 std::string cpu_name() {
   std::array<char, 256> text{};
   DWORD size = text.size();

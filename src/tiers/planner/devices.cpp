@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "tiers/planner/cpu_layers.h"
 #include "tiers/planner/layouts.h"
 
 namespace varve {
@@ -85,14 +86,26 @@ std::string comparison(const Layout& layout, const Layout& alone) {
 
 /// Adds the stages and says so.
 void take(Planning& planning, const Layout& layout, std::string why_these, std::string why_this_split = "") {
-  add_stages(planning, layout.seats);
+  add_cpu_layers(planning, layout);
   std::string names, split;
+  if (planning.placed_layers() > 0) {
+    names = planning.machine.cpu;
+    split = message("{} on cpu", planning.placed_layers());
+  }
+  add_stages(planning, layout.seats);
   for (const Seat& seat : layout.seats) {
     names += (names.empty() ? "" : " + ") + planning.machine.cards[seat.card].name;
     split += message("{}{} on gpu:{}", split.empty() ? "" : ", then ", seat.layers, seat.card);
   }
   planning.note("device", planning.plan.devices() + ", " + names, std::move(why_these));
-  if (layout.seats.size() > 1) planning.note("layers", split, std::move(why_this_split));
+  if (planning.plan.stages.size() > 1) planning.note("layers", split, std::move(why_this_split));
+}
+
+void take_with_cpu(Planning& planning, const Layout& layout, const Layout& on_cards) {
+  take(planning, layout,
+       on_cards.fits() ? message("with all layers in VRAM, there would be room for only {} tokens", on_cards.context)
+                       : "the model is too large for the VRAM",
+       message("the CPU takes as few as leave room for a context of {} tokens", layout.context));
 }
 
 void take_cpu(Planning& planning, std::string reason) {
@@ -107,6 +120,8 @@ void take_named_cards(Planning& planning) {
   const Layout alone = fastest_alone(planning, roomiest_first(seats));
   const bool given = !planning.options.split.empty();
   const Layout layout = given ? assess(planning, seats) : best_split(planning, seats, alone);
+  if (const auto rest = with_layers_on_cpu(planning, seats, true, layout))
+    return take_with_cpu(planning, *rest, layout);
   if (!layout.fits()) fail("cannot use gpu:{}: {}", *layout.short_card, layout.shortage);
 
   // The prediction takes each seat for a card and a link of its own.
@@ -159,6 +174,8 @@ void take_best_cards(Planning& planning) {
   if (!seats.empty()) {
     seats = roomiest_first(seats);
     const Layout alone = fastest_alone(planning, seats), layout = widened(planning, alone, seats);
+    if (const auto rest = with_layers_on_cpu(planning, seats, false, layout))
+      return take_with_cpu(planning, *rest, layout);
     if (layout.fits() && layout.seats.size() > 1) {
       return take(planning, layout,
                   alone.fits() ? "the best of the sets and orders tried" : "no card can hold it alone",

@@ -111,9 +111,9 @@ void note_expert_ram(Planning& planning) {
   if (planning.plan.short_of_ram) {
     note_short_ram(planning);
   } else if (!planning.plan.on_cards()) {
-    planning.note("RAM", byte_count(model.dense_bytes + model.expert_bytes),
+    planning.note("RAM", byte_count(planning.rooms.front().layers.dense_bytes + model.expert_bytes),
                   message("for the weights; contexts may bring it to {}",
-                          byte_count(ram_budget(planning.machine, planning.options))));
+                          byte_count(planning.plan.stages.front().device_bytes + model.expert_bytes)));
   } else if (model.expert_bytes > 0) {
     planning.note("RAM", byte_count(model.expert_bytes),
                   "every expert, pinned so that the card can fetch it at full speed");

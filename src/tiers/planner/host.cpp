@@ -1,9 +1,11 @@
 // The processor's threads, and what RAM holds.
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "base/log.h"
+#include "tiers/host_work.h"
 #include "tiers/planner/planning.h"
 
 namespace varve {
@@ -20,13 +22,13 @@ void choose_prefix_cache(Planning& planning, Bytes spare_ram) {
   PrefixCachePlan& cache = plan.prefix_cache;
   const Bytes state_bytes = plan.total(&StagePlan::state_bytes), page_bytes = plan.total(&StagePlan::page_bytes);
   // The other half is left to the file cache, which n-gram rows are read through.
-  if (plan.on_cards()) cache.ram_bytes = std::min(spare_ram / 2, kMostParkingBytes);
+  if (uses_cards(plan)) cache.ram_bytes = std::min(spare_ram / 2, kMostParkingBytes);
   const Bytes parked_states = cache.ram_bytes / std::max<Bytes>(state_bytes, 1);
   // Two are the least that serve a chat: before its last reply, and after.
   cache.checkpoints = static_cast<int>(std::clamp<Bytes>(plan.checkpoints + parked_states, 2, kMostCheckpoints));
   cache.state_tokens =
       static_cast<int>(std::min<Bytes>(state_bytes * kPageTokens / std::max<Bytes>(page_bytes, 1), plan.context));
-  if (!plan.on_cards()) {
+  if (!uses_cards(plan)) {
     cache.idle_bytes = plan.total(&StagePlan::device_bytes);
     return planning.note("prompt cache", message("{} checkpoints", cache.checkpoints),
                          "they give way to running requests");
@@ -46,9 +48,14 @@ void choose_prefix_cache(Planning& planning, Bytes spare_ram) {
   // However short RAM is, a side request must not cost the one long conversation its state.
   cache.idle_bytes = left_of(conversation, cache.ram_bytes);
   planning.note("prompt cache", message("up to {} of RAM", byte_count(cache.ram_bytes)),
-                cache.idle_bytes == 0
-                    ? "idle conversations leave the card to the experts"
-                    : message("when that is full, up to {} stays on the card", byte_count(cache.idle_bytes)));
+                cache.idle_bytes > 0
+                    ? message("when that is full, up to {} stays on the card", byte_count(cache.idle_bytes))
+                : plan.total(&StagePlan::expert_ram_bytes) > 0 ? "idle conversations leave the card to the experts"
+                                                               : "idle conversations leave the card to those that run");
+  if (StagePlan& first = plan.stages.front(); !first.card) {  // its part of a checkpoint is in RAM already
+    first.device_bytes += std::exchange(first.parking_bytes, 0);
+    cache.idle_bytes += first.device_bytes - planning.rooms.front().layers.dense_bytes;
+  }
 }
 
 }  // namespace
@@ -71,10 +78,18 @@ void choose_threads(Planning& planning) {
   }
 }
 
+void note_core_sharing(Planning& planning) {
+  const bool needs_workers = !planning.plan.on_cards() || planning.model.whole().expert_bytes > 0;
+  planning.note("cores", needs_workers ? "an equal share" : "one for each card",
+                message("while another Varve server works too, each keeps to cores of its own{}",
+                        needs_workers ? "" : "; this model needs no workers"));
+}
+
 void choose_host_memory(Planning& planning) {
   note_expert_ram(planning);
-  const Bytes budget = ram_budget(planning.machine, planning.options);
-  choose_prefix_cache(planning, budget - planning.plan.total(&StagePlan::expert_ram_bytes));
+  const StagePlan& first = planning.plan.stages.front();
+  const Bytes taken = planning.plan.total(&StagePlan::expert_ram_bytes) + (first.card ? 0 : first.device_bytes);
+  choose_prefix_cache(planning, left_of(ram_budget(planning.machine, planning.options), taken));
 }
 
 }  // namespace varve

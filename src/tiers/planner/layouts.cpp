@@ -55,21 +55,22 @@ bool Layout::faster_than(const Layout& other) const {
 }
 
 void add_stages(Planning& planning, const std::vector<Seat>& seats) {
-  for (int end_layer = 0; const Seat& seat : seats)
+  for (int end_layer = planning.placed_layers(); const Seat& seat : seats)
     planning.add_stage(seat.card, end_layer += seat.layers, seat.budget);
 }
 
 Layout assess(Planning planning, std::vector<Seat> seats) {
+  const std::size_t first_card = planning.rooms.size();
   add_stages(planning, seats);
   Layout layout{std::move(seats)};
-  for (std::size_t s = 0; s < planning.rooms.size(); ++s) {
+  for (std::size_t s = first_card; s < planning.rooms.size(); ++s) {
     layout.shortage = shortage_of(planning, planning.plan.stages[s], planning.rooms[s]);
     if (layout.shortage.empty()) continue;
-    layout.short_card = layout.seats[s].card;
+    layout.short_card = planning.plan.stages[s].card;
     return layout;
   }
   choose_expert_ram(planning);
-  const std::vector<Room> untouched = planning.rooms;
+  const std::vector<Room> untouched(planning.rooms.begin() + static_cast<int>(first_card), planning.rooms.end());
   fit_context(planning);
   layout.context = planning.plan.context;
   layout.int8_kv = planning.plan.int8_kv;
@@ -89,7 +90,7 @@ bool is_better(const Layout& layout, const Layout& held, const Layout& alone) {
 
 // Each border in turn goes to its best place between its neighbours. With two cards, that tries every split.
 Layout best_split(const Planning& planning, std::vector<Seat> seats, const Layout& alone) {
-  share_by_memory(seats, planning.model.layer_count());
+  share_by_memory(seats, planning.model.layer_count() - planning.placed_layers());
   Layout best = assess(planning, seats);
   for (std::size_t round = 1; round < std::min<std::size_t>(seats.size(), 4); ++round) {
     for (std::size_t border = 1; border < seats.size(); ++border) {

@@ -36,7 +36,7 @@ struct Layout {
   bool faster_than(const Layout& other) const;
 };
 
-/// `planning` has no stages yet, here and below.
+/// `planning` has no stages yet, or only the CPU's, here and below. That one's time is not predicted.
 void add_stages(Planning& planning, const std::vector<Seat>& seats);
 Layout assess(Planning planning, std::vector<Seat> seats);
 

@@ -11,7 +11,7 @@ void Planning::note(std::string subject, std::string value, std::string reason) 
 }
 
 void Planning::add_stage(std::optional<int> card, int end_layer, Bytes budget) {
-  const int first_layer = plan.stages.empty() ? 0 : plan.stages.back().end_layer;
+  const int first_layer = placed_layers();
   plan.stages.push_back({.card = card, .first_layer = first_layer, .end_layer = end_layer});
   rooms.push_back({.model = &model,
                    .card = card ? &machine.cards[*card] : nullptr,

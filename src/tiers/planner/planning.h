@@ -27,6 +27,7 @@ struct Planning {
   /// Appends a stage, from the end of the last one to `end_layer`.
   void add_stage(std::optional<int> card, int end_layer, Bytes budget);
 
+  int placed_layers() const { return plan.stages.empty() ? 0 : plan.stages.back().end_layer; }
   int wanted_context() const { return options.context.value_or(model.context_length); }
   int least_context() const { return options.context.value_or(std::min(model.context_length, kShortestContext)); }
   /// The least that will do beside the weights, given the options.
@@ -41,6 +42,7 @@ void choose_devices(Planning& planning);
 
 // host.cpp
 void choose_threads(Planning& planning);
+void note_core_sharing(Planning& planning);
 
 // expert_ram.cpp
 /// Sets each stage's `expert_ram_bytes`, or refuses a model that RAM cannot serve.

@@ -10,12 +10,15 @@
 namespace varve {
 namespace {
 
+/// Slabs of experts are filled and lent whole, hence the extra quarter.
+Bytes useful_bytes(const Plan& plan, const StagePlan& stage, const Room& room) {
+  return room.layers.dense_bytes + room.layers.expert_bytes / 4 * 5 +
+         room.states_bytes(plan.parallel, plan.checkpoints) + room.kv_bytes(plan.context) * plan.parallel +
+         2 * stage.workspace_bytes + kSlackBytes;
+}
+
 void take_card(Planning& planning, StagePlan& stage, const Room& room) {
-  const Plan& plan = planning.plan;
-  // Slabs of experts are filled and lent whole, hence the extra quarter.
-  const Bytes useful = room.layers.dense_bytes + room.layers.expert_bytes / 4 * 5 +
-                       room.states_bytes(plan.parallel, plan.checkpoints) +
-                       room.kv_bytes(plan.context) * plan.parallel + 2 * stage.workspace_bytes + kSlackBytes;
+  const Bytes useful = useful_bytes(planning.plan, stage, room);
   stage.device_bytes = std::min(room.budget, useful);
   planning.note("VRAM",
                 message("{} of {} free{}", byte_count(stage.device_bytes), byte_count(room.card->free_bytes),
@@ -66,7 +69,8 @@ void choose_device_memory(Planning& planning) {
     StagePlan& stage = planning.plan.stages[s];
     const Room& room = planning.rooms[s];
     if (room.card == nullptr) {
-      stage.device_bytes = room.budget;
+      stage.device_bytes =
+          room.pipelined ? std::min(room.budget, useful_bytes(planning.plan, stage, room)) : room.budget;
     } else {
       take_card(planning, stage, room);
       if (room.layers.expert_bytes > 0) note_experts(planning, stage, room);
