@@ -10,6 +10,7 @@
 #include "app/help_examples.h"
 #include "app/typed_values.h"
 #include "base/error.h"
+#include "server/sampling_ranges.h"
 #include "text/utf8.h"
 
 namespace varve {
@@ -34,6 +35,10 @@ CLI::Option* add_number(CLI::App& app, const std::string& name, Target& target, 
 void add_tokens(CLI::App& app, const std::string& name, std::optional<int>& target, int least,
                 const std::string& help) {
   add_choice(app, name, "N", help, [=, &target](const std::string& text) { target = parse_tokens(name, text, least); });
+}
+
+void add_temperature(CLI::App& app, std::optional<float>& target, const std::string& help) {
+  add_number(app, "--temperature", target, kTemperatureRange.least, kTemperatureRange.most, help)->type_name("T");
 }
 
 /// An empty argument is usually a shell variable that was never set.
@@ -164,8 +169,7 @@ void describe(CLI::App& app, ServeOptions& serve) {
          "For requests that name none, as in temperature=0.6,top_k=40")
       ->trigger_on_parse()
       ->type_name("LIST");
-  add_number(app, "--temperature", serve.preferences.temperature, 0.0F, 2.0F, "For all requests, whatever they ask for")
-      ->type_name("T");
+  add_temperature(app, serve.preferences.temperature, "For all requests, whatever they ask for");
   app.add_flag("--no-nfc", serve.no_nfc, "Give the model combining accents as they are, and do not compose them");
   app.add_option("--slot-save-path", server.slot_folder, "Where /slots/0?action=save keeps conversations")
       ->type_name("DIR")
@@ -271,7 +275,7 @@ void describe(CLI::App& app, VerifyOptions& verify) {
 void describe(CLI::App& app, ChatOptions& chat) {
   app.add_option("--system", chat.system, "The system message")->type_name("TEXT");
   app.add_flag("--think,!--no-think", chat.thinking, "Whether the model reasons first; else as its template has it");
-  add_number(app, "--temperature", chat.temperature, 0.0F, 2.0F, "0 always takes the likeliest token")->type_name("T");
+  add_temperature(app, chat.temperature, "0 always takes the likeliest token");
   add_number(app, "--max-tokens", chat.max_tokens, 1, 1 << 24, "Most tokens in a reply");
   describe(app, chat.model);
   add_yes(app, chat.model);
@@ -357,7 +361,7 @@ bool names_command(const CLI::App& app, const std::string& word) {
 
 }  // namespace
 
-Command parse_command_line(std::span<const std::string> arguments) {
+Command parse_command_line(std::span<const std::string> arguments, const std::string& program) {
   CLI::App app("Serves Qwen3.8-Flash-Next and its smaller siblings. Without a command, varve means varve serve.",
                "varve");
   app.allow_windows_style_options(false);  // /models/a.gguf is a path there too
@@ -393,6 +397,7 @@ Command parse_command_line(std::span<const std::string> arguments) {
     fail("{}; see varve {} --help{}", error.what(), command,
          named ? "" : ". Any other command must come first; varve --help lists them");
   }
+  if (auto* serve = std::get_if<ServeOptions>(&chosen)) serve->program = program;
   return chosen;
 }
 

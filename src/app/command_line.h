@@ -29,8 +29,8 @@ struct PrintText {
 using Command = std::variant<PrintText, ServeOptions, PlanCommandOptions, BenchOptions, VerifyOptions, ChatOptions,
                              PullOptions, ConnectOptions, DoctorOptions>;
 
-/// `arguments` are those after the program's name. Without a command's name they belong to `serve`. Throws Error.
-Command parse_command_line(std::span<const std::string> arguments);
+/// `arguments` are those after the `program`'s name. Without a command's name they belong to `serve`. Throws Error.
+Command parse_command_line(std::span<const std::string> arguments, const std::string& program = "varve");
 
 /// Returns the exit status.
 int run_command(const Command& command);

@@ -12,6 +12,7 @@
 #include "base/log.h"
 #include "base/log_file.h"
 #include "base/stopwatch.h"
+#include "engine/core_sharing.h"
 #include "engine/model_executor.h"
 #include "engine/rehearsal.h"
 #include "server/server.h"
@@ -44,7 +45,7 @@ struct Loader {
         plan.on_cards() ? Hardware{loaded->device_names(), plan.total(&StagePlan::device_bytes)} : Hardware{};
     hardware.threads = plan.threads;
     server.runs_on(std::move(hardware));
-    std::unique_ptr<Executor> executor = make_executor(std::move(loaded));
+    std::unique_ptr<Executor> executor = make_executor(std::move(loaded), core_claims_folder());
     if (plan.on_cards()) rehearse_rounds(*executor);
     return executor;
   }
@@ -96,7 +97,7 @@ void serve_until_stopped(std::unique_ptr<Server> listening, const ServeOptions& 
     const std::string name = model->name();
     server->serve(std::move(model));
     log_info("serving {} at {}/v1, ready in {:.1f} s", name, server->url(), seconds_since(began));
-    log_line(welcome(options.server, server->port()));
+    log_line(welcome(options.server, server->port(), options.program));
     shutdown.wait_until_asked();
   }
   log_info("stopping");

@@ -22,6 +22,7 @@ struct ServeOptions {
   bool no_nfc = false;
   bool lazy_load = false;
   std::string log_file;
+  std::string program = "varve";  // as it was called
 
   // From a config file.
   mcp::Options mcp;

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "app/config/spelling.h"
+#include "server/sampling_ranges.h"
 #include "text/utf8.h"
 
 namespace varve {
@@ -11,26 +12,10 @@ namespace {
 
 constexpr int kMostTokens = 1 << 24;
 
-/// With the ranges that requests have.
-struct SamplingSetting {
-  std::string_view name;
-  std::optional<float> SamplingDefaults::* value;
-  float least, most;
-};
-
-constexpr SamplingSetting kSamplingSettings[] = {
-    {"temperature", &SamplingDefaults::temperature, 0, 2},
-    {"top_p", &SamplingDefaults::top_p, 0, 1},
-    {"min_p", &SamplingDefaults::min_p, 0, 1},
-    {"presence_penalty", &SamplingDefaults::presence_penalty, -2, 2},
-    {"frequency_penalty", &SamplingDefaults::frequency_penalty, -2, 2},
-    {"repetition_penalty", &SamplingDefaults::repetition_penalty, 0.01F, 10},
-};
-
 [[noreturn]] void refuse_sampling(std::string_view name) {
   std::vector<std::string> known = {"top_k"};
   std::string list = known.front();
-  for (const SamplingSetting& setting : kSamplingSettings) list += ", " + known.emplace_back(setting.name);
+  for (const SamplingRange& range : kSamplingRanges) list += ", " + known.emplace_back(range.name);
   const std::string meant = config::likely_meant(name, known);
   fail("--sampling has no \"{}\"; {}", name, meant.empty() ? "it has " + list : "did you mean " + meant + "?");
 }
@@ -67,9 +52,9 @@ void parse_sampling(std::string_view text, SamplingDefaults& sampling) {
       sampling.top_k = std::max(parse_number(place, value, -1, std::numeric_limits<int>::max()), 0);
       continue;
     }
-    const SamplingSetting* setting = std::ranges::find(kSamplingSettings, name, &SamplingSetting::name);
-    if (setting == std::end(kSamplingSettings)) refuse_sampling(name);
-    sampling.*setting->value = parse_number(place, value, setting->least, setting->most);
+    const SamplingRange* range = std::ranges::find(kSamplingRanges, name, &SamplingRange::name);
+    if (range == std::end(kSamplingRanges)) refuse_sampling(name);
+    sampling.*range->preferred = static_cast<float>(parse_number(place, value, range->least, range->most));
   }
 }
 

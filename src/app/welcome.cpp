@@ -5,8 +5,6 @@
 namespace varve {
 namespace {
 
-std::string program_name = "varve";
-
 /// A browser cannot open the address that stands for all of them.
 std::string reachable_host(const std::string& host) {
   if (host == "0.0.0.0") return "127.0.0.1";
@@ -16,11 +14,7 @@ std::string reachable_host(const std::string& host) {
 
 }  // namespace
 
-void set_program_name(const std::string& name) {
-  program_name = name.find(' ') == name.npos ? name : message("\"{}\"", name);
-}
-
-std::string welcome(const ServerOptions& server, int port) {
+std::string welcome(const ServerOptions& server, int port, const std::string& program) {
   const std::string url = message("http://{}:{}", reachable_host(server.host), port);
   const ServerOptions usual;
   const bool at_usual_address = url == message("http://{}:{}", usual.host, usual.port);
@@ -29,7 +23,8 @@ std::string welcome(const ServerOptions& server, int port) {
       "  Any OpenAI client:  {0}/v1, with any model name\n"
       "  A coding agent:     {1} connect claude-code{2}{3}\n"
       "                      or codex, opencode, hermes, cline, open-webui\n",
-      url, program_name, at_usual_address ? "" : " --url " + url, server.needs_key() ? " --api-key KEY" : "");
+      url, program.find(' ') == program.npos ? program : message("\"{}\"", program),
+      at_usual_address ? "" : " --url " + url, server.needs_key() ? " --api-key KEY" : "");
 }
 
 }  // namespace varve

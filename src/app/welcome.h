@@ -6,11 +6,8 @@
 
 namespace varve {
 
-/// How this program was called, so that the commands that it suggests can be pasted. Set once, before any thread
-/// starts.
-void set_program_name(const std::string& name);
-
 /// The last lines of a start: where the web page is, and how to connect a client. `port` is the one that was taken.
-std::string welcome(const ServerOptions& server, int port);
+/// `program` is how this one was called, so that the commands can be pasted.
+std::string welcome(const ServerOptions& server, int port, const std::string& program);
 
 }  // namespace varve

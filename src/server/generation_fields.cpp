@@ -4,6 +4,8 @@
 #include <charconv>
 #include <limits>
 
+#include "server/sampling_ranges.h"
+
 namespace varve {
 namespace {
 
@@ -60,12 +62,9 @@ void read_dry_penalty(const Field& body, const Tokenizer& tokenizer, DryPenalty&
 
 /// As in other local servers, a `top_k` of -1 keeps all tokens and a `seed` of -1 asks for a random one.
 void read_sampling(const Field& body, const Tokenizer& tokenizer, Sampling& sampling) {
-  read_setting(body["temperature"], sampling.temperature, 0, 2);
-  read_setting(body["top_p"], sampling.top_p, 0, 1);
-  read_setting(body["min_p"], sampling.min_p, 0, 1);
-  read_setting(body["presence_penalty"], sampling.presence_penalty, -2, 2);
-  read_setting(body["frequency_penalty"], sampling.frequency_penalty, -2, 2);
-  read_setting(body["repetition_penalty"].otherwise(body["repeat_penalty"]), sampling.repetition_penalty, 0.01, 10);
+  for (const SamplingRange& range : kSamplingRanges) {
+    read_setting(body[range.name].otherwise(body[range.other_name]), sampling.*range.value, range.least, range.most);
+  }
   if (const Field top_k = body["top_k"]) sampling.top_k = std::max(read_int(top_k, -1, kMaxInt), 0);
   if (const Field seed = body["seed"]; seed && seed.bits() != ~std::uint64_t{0}) sampling.seed = seed.bits();
   read_logit_bias(body["logit_bias"], tokenizer, sampling.logit_bias);

@@ -5,18 +5,16 @@
 
 #include "engine/sampling_defaults.h"
 #include "format/metadata.h"
+#include "server/sampling_ranges.h"
 
 namespace varve {
 namespace {
 
 Sampling overlaid(Sampling sampling, const SamplingDefaults& wanted) {
-  sampling.temperature = wanted.temperature.value_or(sampling.temperature);
+  for (const SamplingRange& range : kSamplingRanges) {
+    sampling.*range.value = (wanted.*range.preferred).value_or(sampling.*range.value);
+  }
   sampling.top_k = wanted.top_k.value_or(sampling.top_k);
-  sampling.top_p = wanted.top_p.value_or(sampling.top_p);
-  sampling.min_p = wanted.min_p.value_or(sampling.min_p);
-  sampling.presence_penalty = wanted.presence_penalty.value_or(sampling.presence_penalty);
-  sampling.frequency_penalty = wanted.frequency_penalty.value_or(sampling.frequency_penalty);
-  sampling.repetition_penalty = wanted.repetition_penalty.value_or(sampling.repetition_penalty);
   return sampling;
 }
 

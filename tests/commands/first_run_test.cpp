@@ -136,11 +136,12 @@ TEST(Catalogue, KnowsNamesInAnyCase) {
 }
 
 TEST(Welcome, GivesAddressesThatWorkAndNoKey) {
-  EXPECT_THAT(welcome({}, 8080),
+  EXPECT_THAT(welcome({}, 8080, "varve"),
               AllOf(HasSubstr("http://127.0.0.1:8080/\n"), HasSubstr("varve connect claude-code\n")));
-  EXPECT_THAT(welcome({.host = "0.0.0.0", .api_keys = {"secret"}}, 81),
+  EXPECT_THAT(welcome({.host = "0.0.0.0", .api_keys = {"secret"}}, 81, "varve"),
               AllOf(HasSubstr("--url http://127.0.0.1:81 --api-key KEY"), Not(HasSubstr("secret"))));
-  EXPECT_THAT(welcome({.host = "::"}, 81), HasSubstr("http://[::1]:81/v1"));
+  EXPECT_THAT(welcome({.host = "::"}, 81, "my tools/varve"),
+              AllOf(HasSubstr("http://[::1]:81/v1"), HasSubstr("\"my tools/varve\" connect")));
 }
 
 TEST(Help, HasExamplesThatParse) {

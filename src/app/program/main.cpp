@@ -4,14 +4,12 @@
 #include <vector>
 
 #include "app/command_line.h"
-#include "app/welcome.h"
 #include "base/log.h"
 
 int main(int argc, char** argv) {
   try {
-    varve::set_program_name(argv[0]);
     const std::vector<std::string> arguments(argv + 1, argv + argc);
-    const int status = varve::run_command(varve::parse_command_line(arguments));
+    const int status = varve::run_command(varve::parse_command_line(arguments, argv[0]));
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) varve::fail("cannot write to standard output");
     return status;
   } catch (const std::exception& error) {
