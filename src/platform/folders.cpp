@@ -11,8 +11,10 @@ namespace fs = std::filesystem;
 
 #ifdef _WIN32
 constexpr const char* kHome = "USERPROFILE";
+constexpr LibraryPath kLibraryPath{"PATH", ";"};
 #else
 constexpr const char* kHome = "HOME";
+constexpr LibraryPath kLibraryPath{"LD_LIBRARY_PATH", ":"};
 #endif
 
 fs::path path_in(const char* variable) {
@@ -33,5 +35,7 @@ fs::path user_folder(const char* variable, const char* under_home) {
 fs::path cache_folder() { return user_folder("XDG_CACHE_HOME", ".cache") / "varve"; }
 
 fs::path state_folder() { return user_folder("XDG_STATE_HOME", ".local/state") / "varve"; }
+
+LibraryPath library_path() { return kLibraryPath; }
 
 }  // namespace varve

@@ -15,4 +15,11 @@ std::filesystem::path cache_folder();
 /// Varve's folder for what it remembers between runs: ~/.local/state/varve, or under $XDG_STATE_HOME.
 std::filesystem::path state_folder();
 
+/// The environment's list of folders that a program's libraries are looked for in, and what stands between those.
+struct LibraryPath {
+  const char* variable;
+  const char* separator;
+};
+LibraryPath library_path();
+
 }  // namespace varve

@@ -11,6 +11,11 @@ bool is_loaded(const Deployment& served) { return served.model.keeper().current(
 Json model_entry(const std::string& id, const Deployment& served) {
   const int context = served.model.limits().context;
   Json entry = {{"id", id}, {"object", "model"}, {"created", served.model.loaded_at()}, {"owned_by", "varve"}};
+  if (served.options.images && id == served.options.images->name) {
+    entry["architecture"] = {{"input_modalities", Json::array({"text"})},
+                             {"output_modalities", Json::array({"image"})}};
+    return entry;
+  }
   // Clients look for the context under different names.
   for (const char* name : {"context_length", "max_context_length", "max_model_len", "n_ctx"}) entry[name] = context;
   entry["limit"] = {{"context", context}, {"output", context}};
@@ -34,6 +39,7 @@ HttpResponse show_health(const HttpRequest& /*request*/, const Deployment& serve
                            {"max_context", served.model.limits().context},
                            {"loaded", is_loaded(served)},
                            {"images", false},
+                           {"image_generation", served.options.images.has_value()},
                            {"api_key", served.options.needs_key()}})};
 }
 
@@ -42,6 +48,7 @@ HttpResponse list_models(const HttpRequest& /*request*/, const Deployment& serve
   for (const std::string& alias : served.options.aliases) {
     if (alias != served.model.name()) entries.push_back(model_entry(alias, served));
   }
+  if (served.options.images) entries.push_back(model_entry(served.options.images->name, served));
   return {.json = to_text({{"object", "list"}, {"data", std::move(entries)}})};
 }
 

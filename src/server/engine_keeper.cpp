@@ -10,6 +10,11 @@ namespace varve {
 EngineKeeper::Lease::Lease(EngineKeeper& keeper) : keeper_(keeper) {
   const Lock lock(keeper_.mutex_);
   failed_before_ = keeper_.failed_loads_;
+  if (keeper_.paused_) {
+    arrived_in_pause_ = keeper_.pauses_ended_;
+    ++keeper_.held_back_;
+    return;
+  }
   ++keeper_.leases_;
   keeper_.wanted_ = !keeper_.engine_;
   keeper_.changed_.notify_all();
@@ -17,7 +22,7 @@ EngineKeeper::Lease::Lease(EngineKeeper& keeper) : keeper_(keeper) {
 
 EngineKeeper::Lease::~Lease() {
   const Lock lock(keeper_.mutex_);
-  --keeper_.leases_;
+  --(held_back() ? keeper_.held_back_ : keeper_.leases_);
   keeper_.last_used_ = Clock::now();
   keeper_.changed_.notify_all();
 }
@@ -25,7 +30,9 @@ EngineKeeper::Lease::~Lease() {
 Engine* EngineKeeper::Lease::engine_within(std::chrono::milliseconds patience) const {
   Lock lock(keeper_.mutex_);
   // Those who wait for a load share its failure, rather than each trying in turn.
-  const auto settled = [&] { return keeper_.stopped_ || keeper_.engine_ || keeper_.failed_loads_ != failed_before_; };
+  const auto settled = [&] {
+    return keeper_.stopped_ || (!held_back() && (keeper_.engine_ || keeper_.failed_loads_ != failed_before_));
+  };
   if (!keeper_.changed_.wait_for(lock, patience, settled)) return nullptr;
   if (keeper_.stopped_) throw HttpError(503, "the server is shutting down");
   if (!keeper_.engine_) throw HttpError(503, "the model could not be loaded: " + keeper_.failure_);
@@ -38,9 +45,30 @@ Engine& EngineKeeper::Lease::engine() const {
   }
 }
 
-bool EngineKeeper::Lease::stopping() const {
+bool EngineKeeper::Lease::stopping() const { return keeper_.stopped(); }
+
+EngineKeeper::Pause::Pause(EngineKeeper& keeper, const std::function<bool()>& wanted) : keeper_(keeper) {
+  constexpr std::chrono::milliseconds kBetweenLooks(100);
+  Lock lock(keeper_.mutex_);
+  const auto comes = [&](const auto& condition) {
+    while (!keeper_.stopped_ && !condition() && wanted()) keeper_.changed_.wait_for(lock, kBetweenLooks);
+    return !keeper_.stopped_ && condition();
+  };
+  if (comes([&] { return !keeper_.paused_; })) {
+    keeper_.paused_ = true;
+    if (comes([&] { return keeper_.unused(); })) {
+      unloaded_ = keeper_.engine_ != nullptr;
+      if (unloaded_) keeper_.free(lock);
+      return;
+    }
+    keeper_.end_pause();
+  }
+  throw HttpError(503, keeper_.stopped_ ? "the server is shutting down" : "the client left");
+}
+
+EngineKeeper::Pause::~Pause() {
   const Lock lock(keeper_.mutex_);
-  return keeper_.stopped_;
+  keeper_.end_pause();
 }
 
 EngineKeeper::EngineKeeper(Engine::Loader load, std::optional<Limits> until_loaded)
@@ -59,10 +87,14 @@ Limits EngineKeeper::limits() const {
   return limits_;
 }
 
+bool EngineKeeper::stopped() const {
+  const Lock lock(mutex_);
+  return stopped_;
+}
+
 bool EngineKeeper::unload(std::chrono::milliseconds patience) {
   Lock lock(mutex_);
-  if (!changed_.wait_for(lock, patience, [&] { return stopped_ || (leases_ == 0 && !wanted_ && !changing_); }))
-    return false;
+  if (!changed_.wait_for(lock, patience, [&] { return stopped_ || unused(); })) return false;
   if (engine_ && !stopped_) free(lock);
   return true;
 }
@@ -120,6 +152,14 @@ void EngineKeeper::load(Lock& lock) {
   }
   last_used_ = Clock::now();
   wanted_ = changing_ = false;
+  changed_.notify_all();
+}
+
+void EngineKeeper::end_pause() {
+  paused_ = false;
+  ++pauses_ended_;
+  if (held_back_ > 0) wanted_ = !engine_;
+  leases_ += std::exchange(held_back_, 0);
   changed_.notify_all();
 }
 

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <condition_variable>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -30,8 +31,28 @@ class EngineKeeper {
     bool stopping() const;
 
    private:
+    bool held_back() const { return arrived_in_pause_ == keeper_.pauses_ended_; }
+
     EngineKeeper& keeper_;
     int failed_before_ = 0;
+    std::optional<int> arrived_in_pause_;
+  };
+
+  /// Unloads the engine once its leases have ended, and keeps it so. Later leases wait, and come before the next pause.
+  class Pause {
+   public:
+    /// Throws HttpError if the keeper stops first, or `wanted` turns false. That may not call the keeper.
+    Pause(EngineKeeper& keeper, const std::function<bool()>& wanted);
+    ~Pause();
+    Pause(const Pause&) = delete;
+    Pause& operator=(const Pause&) = delete;
+
+    /// Whether there was an engine to unload.
+    bool unloaded() const { return unloaded_; }
+
+   private:
+    EngineKeeper& keeper_;
+    bool unloaded_ = false;
   };
 
   /// Loads at once, and throws what `load` throws. It is kept for the loads to come. With `until_loaded`, which stands
@@ -43,6 +64,7 @@ class EngineKeeper {
   std::shared_ptr<Engine> current() const;
   /// As of the last load.
   Limits limits() const;
+  bool stopped() const;
 
   /// Saves long conversations and frees the model. False if it is still in use after `patience`.
   bool unload(std::chrono::milliseconds patience);
@@ -57,6 +79,8 @@ class EngineKeeper {
   void tend();
   void load(Lock& lock);
   void free(Lock& lock);
+  void end_pause();
+  bool unused() const { return leases_ == 0 && !wanted_ && !changing_; }
 
   Engine::Loader load_;
   mutable std::mutex mutex_;
@@ -66,7 +90,10 @@ class EngineKeeper {
   bool wanted_ = false;    // a lease waits for a load
   bool changing_ = false;  // a thread is loading or freeing it, without the lock
   bool stopped_ = false;
+  bool paused_ = false;
+  int pauses_ended_ = 0;
   int leases_ = 0;
+  int held_back_ = 0;  // more leases, which wait for the pause to end
   int failed_loads_ = 0;
   std::string failure_;  // of the last of those
   std::chrono::milliseconds idle_{0};

@@ -345,4 +345,6 @@ HttpServer::~HttpServer() { listener_->finish(); }
 
 int HttpServer::port() const { return listener_->port(); }
 
+std::string to_base64(const std::string& bytes) { return httplib::detail::base64_encode(bytes); }
+
 }  // namespace varve

@@ -26,6 +26,8 @@ class HttpError : public Error {
 /// The status that answers a request which ended in `error`.
 int status_of(const std::exception& error);
 
+std::string to_base64(const std::string& bytes);
+
 /// A request, for as long as its handler runs.
 struct HttpRequest {
   std::string method;                                             // GET also for HEAD

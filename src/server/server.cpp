@@ -44,6 +44,11 @@ std::vector<HttpRoute> Server::routes() {
   const auto with_all = [this](HttpResponse (*route)(const HttpRequest&, const Deployment&)) {
     return [this, route](const HttpRequest& request) { return route(request, deployment()); };
   };
+  const auto paint = [this](const HttpRequest& request) {
+    return painter_.paint(request, ready_model().keeper(), lender_);
+  };
+  const auto show_image = [this](const HttpRequest& request) { return painter_.show_file(request); };
+  const auto lend = [this](const HttpRequest& request) { return lender_.lend(request, ready_model().keeper()); };
 
   using enum Audience;
   return {
@@ -52,6 +57,8 @@ std::vector<HttpRoute> Server::routes() {
       {"POST", "/v1/messages", with_model(create_message), anthropic_error},
       {"POST", "/v1/messages/count_tokens", with_model(count_message_tokens), anthropic_error},
       {"POST", "/v1/responses", with_model(create_response)},
+      {"POST", "/v1/images/generations", paint, painting::image_error},
+      {"GET", "/v1/images/files/*", show_image, nullptr, kAnyone},
       {"POST", "/tokenize", with_model(tokenize)},
       {"POST", "/detokenize", with_model(detokenize)},
       {"POST", "/apply-template", with_model(apply_template)},
@@ -80,6 +87,7 @@ std::vector<HttpRoute> Server::routes() {
       {"POST", "/v1/load", with_all(load_engine), nullptr, kOperator},
       {"POST", "/unload", with_all(unload_engine), nullptr, kOperator},
       {"POST", "/v1/unload", with_all(unload_engine), nullptr, kOperator},
+      {"POST", "/v1/vram", lend, nullptr, kOperator},
       {"GET", "/mcp", [this](const HttpRequest& /*request*/) { return toolbox_.list(); }, nullptr, kOperator},
       {"POST", "/mcp/call", [this](const HttpRequest& request) { return toolbox_.call(request); }, nullptr, kOperator},
   };

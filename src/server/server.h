@@ -9,9 +9,11 @@
 #include "server/http.h"
 #include "server/mcp/toolbox.h"
 #include "server/operator_routes.h"
+#include "server/painting/painter.h"
 #include "server/router.h"
 #include "server/served_model.h"
 #include "server/server_options.h"
+#include "server/vram_lender.h"
 
 namespace varve {
 
@@ -27,6 +29,7 @@ class Server {
   void serve(std::unique_ptr<ServedModel> model);
   /// Call it at each load, from any thread.
   void runs_on(Hardware hardware);
+  VramLender& lender() { return lender_; }
 
   int port() const { return http_.port(); }
   std::string url() const;
@@ -37,6 +40,8 @@ class Server {
   Deployment deployment() const;
 
   ServerOptions options_;
+  VramLender lender_;
+  painting::Painter painter_{options_.images};
   std::unique_ptr<ServedModel> model_;
   mutable std::mutex mutex_;
   Hardware hardware_;

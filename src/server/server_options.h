@@ -2,8 +2,11 @@
 
 #include <chrono>
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <vector>
+
+#include "server/painting/options.h"
 
 namespace varve {
 
@@ -34,6 +37,7 @@ struct ServerOptions {
   std::vector<std::string> aliases;
   std::chrono::duration<double> idle_unload{0};  // 0 never unloads
   std::string slot_folder;                       // empty allows no saving and restoring of slots
+  std::optional<painting::Options> images;
   HttpLimits limits;
 
   bool needs_key() const { return !api_keys.empty() && api_keys.front() != kNoKey; }

@@ -312,6 +312,34 @@ TEST_F(StrataConfig, NamesAllThatHasNoEffectAndNoValue) {
                         "env.TOKEN (set it before starting Varve)|"));
 }
 
+TEST_F(StrataConfig, SetsUpTheImageProgram) {
+  const std::string files = R"("exe": "sd/sd-cli", "diffusion_model": "d.gguf", "vae": "v", "llm": "l")";
+  fs::create_directories(folder_ / "install");
+  const ServeOptions options = serve(strata("", R"("cwd": "install", "vram_elastic": true, "images": {)" + files + R"(,
+      "args": ["--vae-tiling"], "gpu_policy": "shrink", "reload": "eager", "need_mib": 3, "max_n": 2, "out_dir": "out",
+      "tiles": 1})"));
+  const painting::Options& images = options.server.images.value();
+  EXPECT_EQ(images.program.command, folder_ / "install/sd/sd-cli");
+  EXPECT_THAT(images.program.arguments, ElementsAre("--vae-tiling"));
+  EXPECT_EQ(images.diffusion_model, folder_ / "install/d.gguf");
+  EXPECT_EQ(images.folder, folder_ / "install/out");
+  EXPECT_EQ(images.policy, painting::GpuPolicy::kAuto);
+  EXPECT_TRUE(images.reloads_at_once);
+  EXPECT_EQ(images.need_bytes, 3U << 20);
+  EXPECT_EQ(images.most_images, 2);
+  EXPECT_THAT(text_of(options.config_report),
+              AllOf(HasSubstr("not needed: vram_elastic|"), HasSubstr("not known: images.tiles|"),
+                    HasSubstr("not supported: images.gpu_policy (")));
+
+  const Json on_a_card = on_three_cards(R"("images": {"gpu": 0, )" + files + "}").values["images"];
+  EXPECT_EQ(on_a_card["gpu"], 1);
+  EXPECT_EQ(on_a_card["env"].dump(), R"({"CUDA_DEVICE_ORDER":"PCI_BUS_ID","CUDA_VISIBLE_DEVICES":"0"})");
+  EXPECT_EQ(on_three_cards(R"("images": {"backend": "cpu", )" + files + "}").values["images"]["gpu_policy"], "keep");
+  EXPECT_FALSE(serve(strata("", R"("images": false)")).server.images);
+  EXPECT_THAT(complaint(strata("", R"("images": {"exe": "sd-cli"})")), HasSubstr("images.diffusion_model"));
+  EXPECT_THAT(complaint(own(R"("images": {"comand": "sd-cli"})")), HasSubstr("did you mean command?"));
+}
+
 TEST_F(StrataConfig, IsPrintedAsOurOwn) {
   const std::string printed = as_own(strata(R"("--max-context", "4096", "--spec", "4")", R"("aliases": ["a"])"));
   EXPECT_THAT(printed, ::testing::StartsWith("// left to the planner: --spec\n{"));

@@ -9,6 +9,7 @@ else()
   set_target_properties(hip_stub PROPERTIES OUTPUT_NAME amdhip64 SUFFIX .so.7)
 endif()
 
-varve_test(hip USES app PRIVATE GTest::gmock)
+find_package(nlohmann_json REQUIRED)
+varve_test(hip USES app PRIVATE GTest::gmock nlohmann_json::nlohmann_json)
 target_compile_definitions(hip_test PRIVATE VARVE_HIP_STUB="$<TARGET_FILE:hip_stub>")
 add_dependencies(hip_test hip_stub)

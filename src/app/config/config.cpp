@@ -37,7 +37,7 @@ void check_keys(const Json& settings, std::span<const Option> options) {
   if (const std::string version = text_of(settings["version"], "version"); version != message("{}", kVersion)) {
     fail("its version is {:.20}, and this release of Varve reads only {}", version, kVersion);
   }
-  std::vector<std::string> known = {"version", "mcp", "mcp_servers", "mcpServers", "before_load"};
+  std::vector<std::string> known = {"version", "mcp", "mcp_servers", "mcpServers", "before_load", "images"};
   std::ranges::transform(options, std::back_inserter(known), key_of);
   refuse_unknown_keys(settings, "", known);
 }
@@ -127,6 +127,7 @@ std::string apply(const fs::path& path, std::span<const Option> options, ServeOp
     const Field root(&settings.values, "");
     serve.mcp = read_mcp(root, folder);
     serve.before_load = read_hook(root["before_load"], folder);
+    serve.server.images = read_images(root["images"], folder, serve.model.state_dir);
     serve.config_report =
         settings.report.lines(message("reading {}{}", path.string(), from_strata ? ", which is Strata's" : ""));
 

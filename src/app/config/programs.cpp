@@ -1,9 +1,12 @@
 #include "app/config/programs.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "app/config/reading.h"
 #include "base/error.h"
+#include "platform/folders.h"
+#include "tiers/plan_options.h"
 
 namespace varve::config {
 namespace {
@@ -72,6 +75,31 @@ std::chrono::duration<double> timeout_of(const Field& field, std::chrono::durati
   return field ? std::chrono::duration<double>(field.number(kShortestTimeout, kLongestTimeout)) : usual;
 }
 
+void add_library_folders(const Field& folders, const fs::path& folder, Program& program) {
+  std::vector<std::string> list;
+  for (const Field& each : folders.items()) list.push_back(path_from(folder, each.text(), "images.lib_dirs"));
+  if (list.empty()) return;
+  const auto [variable, separator] = library_path();
+  const char* ours = std::getenv(variable);
+  const std::string rest = program.variables.contains(variable) ? program.variables[variable].value_or("")
+                           : ours != nullptr                    ? ours
+                                                                : "";
+  if (!rest.empty()) list.push_back(rest);
+  program.variables[variable] = joined(list, separator);
+}
+
+void read_lending(const Field& images, painting::Options& options) {
+  using enum painting::GpuPolicy;
+  const std::string policy = images["gpu_policy"].text_or("auto"), reload = images["reload"].text_or("lazy");
+  if (policy != "auto" && policy != "keep" && policy != "unload")
+    images["gpu_policy"].refuse("must be auto, keep or unload");
+  if (reload != "lazy" && reload != "eager") images["reload"].refuse("must be lazy or eager");
+  options.policy = policy == "auto" ? kAuto : policy == "keep" ? kKeep : kUnload;
+  options.reloads_at_once = reload == "eager";
+  if (const Field card = images["gpu"]) options.card = static_cast<int>(card.integer(0, kMostCards - 1));
+  if (const Field need = images["need_mib"]) options.need_bytes = need.integer(0, 1 << 24) << 20;
+}
+
 }  // namespace
 
 mcp::Options read_mcp(const Field& root, const fs::path& folder) {
@@ -97,6 +125,29 @@ std::optional<Hook> read_hook(const Field& hook, const fs::path& folder) {
   return Hook{.program = read_program(hook, "before_load", folder),
               .timeout = timeout_of(hook["timeout_s"], Hook().timeout),
               .strict = hook["strict"].flag_or(false)};
+}
+
+std::optional<painting::Options> read_images(const Field& images, const fs::path& folder, const fs::path& state_dir) {
+  if (!images) return std::nullopt;
+  check_keys(images, "images", kImagesKeys);
+  const auto path_at = [&](const char* key) {
+    if (images[key].text().empty()) images[key].refuse("must not be empty");
+    return path_from(folder, images[key].text(), message("images.{}", key));
+  };
+  painting::Options options{.program = read_program(images, "images", folder),
+                            .diffusion_model = path_at("diffusion_model"),
+                            .vae = path_at("vae"),
+                            .llm = path_at("llm")};
+  add_library_folders(images["lib_dirs"], folder, options.program);
+  read_lending(images, options);
+  options.name = images["name"].text_or(options.name);
+  if (const Field most = images["max_n"]) options.most_images = static_cast<int>(most.integer(1, 64));
+  if (const Field side = images["max_side"]) options.longest_side = static_cast<int>(side.integer(256, 8192));
+  if (const Field kept = images["keep_files"]) options.kept_files = static_cast<int>(kept.integer(0, 1 << 20));
+  options.timeout = timeout_of(images["timeout_s"], options.timeout);
+  options.folder =
+      images["out_dir"] ? path_at("out_dir") : ((state_dir.empty() ? state_folder() : state_dir) / "images").string();
+  return options;
 }
 
 }  // namespace varve::config

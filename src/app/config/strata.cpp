@@ -13,6 +13,7 @@
 #include "app/config/strata_file.h"
 #include "base/error.h"
 #include "format/strata_pack.h"
+#include "tiers/plan_options.h"
 
 namespace varve::config {
 namespace {
@@ -48,6 +49,7 @@ class Translator {
     answers();
     lifecycle();
     tools();
+    made_images();
     file_.report_the_rest();
     return std::move(settings_);
   }
@@ -136,13 +138,15 @@ class Translator {
     const auto backend = file_.take({"backend"}), cards = file_.take({"gpu"});
     auto split = file_.take({"layer_split", "--layer-split"});
     if (split && split->value == "auto") split.reset();
-    const std::string vendor = backend ? backend->text() : "cuda";
-    if (backend && (!cards || (vendor != "cuda" && vendor != "hip"))) report(kPlanned, *backend);
+    vendor_ = backend ? backend->text() : "cuda";
+    if (backend && (!cards || (vendor_ != "cuda" && vendor_ != "hip"))) report(kPlanned, *backend);
 
     const bool overridden = surroundings_.is_given("device");
     const bool named = cards && cards->value != "auto" && !overridden;
-    const std::vector<std::string> devices =
-        named ? devices_for(cards->integers(), vendor) : std::vector<std::string>();
+    std::vector<std::string> devices;
+    if (named) {
+      for (const int card : cards_numbered(cards->integers(), vendor_)) devices.push_back(message("gpu:{}", card));
+    }
     if (!devices.empty()) {
       set("device", joined(devices, ","), *cards);
       if (split) divide(*split, devices.size());
@@ -153,19 +157,19 @@ class Translator {
   }
 
   /// Strata counts one vendor's cards, and NVIDIA's in the order of the bus. Empty unless all are there.
-  std::vector<std::string> devices_for(const std::vector<int>& numbers, const std::string& vendor) const {
+  std::vector<int> cards_numbered(const std::vector<int>& numbers, const std::string& vendor) const {
     const std::vector<gpu::CardInfo> all = surroundings_.cards(lib_dirs_);
     std::vector<int> theirs(all.size());
     std::iota(theirs.begin(), theirs.end(), 0);
     std::erase_if(theirs,
                   [&](int card) { return vendor != (all[card].architecture.starts_with("gfx") ? "hip" : "cuda"); });
     if (vendor == "cuda") std::ranges::sort(theirs, {}, [&](int card) { return all[card].pci_address; });
-    std::vector<std::string> devices;
+    std::vector<int> ours;
     for (const int number : numbers) {
       if (number < 0 || number >= std::ssize(theirs)) return {};
-      devices.push_back(message("gpu:{}", theirs[number]));
+      ours.push_back(theirs[number]);
     }
-    return devices;
+    return ours;
   }
 
   /// Strata names the first layer of each later card, and Varve how many each takes.
@@ -281,6 +285,47 @@ class Translator {
     }
   }
 
+  void made_images() {
+    auto entry = file_.take({"images"});
+    if (!entry) return;
+    if (entry->value == false) return report(kNeedless, *entry);
+    if (!entry->value.is_object()) fail("images must be an object, not {}", entry->value.type_name());
+    const Json theirs = entry->value;
+    const Field images(&theirs, "images");
+    for (const char* key : {"exe", "backend", "gpu"}) entry->value.erase(key);
+    Json own = known_part(*entry, kImagesKeys);
+    own["command"] = images["exe"].text();
+    own["cwd"] = folder_.string();
+    for (const char* key : {"diffusion_model", "vae", "llm", "out_dir"}) {
+      if (images[key]) own[key] = path_of({message("images.{}", key), theirs[key]});
+    }
+    if (images["lib_dirs"]) {
+      own["lib_dirs"] = texts_of(theirs["lib_dirs"], "images.lib_dirs");
+      for (Json& folder : own["lib_dirs"]) folder = path_of({"images.lib_dirs", folder});
+    }
+    if (images["gpu_policy"].text_or("") == "shrink") {
+      settings_.report.add(kUnsupported, "images.gpu_policy", "shrinking would load the model twice, so it is auto");
+      own["gpu_policy"] = "auto";
+    }
+    card_for_images(images, own);
+    set("images", own, *entry);
+  }
+
+  /// The program is shown only that card, unless its `env` says otherwise.
+  void card_for_images(const Field& images, Json& own) {
+    const std::string vendor = images["backend"].text_or(vendor_);
+    if (vendor == "cpu") own["gpu_policy"] = "keep";
+    if (!images["gpu"]) return;
+    const int number = static_cast<int>(images["gpu"].integer(0, kMostCards - 1));
+    const std::vector<int> cards = cards_numbered({number}, vendor);
+    if (cards.empty()) return settings_.report.add(kUnsupported, "images.gpu", "no such card was found");
+    own["gpu"] = cards.front();
+    images["env"].members();  // refuses anything but an object
+    Json& variables = own["env"];
+    if (vendor == "cuda") variables.emplace("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+    variables.emplace(vendor == "cuda" ? "CUDA_VISIBLE_DEVICES" : "HIP_VISIBLE_DEVICES", std::to_string(number));
+  }
+
   Json known_part(const Entry& entry, const std::vector<std::string>& known) {
     if (!entry.value.is_object()) return entry.value;
     Json part = Json::object();
@@ -348,6 +393,7 @@ class Translator {
   StrataFile file_;
   fs::path folder_;  // where relative paths start
   std::vector<std::string> lib_dirs_;
+  std::string vendor_;
 };
 
 }  // namespace

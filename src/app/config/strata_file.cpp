@@ -28,10 +28,10 @@ struct Row {
 constexpr Row kRows[] = {
     {kNeedless,
      "exe tokenizer --pack hip_ordinal arch gpus_asked ui_budget_work_gib engine_ready_s --stats "
-     "expert_profile_save expert_profile_save_every codex_compaction_cache before_load_*"},
+     "expert_profile_save expert_profile_save_every codex_compaction_cache before_load_* "
+     "vram_elastic vram_segment_mib"},
 
     {kUnsupported, "vision --vision", "false", "Varve reads no images yet"},
-    {kUnsupported, "images", "false", "Varve makes no images"},
     {kUnsupported, "replicas", "1"},
     {kUnsupported, "fit_max_tokens tool_call_recovery", "true"},
     {kUnsupported, "anthropic_thinking", R"("on_request")"},
@@ -39,11 +39,11 @@ constexpr Row kRows[] = {
     {kUnsupported, "undeclared_tool_calls", R"("call")"},
     {kUnsupported, "engine_silence_s repeat_stop_tokens", "0"},
     {kUnsupported,
-     "vram_elastic open_browser prevent_sleep api_monitor answer_room reasoning_loop_recovery reasoning_close_retry "
+     "open_browser prevent_sleep api_monitor answer_room reasoning_loop_recovery reasoning_close_retry "
      "tool_markup_retry env_to_user codex_thread_titles return_progress",
      "false"},
     {kUnsupported,
-     "replica_* vram_segment_mib sampling.* --embd-gguf --rope-* --yarn-* --control-vector* --cvec-* "
+     "replica_* sampling.* --embd-gguf --rope-* --yarn-* --control-vector* --cvec-* "
      "--dump-routing --peer-device --expert-cache-device* --remote-expert-opt env.STRATA_ROUTE_PRIOR "
      "env.STRATA_WATCHDOG_S env.STRATA_ENGINE_STALL_S"},
 

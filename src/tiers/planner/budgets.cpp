@@ -27,6 +27,10 @@ Bytes vram_budget(const Card& card, std::optional<double> gib) {
   return less_margin(capped(card.free_bytes, gib), kDriverBytes + (has_other_users(card) && !gib ? kDesktopBytes : 0));
 }
 
+double vram_limit_for(Bytes bytes) {
+  return std::ldexp(static_cast<double>(bytes + margin_beside(bytes, kDriverBytes)), -30);
+}
+
 Bytes ram_budget(const Machine& machine, const PlanOptions& options) {
   return less_margin(capped(machine.available_ram_bytes, options.ram_gib), kProcessBytes);
 }

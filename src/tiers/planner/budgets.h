@@ -29,6 +29,8 @@ Bytes margin_beside(Bytes bytes, Bytes margin);
 bool has_other_users(const Card& card);
 /// With a limit, the user has already thought of the card's other users.
 Bytes vram_budget(const Card& card, std::optional<double> gib);
+/// The limit in GiB whose budget is `bytes`.
+double vram_limit_for(Bytes bytes);
 Bytes ram_budget(const Machine& machine, const PlanOptions& options);
 
 }  // namespace varve
