@@ -71,7 +71,11 @@ Plan plan_with_draft(const Machine& machine, const ModelSizes& trunk, std::optio
     source += ", with its experts rounded to Q4_0";
   }
   try {
-    return described(with_drafter(trunk, *draft_file), in_blocks ? "blocks and lookup" : "layer and lookup", source);
+    Plan plan =
+        described(with_drafter(trunk, *draft_file), in_blocks ? "blocks and lookup" : "layer and lookup", source);
+    // It is not worth having layers on the CPU for.
+    const bool crowds_out = !plan.on_cards() && described(trunk, "", "").on_cards();
+    if (!crowds_out || options.draft.kind == DraftChoice::Kind::kFile) return plan;
   } catch (const Error&) {
     if (options.draft.kind == DraftChoice::Kind::kFile) throw;
   }

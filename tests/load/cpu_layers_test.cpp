@@ -14,18 +14,20 @@
 namespace varve {
 namespace {
 
+constexpr std::uint64_t kGiB = std::uint64_t{1} << 30;
+const Machine kMachine{.ram_bytes = 8 * kGiB, .available_ram_bytes = 8 * kGiB, .cards = {{"a card", kGiB, kGiB}}};
+
 class CpuLayers : public ::testing::Test {
  protected:
   /// With the most VRAM at which the planner does not put all on the card.
-  std::unique_ptr<LoadedModel> load(LoadOptions options = {}) const {
-    constexpr std::uint64_t kGiB = std::uint64_t{1} << 30;
-    const Machine machine{.ram_bytes = 8 * kGiB, .available_ram_bytes = 8 * kGiB, .cards = {{"a card", kGiB, kGiB}}};
+  std::unique_ptr<LoadedModel> load() const {
+    LoadOptions options{.draft = {DraftChoice::Kind::kFile, file_.path().string()}};
     options.context = 256;
     options.kv = KvType::kF16;
     options.parallel = 2;
     options.chunk_rows = 48;
     options.vram_gib = {0.1};
-    while (plan_model(file_, machine, options).on_cards()) options.vram_gib[0] *= 0.99;
+    while (plan_model(file_, kMachine, options).on_cards()) options.vram_gib[0] *= 0.99;
     auto loaded = std::make_unique<LoadedModel>(
         file_, options, Progress(), [](cpu::WorkerPool& /*pool*/) { return gpu::make_device(gpu::open_emulator({})); });
     EXPECT_EQ(loaded->plan().devices(), "cpu,gpu:0");
@@ -107,6 +109,17 @@ TEST_F(CpuLayers, DraftAndReusePromptsAsTheCpuAloneWouldWithoutEither) {
     ASSERT_EQ(got.tokens[i].token, expected.tokens[i].token) << i;
     EXPECT_NEAR(got.tokens[i].logprob, expected.tokens[i].logprob, 0.01);
   }
+}
+
+TEST_F(CpuLayers, AreNotTakenForTheSakeOfADrafterThatWasOnlyFound) {
+  LoadOptions options{.context = 256, .vram_gib = {0.1}};
+  const auto drafts = [&] { return plan_model(file_, kMachine, options).choices.back().value; };
+  while (drafts() != "lookup" && plan_model(file_, kMachine, options).on_cards()) options.vram_gib[0] *= 0.99;
+  EXPECT_EQ(plan_model(file_, kMachine, options).devices(), "gpu:0");
+  EXPECT_LT(options.vram_gib[0], 0.1);
+  options.draft = {DraftChoice::Kind::kFile, file_.path().string()};
+  EXPECT_EQ(plan_model(file_, kMachine, options).devices(), "cpu,gpu:0");
+  EXPECT_EQ(drafts(), "layer and lookup");
 }
 
 }  // namespace
