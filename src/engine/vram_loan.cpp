@@ -6,13 +6,6 @@
 #include "tiers/planner/budgets.h"
 
 namespace varve {
-namespace {
-
-const std::string& drafts_of(const Plan& plan) {
-  return std::ranges::find(plan.choices, "drafts", &Choice::subject)->value;
-}
-
-}  // namespace
 
 std::optional<LoadOptions> UsualLoad::leaving(const VramReserves& reserves) const {
   std::map<int, double> taken_gib;  // two stages may share a card
@@ -41,9 +34,9 @@ std::optional<LoadOptions> UsualLoad::leaving(const VramReserves& reserves) cons
 }
 
 bool UsualLoad::can_spare(const VramReserves& reserves) const {
-  const std::optional<LoadOptions> less = leaving(reserves);
   try {
-    return !less || drafts_of(plan_model(file, machine, *less)) == drafts_of(plan);
+    if (const std::optional<LoadOptions> less = leaving(reserves)) plan_model(file, machine, *less);
+    return true;
   } catch (const Error&) {
     return false;
   }

@@ -20,7 +20,7 @@ struct UsualLoad {
   /// Options that leave `reserves` of what was free, with the same cards, context and type of KV. Nothing if so much is
   /// left anyway.
   std::optional<LoadOptions> leaving(const VramReserves& reserves) const;
-  /// Whether the model runs with those, and keeps its drafter.
+  /// Whether the model runs with those.
   bool can_spare(const VramReserves& reserves) const;
 };
 
