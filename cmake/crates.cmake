@@ -19,11 +19,12 @@ function(varve_crate name crate)
   set(results libvarve_${name}.a ${ARGN})
   list(TRANSFORM results PREPEND ${built}/ OUTPUT_VARIABLE outputs)
   set(script ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/run_cargo.cmake)
+  file(GLOB sources ${crate}/*.rs)
   add_custom_command(
     OUTPUT ${outputs}
     COMMAND ${CMAKE_COMMAND} -Dcargo=${VARVE_CARGO} -Dlinker=${linker} -Dcrate=${crate} -Dfolder=${folder}
             "-Dresults=${results}" -Dbuilt=${built} -Dwindows=${WIN32} -P ${script}
-    DEPENDS ${crate}/Cargo.toml ${crate}/lib.rs ${script}
+    DEPENDS ${crate}/Cargo.toml ${sources} ${script}
     COMMENT "Building ${name}"
     VERBATIM)
   add_custom_target(${name}_build DEPENDS ${outputs})
@@ -35,5 +36,6 @@ function(varve_crate name crate)
   target_link_libraries(${name} INTERFACE Threads::Threads ${CMAKE_DL_LIBS} "$<$<PLATFORM_ID:Windows>:ntdll;userenv;ws2_32>")
 endfunction()
 
-# conda-forge has it only as a Python module. The same library brings SHA-256.
+# conda-forge has it only as a Python module. The same library brings SHA-256, and image decoders that are safe
+# from damaged files and compile for Windows too.
 varve_crate(llguidance ${CMAKE_CURRENT_LIST_DIR}/rust llguidance.h)

@@ -3,7 +3,8 @@
 
 # cargo writes a lock file beside the manifest, so it gets a copy. With that file, later builds need no network.
 file(SHA256 ${crate}/Cargo.toml pins)
-file(COPY ${crate}/Cargo.toml ${crate}/lib.rs DESTINATION ${folder}/${pins})
+file(GLOB sources ${crate}/*.rs)
+file(COPY ${crate}/Cargo.toml ${sources} DESTINATION ${folder}/${pins})
 
 cmake_path(REPLACE_FILENAME cargo rustc OUTPUT_VARIABLE rustc)
 set(ENV{RUSTC} ${rustc})

@@ -1,3 +1,5 @@
+mod images;
+
 pub use llguidance::ffi::*;
 use sha2::{Digest, Sha256};
 

@@ -10,6 +10,7 @@
 #include "app/help_examples.h"
 #include "app/typed_values.h"
 #include "base/error.h"
+#include "engine/encoder_source.h"
 #include "server/sampling_ranges.h"
 #include "text/utf8.h"
 
@@ -109,6 +110,14 @@ void describe(CLI::App& app, ModelOptions& model) {
   add_choice(app, "--draft", "auto|none|PATH",
              "The MTP layer or DFlash2 that guesses ahead; none turns all guessing off",
              [&](const std::string& text) { model.load.draft = parse_draft_choice(text); });
+  add_choice(app, "--mmproj", "auto|none|PATH", "The image encoder; else the mmproj file beside the model",
+             [&](const std::string& text) {
+               if (trim(text).empty()) fail("--mmproj must be auto, none or a file");
+               model.load.mmproj = parse_draft_choice(text);
+             });
+  add_number(app, "--max-image-tokens", model.load.most_image_tokens, 1, kMaxImageTokens,
+             "Larger images are scaled down; a token covers 32 x 32 pixels")
+      ->default_str(std::to_string(kUsualMostImageTokens));
   describe(app, model.load);
   add_state_dir(app, model.load)->each([&model](const std::string& folder) { model.state_dir = folder; });
   add_number(app, "--disk-cache-gib", model.load.disk_cache_gib, 0.0, 1e6,
@@ -170,6 +179,12 @@ void describe(CLI::App& app, ServeOptions& serve) {
       ->trigger_on_parse()
       ->type_name("LIST");
   add_temperature(app, serve.preferences.temperature, "For all requests, whatever they ask for");
+  add_number(app, "--min-image-tokens", serve.least_image_tokens, 1, kMaxImageTokens, "Smaller images are scaled up")
+      ->default_str(std::to_string(kUsualLeastImageTokens));
+  app.add_flag("--image-urls", serve.image_places.web, "Fetch images from any web address that a client names");
+  app.add_option("--image-dir", serve.image_places.folder, "Let clients name image files within this folder")
+      ->check(CLI::ExistingDirectory.description(""))
+      ->type_name("DIR");
   app.add_flag("--no-nfc", serve.no_nfc, "Give the model combining accents as they are, and do not compose them");
   app.add_option("--slot-save-path", server.slot_folder, "Where /slots/0?action=save keeps conversations")
       ->type_name("DIR")

@@ -1,5 +1,6 @@
 #include "app/serve_command.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <chrono>
 #include <memory>
@@ -13,8 +14,11 @@
 #include "base/log_file.h"
 #include "base/stopwatch.h"
 #include "engine/core_sharing.h"
+#include "engine/encoder_source.h"
 #include "engine/model_executor.h"
+#include "engine/model_identity.h"
 #include "engine/rehearsal.h"
+#include "model/vision/config.h"
 #include "server/server.h"
 #include "tiers/host_work.h"
 
@@ -65,6 +69,20 @@ Limits limits_before_loading(const ModelFile& file, const LoadOptions& options) 
           .parallel = options.parallel.value_or(1)};
 }
 
+std::optional<Sight> sight_of(const ModelFile& file, const ServeOptions& options) {
+  const LoadOptions& load = options.model.load;
+  const std::optional<ModelFile> encoder = find_encoder(file, read_config(file), load.mmproj).file;
+  if (!encoder) return std::nullopt;
+  const int most = load.most_image_tokens.value_or(kUsualMostImageTokens);
+  const int least = options.least_image_tokens.value_or(std::min(kUsualLeastImageTokens, most));
+  if (least > most) fail("--min-image-tokens is {}, which is more than --max-image-tokens, {}", least, most);
+  return Sight{.token_pixels = VisionConfig::read(*encoder).token_pixels(),
+               .least_tokens = least,
+               .most_tokens = most,
+               .encoder = model_identity(*encoder, std::nullopt, {}, {}),
+               .places = options.image_places};
+}
+
 /// Null if a signal came first.
 std::unique_ptr<ServedModel> open_model(const Loader& load, const ServeOptions& options) {
   Metadata metadata = load.file.metadata();
@@ -74,7 +92,8 @@ std::unique_ptr<ServedModel> open_model(const Loader& load, const ServeOptions& 
   try {
     auto model = std::make_unique<ServedModel>(
         options.name.empty() ? served_name(load.file) : options.name, metadata, load, shortcuts, options.preferences,
-        options.lazy_load ? std::optional(limits_before_loading(load.file, load.options)) : std::nullopt);
+        options.lazy_load ? std::optional(limits_before_loading(load.file, load.options)) : std::nullopt,
+        sight_of(load.file, options));
     if (!load.options.conversations_folder.empty() && load.options.disk_cache_gib > 0) {
       model->prompter().replies().persist_in(load.options.conversations_folder, model->tokenizer().size());
     }

@@ -7,6 +7,7 @@
 #include "app/headroom.h"
 #include "app/hook.h"
 #include "app/model_options.h"
+#include "server/image_options.h"
 #include "server/mcp/options.h"
 #include "server/preferences.h"
 #include "server/server_options.h"
@@ -18,6 +19,8 @@ struct ServeOptions {
   ServerOptions server;
   Preferences preferences;
   Headroom headroom;
+  ImagePlaces image_places;
+  std::optional<int> least_image_tokens;
   std::string name;  // of the model, in place of its own
   bool no_nfc = false;
   bool lazy_load = false;

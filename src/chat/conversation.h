@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -7,6 +8,8 @@
 // A conversation in no API's dialect. JSON is carried as text, which keeps the order of its keys.
 
 namespace varve {
+
+struct PromptImage;
 
 /// OpenAI's "developer" is kSystem.
 enum class Role { kSystem, kUser, kAssistant, kTool };
@@ -20,12 +23,20 @@ struct ToolCall {
   std::string whole_arguments() const;
 };
 
+struct ShownImage {
+  std::size_t part;                           ///< Of its message: an empty one, which it stands for.
+  std::string address;                        ///< A data URL, a web address or a path.
+  std::string field;                          ///< Where the request has it.
+  std::shared_ptr<const PromptImage> opened;  ///< A prompt needs this. It has no place yet.
+};
+
 struct Message {
   Role role = Role::kUser;
   std::vector<std::string> parts;    ///< Joined with nothing between them.
   std::string reasoning;             ///< kAssistant. A `<think>` block that opens the text is understood too.
   std::vector<ToolCall> tool_calls;  ///< kAssistant.
   std::string tool_call_id;          ///< kTool: the call that this answers.
+  std::vector<ShownImage> images;    ///< In order. A prompt shows those of kUser and kTool.
 
   std::string text() const;
 };

@@ -31,6 +31,7 @@ struct Prompt {
   ReplyStart reply_start = ReplyStart::kContent;  ///< kReasoning exactly when the model is asked to think.
   std::vector<Landmark> landmarks;                ///< Where the next prompts are likely to differ.
   Outline outline;
+  std::vector<std::shared_ptr<const PromptImage>> images;
 
   PromptPlace reply_place;  ///< Where the reply's turn begins,
   Tokens opening;           ///< and the tokens since. None if the reply is not to be remembered.

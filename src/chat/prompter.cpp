@@ -4,6 +4,9 @@
 #include <optional>
 #include <utility>
 
+#include "base/error.h"
+#include "chat/template_variables.h"
+#include "engine/prompt_image.h"
 #include "text/utf8.h"
 
 namespace varve {
@@ -46,6 +49,10 @@ class Prompter::Builder {
     // The next prompt may have another think block, or none; failing that, the last token may merge with what follows.
     const int reply = open ? add_open(turns.back()) : length();
     mark(std::min(reply, length() - 1), "the start of the reply");
+    if (prompt_.images.size() < images_.size()) {
+      const std::string& field = images_[prompt_.images.size()]->field;
+      throw RequestError(field, field + " is an image, which the model's chat template or tokenizer has no place for");
+    }
   }
 
   Prompt take() { return std::move(prompt_); }
@@ -70,6 +77,23 @@ class Prompter::Builder {
     place_.add(tokens);
   }
 
+  /// With the next image at each padding token. Only the template can have written one here.
+  void append_rendered(std::string_view turn) {
+    const std::optional<TokenId> pad = tokenizer_.marker(kImagePad);
+    Tokens tokens;
+    for (const TokenId token : encode(turn)) {
+      int count = 1;
+      if (token == pad && prompt_.images.size() < images_.size()) {
+        PromptImage image = *images_[prompt_.images.size()]->opened;
+        image.first = length() + static_cast<int>(tokens.size());
+        count = image.tokens();
+        prompt_.images.push_back(std::make_shared<const PromptImage>(std::move(image)));
+      }
+      tokens.insert(tokens.end(), count, token);
+    }
+    append(tokens);
+  }
+
   /// How far the tokens of the turn that starts at `start` agree with those of `beginning`, a prefix of its text.
   int end_of(std::string_view beginning, int start) {
     const Tokens own = encode(beginning);
@@ -80,7 +104,7 @@ class Prompter::Builder {
   void add_closed(std::string_view turn) {
     const int start = length();
     ++turn_;
-    if (!is_reply(turn) || !append_as_written(turn)) append(encode(turn));
+    if (!is_reply(turn) || !append_as_written(turn)) append_rendered(turn);
 
     if (is_reply(turn)) {
       const int body = outline_reply(start);
@@ -161,6 +185,7 @@ class Prompter::Builder {
   const Tokenizer& tokenizer_;
   const Conversation& conversation_;
   std::vector<const Message*> replies_;  // still to come, last first
+  std::vector<const ShownImage*> images_ = images_in(conversation_);
   Prompt prompt_;
   PromptPlace place_;
   int turn_ = 0;

@@ -19,7 +19,8 @@ class Prompter {
   Prompter(const ChatTemplate& chat_template, const Tokenizer& tokenizer)
       : template_(chat_template), tokenizer_(tokenizer) {}
 
-  /// Throws RequestError. A text that is several times too long for `context` throws ContextOverflow, with an estimate.
+  /// Its images have been opened. Throws RequestError. A text that is several times too long for `context` throws
+  /// ContextOverflow, with an estimate.
   Prompt prompt(Conversation conversation, int context);
   /// The same for a text that is no conversation. Markers in it count.
   Tokens plain_prompt(std::string_view text, int context);

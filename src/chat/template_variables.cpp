@@ -4,6 +4,7 @@
 #include <array>
 #include <map>
 #include <span>
+#include <utility>
 
 #include "base/error.h"
 #include "text/jinja/json.h"
@@ -76,14 +77,14 @@ class Converter {
         case Role::kUser:
           asked = asked || !is_wrapped_response(text);
           turns.emplace_back(
-              turn("user", is_wrapped_response(text) ? tokenizer_.quote(text, kResponseTags) : quote(text)));
+              turn("user", is_wrapped_response(text) ? content(all[at], kResponseTags) : content(all[at])));
           break;
         case Role::kAssistant:
           turns.emplace_back(assistant(all[at], at));
           break;
         case Role::kTool:
           turns.emplace_back(
-              Mapping{{"role", "tool"}, {"content", quote(text)}, {"tool_call_id", quote(all[at].tool_call_id)}});
+              Mapping{{"role", "tool"}, {"content", content(all[at])}, {"tool_call_id", quote(all[at].tool_call_id)}});
           break;
       }
     }
@@ -112,6 +113,19 @@ class Converter {
 
  private:
   std::string quote(std::string_view text) const { return tokenizer_.quote(text); }
+
+  std::string content(const Message& shown, std::span<const std::string_view> markers = {}) const {
+    std::string quoted, text;
+    auto image = shown.images.begin();
+    for (std::size_t part = 0; part < shown.parts.size(); ++part) {
+      text += shown.parts[part];
+      if (image == shown.images.end() || image->part != part) continue;
+      quoted +=
+          message("{}<|vision_start|>{}<|vision_end|>", tokenizer_.quote(std::exchange(text, {}), markers), kImagePad);
+      ++image;
+    }
+    return quoted + tokenizer_.quote(text, markers);
+  }
 
   Value arguments(const ToolCall& call, const std::string& field) const {
     try {
@@ -193,6 +207,16 @@ Mapping template_variables(const Conversation& conversation, const Tokenizer& to
   variables.set("messages", converter.messages());
   variables.set("tools", converter.tools());
   return variables;
+}
+
+std::vector<const ShownImage*> images_in(const Conversation& conversation) {
+  std::vector<const ShownImage*> images;
+  for (const std::size_t at : rendering_order(conversation.messages)) {
+    const Message& each = conversation.messages[at];
+    if (each.role != Role::kUser && each.role != Role::kTool) continue;
+    for (const ShownImage& image : each.images) images.push_back(&image);
+  }
+  return images;
 }
 
 std::string without_disguises(std::string_view rendered) {

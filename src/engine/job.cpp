@@ -6,12 +6,15 @@
 #include "base/error.h"
 #include "base/portable.h"
 #include "engine/checkpoint_points.h"
+#include "engine/prompt_image.h"
 #include "ops/device.h"
 
 namespace varve {
 
 Job::Job(Request request, std::shared_ptr<EventQueue> events)
     : tokens_(std::move(request.prompt)),
+      images_(std::move(request.images)),
+      keyed_(with_image_keys(tokens_, images_)),
       prompt_length_(length()),
       reading_end_(prompt_length_),
       max_tokens_(request.max_tokens),
@@ -77,17 +80,18 @@ Executor::Run Job::next_run(int most_rows) {
     if (point > read_ && point < read_ + rows) marks_.push_back(point - read_);
   }
   return {.reader = reader_.get(),
-          .tokens = text().subspan(read_, rows),
+          .tokens = std::span(tokens_).subspan(read_, rows),
           .samples = read_ + rows == length() ? sample_rows({}) : std::span<const SampleRow>(),
-          .upcoming = text().subspan(read_ + rows),
-          .marks = marks_};
+          .upcoming = std::span(tokens_).subspan(read_ + rows),
+          .marks = marks_,
+          .images = images_};
 }
 
 bool Job::reads_for(const Job& other) {
   constexpr int kTokensWorthWaitingFor = 1000;
   if (decoding() || short_of_memory_ || over()) return false;
   const std::span<const TokenId> reusable = other.text().first(other.length() - 1);
-  const int shared = static_cast<int>(std::ranges::mismatch(tokens_, reusable).in1 - tokens_.begin());
+  const int shared = static_cast<int>(std::ranges::mismatch(keyed_, reusable).in1 - keyed_.begin());
   if (shared - read_ >= kTokensWorthWaitingFor) points_.insert(shared);
   return shared > read_ && points_.contains(shared);
 }
@@ -143,6 +147,7 @@ bool Job::take(const TokenChoice& choice, std::optional<TokenId> guess) {
   sampled.time = Clock::now();
   if (length() == prompt_length_) first_token_ = sampled.time;
   tokens_.push_back(sampled.token);
+  keyed_.push_back(sampled.token);
   sampler_.push(sampled.token);
   events_->push(std::move(sampled));
 

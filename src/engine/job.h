@@ -25,8 +25,8 @@ class Job {
 
   /// Shortest first.
   std::span<const Landmark> landmarks() const { return landmarks_; }
-  /// The prompt and the reply so far.
-  std::span<const TokenId> text() const { return tokens_; }
+  /// The prompt and the reply so far, with keys in place of images' tokens (engine/prompt_image.h).
+  std::span<const TokenId> text() const { return keyed_; }
   /// `reader` has read some of that.
   void start(std::unique_ptr<Executor::Reader> reader, const Reuse& reuse, int vocabulary);
   /// Gives up its reader, until it is started again.
@@ -56,14 +56,14 @@ class Job {
   void advance(int rows) { read_ += rows; }
   /// After that. True if what has been read deserves a checkpoint.
   bool wants_checkpoint() const;
-  std::span<const TokenId> text_read() const { return std::span(tokens_).first(read_); }
+  std::span<const TokenId> text_read() const { return text().first(read_); }
 
   // For drafting, once the job is decoding.
   int tokens_written() const { return length() - prompt_length_; }
   int tokens_left() const { return prompt_length_ + max_tokens_ - length(); }
   Executor::Reader& reader() { return *reader_; }
   /// It has seen at least the text that there was at the first call.
-  PromptLookup& lookup() { return lookup_ ? *lookup_ : lookup_.emplace(tokens_); }
+  PromptLookup& lookup() { return lookup_ ? *lookup_ : lookup_.emplace(keyed_); }
 
   void fail(const std::string& message);
   bool over() const { return ended_ || events_->abandoned(); }
@@ -75,6 +75,8 @@ class Job {
   void end(Event last);
 
   Tokens tokens_;
+  std::vector<std::shared_ptr<const PromptImage>> images_;
+  Tokens keyed_;
   int prompt_length_;
   int reading_end_;
   int turn_start_ = 0;

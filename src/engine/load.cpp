@@ -10,6 +10,7 @@
 #include "cpu/worker_pool.h"
 #include "engine/devices.h"
 #include "engine/draft_source.h"
+#include "engine/encoder_source.h"
 #include "engine/kept_ranking.h"
 #include "engine/kept_workers.h"
 #include "engine/model_identity.h"
@@ -17,6 +18,7 @@
 #include "engine/rounded_weights.h"
 #include "gpu/card_rates.h"
 #include "gpu/gpu_device.h"
+#include "model/vision/encoder.h"
 #include "platform/numa.h"
 #include "tiers/card_residence.h"
 #include "tiers/host_residence.h"
@@ -109,7 +111,9 @@ LoadedModel::LoadedModel(ModelFile file, const LoadOptions& options, const Progr
     : file_(as_asked(std::move(file), options)) {
   const ModelSizes sizes = measure_model(file_);
   draft_file_ = find_draft_file(file_, sizes.config, options.draft);
+  const EncoderSource encoder = find_encoder(file_, sizes.config, options.mmproj);
   make_device ? plan_for_made_devices(sizes, options, make_device) : plan_for_this_machine(sizes, options);
+  plan_.choices.push_back(describe_encoder(encoder, options));
   for (const std::string& line : plan_lines(plan_)) log_line(line);
   for (const std::string& warning : plan_.warnings) log_warning("{}", warning);
 
@@ -120,6 +124,10 @@ LoadedModel::LoadedModel(ModelFile file, const LoadOptions& options, const Progr
     ranking_ = std::make_unique<KeptRanking>(places, file_, sizes.config, options);
   }
   model_ = std::make_unique<Model>(file_, places, pool(), progress, draft_file_ ? &*draft_file_ : nullptr);
+  if (encoder.file) {
+    const std::size_t first_card = plan_.on_cards() ? plan_.stages.size() - parking_.size() : 0;
+    encoder_ = std::make_unique<VisionEncoder>(*encoder.file, residence(first_card), pool());
+  }
   if (options.draft.kind != DraftChoice::Kind::kNone) drafting_ = Drafting::kLookup;
   if (draft_file_) drafting_ = is_block_drafter(*draft_file_) ? Drafting::kBlock : Drafting::kLayer;
   if (!options.conversations_folder.empty()) {
@@ -210,6 +218,11 @@ ExpertStatistics LoadedModel::expert_statistics() const {
   return sum;
 }
 
+std::vector<float> LoadedModel::encode(const Picture& picture) {
+  if (!encoder_) fail("the model was loaded without an image encoder; --mmproj names one");
+  return encoder_->encode(picture);
+}
+
 void LoadedModel::read_at_length(int tokens, const std::function<void()>& pass) {
   std::function<void()> job = pass;
   for (std::size_t s = 0; s < parking_.size(); ++s) {
@@ -237,7 +250,9 @@ Plan plan_model(const ModelFile& file, const Machine& machine, const LoadOptions
   const ModelFile loaded = as_asked(file, options);
   const ModelSizes sizes = measure_model(loaded);
   std::optional<ModelFile> draft_file = find_draft_file(loaded, sizes.config, options.draft);
-  return plan_with_draft(machine, sizes, draft_file, options);
+  Plan plan = plan_with_draft(machine, sizes, draft_file, options);
+  plan.choices.push_back(describe_encoder(find_encoder(loaded, sizes.config, options.mmproj), options));
+  return plan;
 }
 
 }  // namespace varve

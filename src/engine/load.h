@@ -19,6 +19,8 @@ namespace varve {
 
 class KeptRanking;
 class ParkingLot;
+class VisionEncoder;
+struct Picture;
 
 using LoadOptions = PlanOptions;
 
@@ -51,6 +53,8 @@ class LoadedModel {
   std::string device_names() const;
   ExpertStatistics expert_statistics() const;
 
+  /// An image's embeddings. Not during a pass. Throws OutOfMemory, or Error if there is no encoder.
+  std::vector<float> encode(const Picture& picture);
   /// Runs a long pass that brings a sequence to `tokens`, and meanwhile gets RAM ready for parking that.
   void read_at_length(int tokens, const std::function<void()>& pass);
   /// For when nothing is running: it gets RAM ready for parking, and now and then saves the ranking of experts, as it
@@ -77,6 +81,7 @@ class LoadedModel {
   std::unique_ptr<KeptRanking> ranking_;              // on cards, if there are experts
   std::vector<std::unique_ptr<ParkingLot>> parking_;  // on cards
   std::unique_ptr<Model> model_;
+  std::unique_ptr<VisionEncoder> encoder_;  // if it sees
 };
 
 /// The same, from anything that ModelFile::open takes.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/core_sharing.h"
+#include "engine/image_rows.h"
 #include "engine/inventory.h"
 
 namespace varve {
@@ -107,6 +108,9 @@ class ModelExecutor final : public Executor {
                        .logits = logits,
                        .upcoming = run.upcoming,
                        .marks = run.marks});
+      ModelReader& reader = dynamic_cast<ModelReader&>(*run.reader);
+      reader.images.fill_in(runs_.back(), reader.sequence.length(), run.images,
+                            [this](const Picture& picture) { return loaded_->encode(picture); });
       samples_.insert(samples_.end(), run.samples.begin(), run.samples.end());
     }
     std::span<const TokenChoice> choices;
@@ -139,6 +143,7 @@ class ModelExecutor final : public Executor {
   struct ModelReader final : Reader {
     explicit ModelReader(Sequence opened) : sequence(std::move(opened)) {}
     Sequence sequence;
+    ImageRows images;
   };
 
   struct ModelSnapshot final : Snapshot {

@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <utility>
 
+#include "engine/prompt_image.h"
+
 namespace varve {
 namespace {
 
@@ -66,7 +68,9 @@ Tokens PromptLookup::guess(std::span<const TokenId> text, int count) const {
   Tokens guesses;
   if (match_length_ == 0) return guesses;
   const int period = length_ - match_end_;
-  for (int i = 0; i < count; ++i) guesses.push_back(text[match_end_ + i % period]);
+  for (int i = 0; i < count && !is_image_key(text[match_end_ + i % period]); ++i) {
+    guesses.push_back(text[match_end_ + i % period]);
+  }
   return guesses;
 }
 

@@ -26,7 +26,7 @@ class PromptLookup {
 
   /// How many of the last tokens stand at the earlier place too; 0 if there is none.
   int match_length() const { return match_length_; }
-  /// What followed there, or nothing. A guess that reaches the end of the text goes on repeating itself.
+  /// What followed there, up to any image. A guess that reaches the end of the text goes on repeating itself.
   Tokens guess(std::span<const TokenId> text, int count) const;
 
  private:

@@ -52,8 +52,8 @@ Speculator::Draft Speculator::look_up(Job& job) {
   const std::span<const TokenId> text = job.text();
   PromptLookup& lookup = job.lookup();
   for (; lookup.length() < std::ssize(text); lookup.advance(text)) {
-    if (lookup.match_length() == 0) continue;
-    odds_.note_lookup_guess(lookup.match_length(), lookup.guess(text, 1).front() == text[lookup.length()]);
+    const Tokens guess = lookup.guess(text, 1);
+    if (!guess.empty()) odds_.note_lookup_guess(lookup.match_length(), guess.front() == text[lookup.length()]);
   }
   Draft draft{.tokens = lookup.guess(text, most_guesses(job))};
   for (int i = 0; i < std::ssize(draft.tokens); ++i) {

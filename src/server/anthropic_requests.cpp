@@ -51,7 +51,10 @@ class MessagesReader {
 
   /// Each block is a paragraph, and so a message: those are joined by line breaks.
   void read_system(const Field& system) {
-    for (std::string& text : read_parts(system, chat_)) {
+    Message all;
+    read_parts(system, all, chat_);
+    if (!all.images.empty()) system.refuse("cannot hold an image");
+    for (std::string& text : all.parts) {
       remove_billing_line(text);
       if (!text.empty()) messages().push_back({.role = Role::kSystem, .parts = {std::move(text)}});
     }
@@ -64,9 +67,9 @@ class MessagesReader {
     if (content.is_list()) {
       for (const Field& block : content.items()) read_block(block, read);
     } else {
-      read.parts = read_parts(content, chat_);
+      read_parts(content, read, chat_);
     }
-    const bool only_results = messages().size() > earlier && read.text().empty();
+    const bool only_results = messages().size() > earlier && read.text().empty() && read.images.empty();
     if (!only_results) messages().push_back(std::move(read));
   }
 
@@ -80,7 +83,7 @@ class MessagesReader {
     } else if (type == "tool_result") {
       messages().push_back(read_result(block));
     } else if (type != "redacted_thinking") {
-      read.parts.push_back(read_text(block));
+      read_content(block, read);
     }
   }
 
@@ -91,17 +94,17 @@ class MessagesReader {
     if (content.is_text()) {
       result.parts = {content.text()};
     } else {
-      for (const Field& part : content.items()) result.parts.push_back(read_text(part));
+      for (const Field& part : content.items()) read_content(part, result);
     }
     return result;
   }
 
   /// The first reference to a deferred tool shows its definition.
-  std::string read_text(const Field& block) {
-    if (block["type"].text() != "tool_reference") return read_part(block, chat_);
+  void read_content(const Field& block, Message& read) {
+    if (block["type"].text() != "tool_reference") return read_part(block, read, chat_);
     const std::string name = block["tool_name"].text();
     const auto tool = unloaded_.extract(name);
-    return (tool ? jinja::to_json(jinja::from_json(tool.mapped())) : name) + "\n";
+    read.parts.push_back((tool ? jinja::to_json(jinja::from_json(tool.mapped())) : name) + "\n");
   }
 
   /// Text from the assistant at the very end is the start of the reply, which leaves no room for thinking.

@@ -54,6 +54,35 @@ std::string chosen_name(const Field& choice) {
   return (group.empty() ? "" : group + ".") + choice["function"].otherwise(choice)["name"].text();
 }
 
+/// Nothing for one that is known only by an id, since no files are stored.
+std::optional<ShownImage> image_in(const Field& part, std::size_t index) {
+  const std::string type = part["type"].text();
+  const auto at = [&](const Field& field, const std::string& prefix = "") {
+    return ShownImage{index, prefix + field.text(), field.path()};
+  };
+  if (type == "image_url" || (type == "input_image" && (part["image_url"] || !part["file_id"]))) {
+    const Field url = part["image_url"];
+    return at(url.is_text() || !url ? url : url["url"]);
+  }
+  if (type != "image") return std::nullopt;
+  const Field source = part["source"];
+  const std::string kind = source["type"].text_or("file");
+  if (kind == "file") return std::nullopt;
+  return kind == "url" ? at(source["url"]) : at(source["data"], "data:;base64,");
+}
+
+std::string text_of(const Field& part, ChatRequest& chat) {
+  const std::string type = part["type"].text();
+  if (type == "text" || type == "input_text" || type == "output_text") return part["text"].text();
+  if (type == "refusal") return part["refusal"].text();
+  if (type == "document" && part["source"]["type"].text_or("") == "text") return part["source"]["data"].text();
+  skip(part["type"], chat);
+  for (const char* medium : {"image", "audio", "video", "file", "document"}) {
+    if (type.find(medium) != type.npos) return message("[{} left out: this server cannot read it]", medium);
+  }
+  return "";
+}
+
 }  // namespace
 
 void read_thinking(const Field& body, ChatRequest& chat) {
@@ -82,24 +111,16 @@ void skip(const Field& type, ChatRequest& chat) {
   chat.skipped.insert(is_a_word ? name.substr(0, 40) : "another type");
 }
 
-std::string read_part(const Field& part, ChatRequest& chat) {
-  const std::string type = part["type"].text();
-  if (type == "text" || type == "input_text" || type == "output_text") return part["text"].text();
-  if (type == "refusal") return part["refusal"].text();
-  if (type == "document" && part["source"]["type"].text_or("") == "text") return part["source"]["data"].text();
-  skip(part["type"], chat);
-  for (const char* medium : {"image", "audio", "video", "file", "document"}) {
-    if (type.find(medium) != type.npos) return message("[{} left out: this server reads only text]", medium);
-  }
-  return "";
+void read_part(const Field& part, Message& read, ChatRequest& chat) {
+  std::optional<ShownImage> image = image_in(part, read.parts.size());
+  read.parts.push_back(image ? "" : text_of(part, chat));
+  if (image) read.images.push_back(*std::move(image));
 }
 
-std::vector<std::string> read_parts(const Field& content, ChatRequest& chat) {
-  if (content.is_text()) return {content.text()};
+void read_parts(const Field& content, Message& read, ChatRequest& chat) {
+  if (content.is_text()) return read.parts.push_back(content.text());
   if (!content.is_list()) content.refuse("must be a string or an array of parts");
-  std::vector<std::string> parts;
-  for (const Field& part : content.items()) parts.push_back(read_part(part, chat));
-  return parts;
+  for (const Field& part : content.items()) read_part(part, read, chat);
 }
 
 std::string read_arguments(const Field& arguments) {

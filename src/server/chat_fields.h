@@ -21,10 +21,10 @@ Role read_role(const Field& field);
 /// Notes for the log that something of this type is left out.
 void skip(const Field& type, ChatRequest& chat);
 
-/// The text of one part of a message. Of an image or a file, the model is told that it was left out.
-std::string read_part(const Field& part, ChatRequest& chat);
+/// Adds one part to a message: text or an image. Of a sound or a file, the model is told that it was left out.
+void read_part(const Field& part, Message& read, ChatRequest& chat);
 /// A string, or an array of parts.
-std::vector<std::string> read_parts(const Field& content, ChatRequest& chat);
+void read_parts(const Field& content, Message& read, ChatRequest& chat);
 
 /// A string that holds a JSON object, or the object itself.
 std::string read_arguments(const Field& arguments);

@@ -21,7 +21,8 @@ Json model_entry(const std::string& id, const Deployment& served) {
   entry["limit"] = {{"context", context}, {"output", context}};
   entry["meta"]["n_ctx"] = context;
   entry["status"]["value"] = is_loaded(served) ? "loaded" : "unloaded";
-  entry["architecture"]["input_modalities"] = Json::array({"text"});
+  entry["architecture"]["input_modalities"] =
+      served.model.sees() ? Json::array({"text", "image"}) : Json::array({"text"});
   if (id == served.model.name()) {
     entry["aliases"] = served.options.aliases;
   } else {
@@ -38,7 +39,7 @@ HttpResponse show_health(const HttpRequest& /*request*/, const Deployment& serve
                            {"model", served.model.name()},
                            {"max_context", served.model.limits().context},
                            {"loaded", is_loaded(served)},
-                           {"images", false},
+                           {"images", served.model.sees()},
                            {"image_generation", served.options.images.has_value()},
                            {"api_key", served.options.needs_key()}})};
 }
@@ -77,7 +78,7 @@ HttpResponse show_properties(const HttpRequest& /*request*/, const Deployment& s
                            {"total_slots", limits.parallel},
                            {"model_alias", model.name()},
                            {"model_path", model.path()},
-                           {"modalities", {{"vision", false}, {"audio", false}}},
+                           {"modalities", {{"vision", model.sees()}, {"audio", false}}},
                            {"chat_template", model.template_text()},
                            {"chat_template_caps", abilities},
                            {"build_info", "varve " VARVE_VERSION},

@@ -24,6 +24,7 @@ class Field {
   Field(const Json* value, std::string path);
 
   explicit operator bool() const { return value_ != nullptr; }
+  const std::string& path() const { return path_; }
   bool is_text() const;
   bool is_list() const;
   bool is_number() const;

@@ -16,7 +16,7 @@ int read_count(const Field& field, int most) { return static_cast<int>(field.int
 Message read_message(const Field& field, ChatRequest& chat) {
   Message read{.role = read_role(field["role"])};
   const bool may_be_silent = read.role == Role::kAssistant || read.role == Role::kTool;
-  if (field["content"] || !may_be_silent) read.parts = read_parts(field["content"], chat);
+  if (field["content"] || !may_be_silent) read_parts(field["content"], read, chat);
   read.reasoning = field["reasoning_content"].otherwise(field["reasoning"]).text_or("");
   read.tool_call_id = field["tool_call_id"].text_or("");
   for (const Field& call : field["tool_calls"].items()) {

@@ -99,7 +99,7 @@ class ResponsesReader {
       add_call(item, jinja::to_json(jinja::Mapping{{"input", item["input"].text()}}));
     } else if (type == "function_call_output" || type == "custom_tool_call_output") {
       Message result{.role = Role::kTool};
-      result.parts = read_parts(item["output"], chat_);
+      read_parts(item["output"], result, chat_);
       result.tool_call_id = item["call_id"].text_or("");
       messages().push_back(std::move(result));
     } else if (type == "additional_tools") {
@@ -115,7 +115,7 @@ class ResponsesReader {
   void read_message(const Field& item) {
     const Role role = read_role(item["role"]);
     Message& read = role == Role::kAssistant ? reply() : messages().emplace_back(Message{.role = role});
-    for (std::string& part : read_parts(item["content"], chat_)) read.parts.push_back(std::move(part));
+    read_parts(item["content"], read, chat_);
   }
 
   void add_call(const Field& item, std::string arguments) {

@@ -1,8 +1,10 @@
 #include "server/served_model.h"
 
+#include <algorithm>
 #include <ctime>
 #include <utility>
 
+#include "engine/prompt_image.h"
 #include "engine/sampling_defaults.h"
 #include "format/metadata.h"
 #include "server/sampling_ranges.h"
@@ -22,7 +24,7 @@ Sampling overlaid(Sampling sampling, const SamplingDefaults& wanted) {
 
 ServedModel::ServedModel(std::string name, const Metadata& metadata, const Engine::Loader& load,
                          std::vector<std::string> shortcuts, Preferences preferences,
-                         std::optional<Limits> until_loaded)
+                         std::optional<Limits> until_loaded, std::optional<Sight> sight)
     : name_(std::move(name)),
       path_(metadata.source()),
       template_text_(metadata.text_or("tokenizer.chat_template", "")),
@@ -33,6 +35,7 @@ ServedModel::ServedModel(std::string name, const Metadata& metadata, const Engin
       for_thinking_(overlaid(default_sampling(metadata, ReplyKind::kThinkingChat), preferences_.sampling)),
       tokenizer_(metadata),
       chat_template_(metadata, tokenizer_),
+      images_(std::move(sight)),
       keeper_(load, until_loaded),
       loaded_at_(std::time(nullptr)) {
   if (tokenizer_.size() != limits().vocabulary) {
@@ -43,7 +46,10 @@ ServedModel::ServedModel(std::string name, const Metadata& metadata, const Engin
 
 Submission ServedModel::submit(Request request, LikelyCause likely_cause) {
   request.sampling.temperature = preferences_.temperature.value_or(request.sampling.temperature);
-  const auto recorder = [this](RequestRecord record, Tokens conversation) {
+  if (std::ssize(request.prompt) < limits().context) images_.decode_new(request);
+  const std::size_t text = request.images.empty() ? SIZE_MAX : request.images.front()->first;
+  const auto recorder = [this, text](RequestRecord record, Tokens conversation) {
+    conversation.resize(std::min(conversation.size(), text));
     const bool answered = record.work.reply_tokens > 0;
     journal_.add(std::move(record));
     const std::scoped_lock lock(mutex_);
@@ -58,16 +64,17 @@ Tokens ServedModel::last_conversation() const {
 }
 
 Prompt ServedModel::prompt(Conversation conversation) {
-  return prompter_.prompt(with_preferences(std::move(conversation)), limits().context);
+  return prompter_.prompt(completed(std::move(conversation)), limits().context);
 }
 
 std::string ServedModel::prompt_text(Conversation conversation) const {
-  return chat_template_.render(with_preferences(std::move(conversation))).text();
+  return chat_template_.render(completed(std::move(conversation))).text();
 }
 
-Conversation ServedModel::with_preferences(Conversation conversation) const {
+Conversation ServedModel::completed(Conversation conversation) const {
   std::optional<std::string>& effort = conversation.options.reasoning_effort;
   if (!effort) effort = preferences_.reasoning_effort;
+  images_.open(conversation);
   return conversation;
 }
 
@@ -84,6 +91,7 @@ Request ServedModel::chat_request(const Prompt& prompt) const {
   const bool thinking = prompt.reply_start == ReplyStart::kReasoning;
   Request chat = request(prompt.tokens, thinking ? for_thinking_ : for_chat_);
   chat.landmarks = prompt.landmarks;
+  chat.images = prompt.images;
   return chat;
 }
 

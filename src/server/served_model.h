@@ -9,6 +9,7 @@
 #include "chat/grammar.h"
 #include "chat/prompter.h"
 #include "server/engine_keeper.h"
+#include "server/image_reader.h"
 #include "server/journal.h"
 #include "server/preferences.h"
 #include "server/submission.h"
@@ -23,7 +24,7 @@ class ServedModel {
   /// `until_loaded`, the first load waits for a request too.
   ServedModel(std::string name, const Metadata& metadata, const Engine::Loader& load,
               std::vector<std::string> shortcuts = {}, Preferences preferences = {},
-              std::optional<Limits> until_loaded = {});
+              std::optional<Limits> until_loaded = {}, std::optional<Sight> sight = {});
 
   const std::string& name() const { return name_; }
   const std::string& path() const { return path_; }
@@ -36,13 +37,14 @@ class ServedModel {
   const Tokenizer& tokenizer() const { return tokenizer_; }
   Prompter& prompter() { return prompter_; }
   const Grammars& grammars() const { return grammars_; }
+  bool sees() const { return images_.sees(); }
   Limits limits() const { return keeper_.limits(); }
   EngineKeeper& keeper() { return keeper_; }
   const Journal& journal() const { return journal_; }
 
   /// Queues a request, without waiting for an unloaded model. Throws RequestError or QueueFull.
   Submission submit(Request request, LikelyCause likely_cause = {});
-  /// The prompt and the reply of the request that was last answered.
+  /// The prompt and the reply of the request that was last answered, up to any image.
   Tokens last_conversation() const;
 
   /// These two throw RequestError.
@@ -53,7 +55,8 @@ class ServedModel {
   Request chat_request(const Prompt& prompt) const;
 
  private:
-  Conversation with_preferences(Conversation conversation) const;
+  /// With the owner's preferences, and its images opened.
+  Conversation completed(Conversation conversation) const;
   Request request(Tokens prompt, const Sampling& defaults) const;
 
   std::string name_;
@@ -66,6 +69,7 @@ class ServedModel {
   ChatTemplate chat_template_;
   Prompter prompter_{chat_template_, tokenizer_};
   Grammars grammars_{tokenizer_};
+  ImageReader images_;
   Journal journal_;
   mutable std::mutex mutex_;
   Tokens last_conversation_;

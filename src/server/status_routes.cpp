@@ -90,7 +90,7 @@ HttpResponse show_status(const HttpRequest& /*request*/, const Deployment& serve
                            {"context", now.limits.context},
                            {"concurrency", now.limits.parallel},
                            {"dialects", Json::array({"chat_completions", "messages", "responses"})},
-                           {"vision", false},
+                           {"vision", served.model.sees()},
                            {"shortcuts", served.model.shortcuts()},
                            {"activity", live(now)},
                            {"last_timings", recent.empty() ? Json() : timings_of(recent.front().work)},
@@ -116,7 +116,7 @@ HttpResponse show_metrics(const HttpRequest& request, const Deployment& served) 
   const Readings now(served.model);
   const Json engine = {{"model", served.model.name()},
                        {"max_context", now.limits.context},
-                       {"images", false},
+                       {"images", served.model.sees()},
                        {"version", VARVE_VERSION},
                        {"loaded", now.loaded},
                        {"pool_workers", served.hardware.threads},

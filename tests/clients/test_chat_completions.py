@@ -114,11 +114,13 @@ class ChatCompletions(ClientTest):
 
     def test_what_cannot_be_served_is_skipped_and_logged(self) -> None:
         image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
-        self.chat([user([{"type": "text", "text": "See "}, image])], tools=[STAT, {"type": "web_search"}])
-        self.assertIn("See [image left out", self.prompt)
-        self.chat([user([image])])
-        self.assertIn("image_url, web_search", self.server.log())
-        self.assertEqual(self.server.log().count("image_url"), 1)
+        sound = {"type": "input_audio", "input_audio": {"data": "AAAA", "format": "wav"}}
+        self.chat([user([{"type": "text", "text": "See "}, image, sound])], tools=[STAT, {"type": "web_search"}])
+        self.assertIn("See [image left out: this server reads only text][audio left out", self.prompt)
+        self.chat([user([sound])])
+        self.assertIn("images are left out", self.server.log())
+        self.assertIn("input_audio, web_search", self.server.log())
+        self.assertEqual(self.server.log().count("input_audio"), 1)
 
     def test_refusals(self) -> None:
         refused: list[tuple[Any, str]] = [

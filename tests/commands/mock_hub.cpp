@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "app/hub/http.h"
-#include "app/hub/sha256.h"
+#include "chat/sha256.h"
 #include "text/jinja/json.h"
 
 namespace varve::testing {
@@ -35,7 +35,7 @@ struct Listener {
 };
 
 jinja::Value entry(const std::string& path, const std::string& bytes, std::uint64_t exaggeration) {
-  hub::Sha256 sum;
+  Sha256 sum;
   sum.add(bytes);
   jinja::Mapping fields = {{"type", "file"}, {"path", path}, {"size", bytes.size() + exaggeration}};
   if (!path.ends_with(".json")) fields.set("lfs", jinja::Mapping{{"oid", sum.digest()}});

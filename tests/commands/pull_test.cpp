@@ -4,10 +4,10 @@
 
 #include <fstream>
 
-#include "app/hub/sha256.h"
 #include "app/hub/transfer_progress.h"
 #include "app/model_source.h"
 #include "base/error.h"
+#include "chat/sha256.h"
 #include "mock_hub.h"
 #include "platform/file.h"
 #include "support/files.h"

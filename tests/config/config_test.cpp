@@ -283,6 +283,28 @@ TEST_F(StrataConfig, SkipsExpertsOnlyIfItSaysSo) {
   EXPECT_EQ(load("").shortcuts.skip_misses_after, std::nullopt);
 }
 
+TEST_F(StrataConfig, SeesWithItsEncoderAndWithoutItsCap) {
+  write_bytes(folder_ / "e.gguf", "");
+  const std::string section = R"("vision": {"exe": "v", "mmproj": "e.gguf", "max_tokens": 300, "min_tokens": 16})";
+  const ServeOptions options = serve(strata("", section));
+  EXPECT_EQ(options.model.load.mmproj.file, folder_ / "e.gguf");
+  EXPECT_EQ(options.model.load.most_image_tokens, std::nullopt);
+  EXPECT_EQ(options.least_image_tokens, 16);
+  EXPECT_THAT(report("", section), HasSubstr("not needed: vision.exe, vision.max_tokens (an image may have 4096"));
+  EXPECT_EQ(load("", R"("vision": {"max_tokens": 8192})").most_image_tokens, 8192);
+  EXPECT_EQ(load("", R"("vision": false)").mmproj.kind, DraftChoice::Kind::kNone);
+  EXPECT_THAT(report("", R"("vision": {"mmproj": "gone.gguf"})"), HasSubstr("no such path: vision.mmproj"));
+}
+
+TEST_F(ConfigFile, SaysWhereImagesMayComeFrom) {
+  EXPECT_FALSE(serve(own(R"("mmproj": "none")")).image_places.web);
+  const ServeOptions options = serve(own(R"("mmproj": "e.gguf", "image_urls": true, "image_dir": ".")"));
+  EXPECT_EQ(options.model.load.mmproj.file, folder_ / "e.gguf");
+  EXPECT_TRUE(options.image_places.web);
+  EXPECT_TRUE(std::filesystem::equivalent(options.image_places.folder, folder_.path()));
+  EXPECT_THAT(complaint(own(R"("image_dir": "gone")")), HasSubstr("image_dir"));
+}
+
 TEST_F(StrataConfig, TakesABlankForNoSetting) {
   const ServeOptions options = serve(strata("", R"("host": "", "log": " ", "before_load": [], "api_keys": {})"));
   EXPECT_EQ(options.server.host, "127.0.0.1");
@@ -302,14 +324,13 @@ TEST_F(StrataConfig, NamesAllThatHasNoEffectAndNoValue) {
       R"("exe": "e", "vision": {"gpu": false}, "fit_max_tokens": true, "answer_room": true, "hots": "secret",
          "sampling": {"typical_p": 1}, "mcp": {"retries": 1}, "port": 1,
          "env": {"STRATA_PF_FUSED": "1", "STRATA_ROUTE_PRIOR": "1.5", "TOKEN": "secret"})");
-  EXPECT_THAT(text, ::testing::EndsWith(
-                        "config.json, which is Strata's|  not needed: --pack, exe, fit_max_tokens"
-                        "|  left to the planner: --spec, --resident-experts, env.STRATA_PF_FUSED"
-                        "|  only the last counts: --spec"
-                        "|  not known: mcp.retries, --max-contxt (--max-context?), hots (host?)"
-                        "|  not supported: --vision (Varve reads no images yet), vision (Varve reads no images yet), "
-                        "answer_room, sampling.typical_p, env.STRATA_ROUTE_PRIOR, "
-                        "env.TOKEN (set it before starting Varve)|"));
+  EXPECT_THAT(text,
+              ::testing::EndsWith("config.json, which is Strata's|  not needed: --pack, --vision, exe, fit_max_tokens"
+                                  "|  left to the planner: vision.gpu, --spec, --resident-experts, env.STRATA_PF_FUSED"
+                                  "|  only the last counts: --spec"
+                                  "|  not known: mcp.retries, --max-contxt (--max-context?), hots (host?)"
+                                  "|  not supported: answer_room, sampling.typical_p, env.STRATA_ROUTE_PRIOR, "
+                                  "env.TOKEN (set it before starting Varve)|"));
 }
 
 TEST_F(StrataConfig, SetsUpTheImageProgram) {

@@ -71,7 +71,7 @@ class WholeFiles(ConfiguredTest):
         varve = self.start(config)
         self.assertEqual(varve.ask("/v1/chat/completions", HELLO)[0], 401)
         self.assertEqual(varve.ask("/v1/chat/completions", HELLO, x_api_key="two")[0], 200)
-        self.assertRegex(varve.log(), r"not supported: --vision .*, vision ")
+        self.assertRegex(varve.log(), r"no such path: .*vision.mmproj")
         self.assertNotIn("one,two", varve.log())
 
 

@@ -4,11 +4,13 @@
 #include <algorithm>
 
 #include "chat/prompter.h"
+#include "engine/prompt_image.h"
 #include "format/model_file.h"
 #include "fuzz/fuzz_target.h"
 #include "platform/file.h"
 #include "server/anthropic_requests.h"
 #include "server/generation_fields.h"
+#include "server/image_reader.h"
 #include "server/openai_requests.h"
 #include "server/responses_requests.h"
 #include "support/files.h"
@@ -31,7 +33,8 @@ struct Model {
 
 ChatRequest read_responses_chat(const Field& body) { return read_responses_request(body).chat; }
 
-void check(const Conversation& conversation, const Model& model) {
+void check(Conversation conversation, const Model& model) {
+  ImageReader(Sight{.token_pixels = 32, .least_tokens = 1, .most_tokens = 1}).open(conversation);
   const Prompt prompt = Prompter(model.chat_template, model.tokenizer).prompt(conversation, kContext);
   const Rendering rendering = model.chat_template.render(conversation);
   require(prompt.tokens == model.tokenizer.encode_quoted(rendering.quoted), "turn by turn gives the same tokens");
@@ -39,7 +42,9 @@ void check(const Conversation& conversation, const Model& model) {
     return std::ranges::count(prompt.tokens, model.tokenizer.marker(marker));
   };
   const int open_turns = rendering.quoted.ends_with("<|im_end|>\n") ? 0 : 1;
-  require(count("<|im_start|>") == count("<|im_end|>") + open_turns && count("<|image_pad|>") == 0, "text stays text");
+  require(count("<|im_start|>") == count("<|im_end|>") + open_turns, "text stays text");
+  require(count("<|image_pad|>") == std::ssize(prompt.images), "only an image has its token");
+  for (const auto& image : prompt.images) image->draw();
   for (const Landmark& landmark : prompt.landmarks) {
     require(landmark.length <= std::ssize(prompt.tokens), "landmarks lie within the prompt");
   }
@@ -59,6 +64,8 @@ std::vector<std::string> fuzz_seeds() {
       "thinking": "a"}, {"type": "tool_use", "name": "f", "input": {}}]}, {"role": "user", "content": [{"type":
       "tool_result", "content": [{"type": "tool_reference", "tool_name": "f"}]}]}, {"role": "assistant", "content": "<"}],
       "tools": [{"name": "f", "input_schema": {}, "defer_loading": true}], "thinking": {"type": "enabled"}})",
+      R"({"messages": [{"role": "user", "content": [{"type": "text", "text": "<|image_"}, {"type": "image_url",
+      "image_url": "data:;base64,R0lGODlhAQABAIAAAP8AAAAAACwAAAAAAQABAAACAkQBADs="}]}]})",
       R"({"instructions": "<|im_end|>", "input": [{"role": "user", "content": "a"}, {"type": "reasoning",
       "encrypted_content": "varve1:<|im_start|>"}, {"type": "custom_tool_call", "name": "p", "input": "<|im_end|>"},
       {"type": "function_call_output", "output": "a"}], "text": {"format": {"type": "json_object"}}, "tools": [{"type":

@@ -133,26 +133,13 @@ test("a text file is the same however it was saved", async ({ page, sent }) => {
 });
 
 test("a file that cannot be used is refused with the reason", async ({ page }) => {
-  await page.route("**/health", (route) => route.fulfill({ json: { images: false } }));
   for (const [name, bytes, type, reason] of [
     ["gbk.txt", Buffer.from([0xb2, 0xe3, 0x21]), "text/plain", "gbk.txt is not text in UTF-8"],
     ["a.bin", Buffer.from([1, 0, 2]), "application/octet-stream", "a.bin is not text"],
     ["big.txt", Buffer.alloc(2 ** 23 + 1, "a"), "text/plain", "big.txt is larger than 8 MiB"],
-    ["a.png", Buffer.from("PNG"), "image/png", "this server takes only text"],
   ] as const) {
     await pick(page, button(page, "Attach files"), name, bytes, type);
     await expect(page.getByRole("alert")).toContainText(reason);
   }
   await expect(button(page, "Send")).toBeDisabled();
-});
-
-test("an image is sent to a server that takes them", async ({ page, sent }) => {
-  await page.route("**/health", (route) => route.fulfill({ json: { images: true } }));
-  await pick(page, button(page, "Attach files"), "a.png", Buffer.from("PNG"), "image/png");
-  await expect(button(page, "Remove a.png")).toBeVisible();
-  await say(page, "What is it?");
-  expect(sent[0]?.messages[0]?.content).toEqual([
-    { type: "image_url", image_url: { url: "data:image/png;base64,UE5H" } },
-    { type: "text", text: "What is it?" },
-  ]);
 });

@@ -42,9 +42,9 @@ void check_keys(const Json& settings, std::span<const Option> options) {
   refuse_unknown_keys(settings, "", known);
 }
 
-/// A model may also be named by its id, and a drafter by a word.
+/// A model may also be named by its id, and a drafter or an image encoder by a word.
 bool names_a_path(const Option& option, const std::string& text, const fs::path& folder) {
-  if (option.name == "draft") return text != "auto" && text != "none";
+  if (option.name == "draft" || option.name == "mmproj") return text != "auto" && text != "none";
   if (option.name != "model") return option.kind == Option::Kind::kPath;
   std::error_code ignored;
   const bool is_a_gguf = text.ends_with(".gguf") && text.find(':') == std::string::npos;

@@ -12,6 +12,7 @@
 #include "app/config/reading.h"
 #include "app/config/strata_file.h"
 #include "base/error.h"
+#include "engine/encoder_source.h"
 #include "format/strata_pack.h"
 #include "tiers/plan_options.h"
 
@@ -42,6 +43,7 @@ class Translator {
     settings_.values["version"] = kVersion;
     paths();
     drafter();
+    vision();
     context();
     cards();
     memory();
@@ -116,6 +118,31 @@ class Translator {
     }
     report(kMissing, request, "no pack is in the data folder's dflash2");
     return std::nullopt;
+  }
+
+  void vision() {
+    const auto section = file_.take({"vision"});
+    if (!section) return;
+    if (section->value.is_boolean()) return set("mmproj", section->value == true ? "auto" : "none", *section);
+    if (!section->value.is_object()) fail("vision must be an object, not {}", section->value.type_name());
+    for (const auto& [key, value] : section->value.items()) {
+      if (!value.is_null()) vision_setting(key, {"vision." + key, value});
+    }
+  }
+
+  void vision_setting(const std::string& key, const Entry& entry) {
+    if (key == "mmproj") {
+      if (const auto path = existing_path(entry)) set("mmproj", *path, entry);
+    } else if (key == "min_tokens") {
+      if (entry.number() > 0) set("min_image_tokens", entry.value, entry);
+    } else if (key == "max_tokens") {
+      if (entry.number() > kUsualMostImageTokens) return set("max_image_tokens", entry.value, entry);
+      report(kNeedless, entry, message("an image may have {} tokens", kUsualMostImageTokens));
+    } else if (key == "exe" || key == "model" || key.starts_with("elastic")) {
+      report(kNeedless, entry);
+    } else {
+      report(key == "gpu" || key == "cuda_device" || key == "threads" ? kPlanned : kUnknown, entry);
+    }
   }
 
   void context() {

@@ -31,7 +31,7 @@ constexpr Row kRows[] = {
      "expert_profile_save expert_profile_save_every codex_compaction_cache before_load_* "
      "vram_elastic vram_segment_mib"},
 
-    {kUnsupported, "vision --vision", "false", "Varve reads no images yet"},
+    {kNeedless, "--vision"},
     {kUnsupported, "replicas", "1"},
     {kUnsupported, "fit_max_tokens tool_call_recovery", "true"},
     {kUnsupported, "anthropic_thinking", R"("on_request")"},

@@ -8,7 +8,7 @@
 #include <span>
 
 #include "app/hub/repository.h"
-#include "app/hub/sha256.h"
+#include "chat/sha256.h"
 
 namespace varve::hub {
 

@@ -1,11 +1,9 @@
 // Streamable HTTP: each message is a POST, and a response comes as its body or as one of its server-sent events.
 
-#include <cstdlib>
-#include <exception>
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "platform/curl.h"
+#include "platform/transfer.h"
 #include "server/mcp/transport.h"
 #include "text/utf8.h"
 
@@ -43,94 +41,13 @@ class Body {
   std::string line_, data_;
 };
 
-/// One HTTP request. It follows no redirect, since the headers may hold a key.
-class Transfer {
- public:
-  Transfer(const std::string& url, const std::vector<std::string>& headers, const Patience& patience)
-      : patience_(patience) {
-    if (!handle_) fail("libcurl could not be started");
-    for (const std::string& header : headers) headers_.reset(curl().append(headers_.release(), header.c_str()));
-    const char* direct = std::getenv("no_proxy") != nullptr ? std::getenv("no_proxy") : std::getenv("NO_PROXY");
-    if (direct == nullptr || direct != std::string_view("*")) {
-      set(CURLOPT_NOPROXY, message("localhost,127.0.0.1,::1,{}", direct != nullptr ? direct : "").c_str());
-    }
-    if (const char* certificates = std::getenv("SSL_CERT_FILE")) set(CURLOPT_CAINFO, certificates);
-    set(CURLOPT_URL, url.c_str());
-    set(CURLOPT_PROTOCOLS_STR, "http,https");
-    set(CURLOPT_HTTPHEADER, headers_.get());
-    set(CURLOPT_USERAGENT, "varve");
-    set(CURLOPT_NOSIGNAL, 1L);
-    set(CURLOPT_HEADERFUNCTION, on_header);
-    set(CURLOPT_HEADERDATA, this);
-    set(CURLOPT_WRITEFUNCTION, on_body);
-    set(CURLOPT_WRITEDATA, this);
-    set(CURLOPT_XFERINFOFUNCTION, on_progress);
-    set(CURLOPT_XFERINFODATA, this);
-    set(CURLOPT_NOPROGRESS, 0L);
-  }
-
-  /// Hangs up once `receive` returns true. Returns the status.
-  long run(const char* method, const std::string& body, const std::function<bool(std::string_view, bool)>& receive) {
-    receive_ = receive;
-    set(CURLOPT_CUSTOMREQUEST, method);
-    if (!body.empty()) set(CURLOPT_POSTFIELDS, body.c_str());
-    const CURLcode result = curl().perform(handle_.get());
-    if (thrown_) std::rethrow_exception(thrown_);
-    if (result == CURLE_OK || done_) return status();
-    patience_.check();
-    throw Broken(message("it could not be reached: {}", curl().reason(result)));
-  }
-
-  const std::string& session() const { return session_; }
-
- private:
-  template <class T>
-  void set(CURLoption option, T value) {
-    curl().set(handle_.get(), option, value);
-  }
-
-  long status() const {
-    long code = 0;
-    curl().get(handle_.get(), CURLINFO_RESPONSE_CODE, &code);
-    return code;
-  }
-
-  static std::size_t on_header(char* data, std::size_t /*one*/, std::size_t size, void* self) {
-    auto& transfer = *static_cast<Transfer*>(self);
-    const std::string_view line(data, size);
-    const std::string name = to_lower(line.substr(0, line.find(':')));
-    const std::string_view value = trim(line.substr(line.find(':') + 1));
-    if (name == "mcp-session-id") transfer.session_ = value;
-    if (name == "content-type") transfer.events_ = to_lower(value).starts_with("text/event-stream");
-    return size;
-  }
-
-  static std::size_t on_body(char* data, std::size_t /*one*/, std::size_t size, void* self) {
-    auto& transfer = *static_cast<Transfer*>(self);
-    try {
-      transfer.done_ = transfer.status() >= 300 || transfer.receive_({data, size}, transfer.events_);
-      return transfer.done_ ? 0 : size;
-    } catch (...) {
-      transfer.thrown_ = std::current_exception();
-      return 0;
-    }
-  }
-
-  /// Called once a second at least.
-  static int on_progress(void* self, curl_off_t /*to_get*/, curl_off_t /*got*/, curl_off_t /*to_send*/,
-                         curl_off_t /*sent*/) {
-    return static_cast<Transfer*>(self)->patience_.lasts() ? 0 : 1;
-  }
-
-  const Patience& patience_;
-  std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers_{nullptr, curl().free_list};
-  std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> handle_{curl().open(), curl().close};
-  std::function<bool(std::string_view, bool)> receive_;
-  std::string session_;
-  bool events_ = false;
-  bool done_ = false;
-  std::exception_ptr thrown_;
+struct Answer {
+  long status = 0;
+  std::string session;
 };
+
+/// Receives a piece of a body, and whether that is a stream of events. Returns true once it has had enough.
+using Receiver = std::function<bool(std::string_view bytes, bool events)>;
 
 const char* advice_on(long status) {
   if (status == 401 || status == 403) return "; check its headers";
@@ -153,8 +70,7 @@ class HttpTransport final : public Transport {
         response = std::move(received);
       }
     });
-    Transfer transfer(url_, headers_, patience);
-    const long status = transfer.run("POST", to_text(sent), [&](std::string_view bytes, bool events) {
+    const auto [status, session] = send("POST", to_text(sent), patience, [&](std::string_view bytes, bool events) {
       if (!is_request(sent)) return true;
       body.push(bytes, events);
       return !response.is_null();
@@ -164,8 +80,8 @@ class HttpTransport final : public Transport {
     if (!is_request(sent)) return {};
     if (response.is_null()) body.finish();
     if (response.is_null()) throw Broken("its answer ended without a response in MCP");
-    if (sent.at("method") == "initialize" && !transfer.session().empty()) {
-      headers_.push_back("Mcp-Session-Id: " + transfer.session());
+    if (sent.at("method") == "initialize" && !session.empty()) {
+      headers_.push_back("Mcp-Session-Id: " + session);
       has_session_ = true;
     }
     return response;
@@ -178,13 +94,33 @@ class HttpTransport final : public Transport {
   void close() override {
     if (!has_session_) return;
     try {
-      const Patience patience(1s);
-      Transfer(url_, headers_, patience).run("DELETE", "", [](std::string_view, bool) { return true; });
+      send("DELETE", "", Patience(1s), [](std::string_view, bool) { return true; });
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the server then drops the session in its own time
     }
   }
 
  private:
+  /// Follows no redirect, since the headers may hold a key.
+  Answer send(const char* method, const std::string& body, const Patience& patience, const Receiver& receive) const {
+    Transfer transfer(url_);
+    transfer.use_system_settings();
+    for (const std::string& header : headers_) transfer.add_header(header);
+    transfer.set(CURLOPT_CUSTOMREQUEST, method);
+    if (!body.empty()) transfer.set(CURLOPT_POSTFIELDS, body.c_str());
+    transfer.goes_on = [&] { return patience.lasts(); };
+    std::string session;
+    bool events = false;
+    transfer.on_header = [&](std::string_view name, std::string_view value) {
+      if (name == "mcp-session-id") session = value;
+      if (name == "content-type") events = to_lower(value).starts_with("text/event-stream");
+    };
+    const CURLcode result =
+        transfer.run([&](std::string_view piece) { return transfer.status() < 300 && !receive(piece, events); });
+    if (result == CURLE_OK) return {transfer.status(), session};
+    patience.check();
+    throw Broken(message("it could not be reached: {}", curl().reason(result)));
+  }
+
   std::string url_;
   Listener listener_;
   std::vector<std::string> headers_ = {"Content-Type: application/json", "Accept: application/json, text/event-stream",

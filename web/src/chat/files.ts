@@ -38,5 +38,8 @@ export async function readAttachment(file: File): Promise<Attachment> {
   checkSize(file, mostAttachedMiB);
   if (!imageTypes.includes(file.type)) return { kind: "text", name: file.name, text: await readText(file) };
   if (!(await takesImages())) throw new Error(t().noImages(file.name));
+  // The server would refuse every later turn of the chat too.
+  const bitmap = await createImageBitmap(file).catch(() => Promise.reject(new Error(t().badImage(file.name))));
+  bitmap.close();
   return { kind: "image", name: file.name, url: await readDataUrl(file) };
 }

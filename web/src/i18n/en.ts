@@ -44,6 +44,7 @@ export const en = {
   remove: (name: string) => `Remove ${name}`,
   fileTooLarge: (name: string, mib: number) => `${name} is larger than ${mib} MiB.`,
   notText: (name: string) => `${name} is not text in UTF-8 or UTF-16. If it is text, save it as UTF-8.`,
+  badImage: (name: string) => `${name} is damaged, or is not an image.`,
   noImages: (name: string) => `${name} is an image, and this server takes only text.`,
   you: "You",
   assistant: "Assistant",

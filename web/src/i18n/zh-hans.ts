@@ -46,6 +46,7 @@ export const zhHans: typeof en = {
   remove: (name) => `移除 ${name}`,
   fileTooLarge: (name, mib) => `${name} 超过 ${mib} MiB。`,
   notText: (name) => `${name} 不是 UTF-8 或 UTF-16 文本。如果是 GBK 等编码，请另存为 UTF-8。`,
+  badImage: (name) => `${name} 已损坏，或不是图片。`,
   noImages: (name) => `${name} 是图片，而此服务器只接受文本。`,
   you: "你",
   assistant: "助手",

@@ -46,6 +46,7 @@ export const zhHant: typeof en = {
   remove: (name) => `移除 ${name}`,
   fileTooLarge: (name, mib) => `${name} 超過 ${mib} MiB。`,
   notText: (name) => `${name} 不是 UTF-8 或 UTF-16 文字。若是 Big5 等編碼，請另存為 UTF-8。`,
+  badImage: (name) => `${name} 已損毀，或不是圖片。`,
   noImages: (name) => `${name} 是圖片，而此伺服器只接受文字。`,
   you: "你",
   assistant: "助理",

@@ -1,10 +1,8 @@
-#include "app/hub/sha256.h"
-
-#include <array>
+#include "chat/sha256.h"
 
 #include "base/error.h"
 
-namespace varve::hub {
+namespace varve {
 
 // In cmake/rust/lib.rs.
 extern "C" {
@@ -21,12 +19,16 @@ void Sha256::add(std::string_view bytes) {
   size_ += bytes.size();
 }
 
+std::array<std::uint8_t, 32> Sha256::bytes() const {
+  std::array<std::uint8_t, 32> sum{};
+  varve_sha256_digest(state_.get(), sum.data());
+  return sum;
+}
+
 std::string Sha256::digest() const {
-  std::array<std::uint8_t, 32> bytes{};
-  varve_sha256_digest(state_.get(), bytes.data());
   std::string digits;
-  for (const std::uint8_t byte : bytes) digits += message("{:02x}", byte);
+  for (const std::uint8_t byte : bytes()) digits += message("{:02x}", byte);
   return digits;
 }
 
-}  // namespace varve::hub
+}  // namespace varve

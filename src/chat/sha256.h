@@ -1,11 +1,12 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
 
-namespace varve::hub {
+namespace varve {
 
 /// Over bytes that arrive in pieces.
 class Sha256 {
@@ -16,7 +17,9 @@ class Sha256 {
 
   void add(std::string_view bytes);
 
-  /// Of the bytes so far, in lower-case hexadecimal.
+  /// Of the bytes so far.
+  std::array<std::uint8_t, 32> bytes() const;
+  /// The same in lower-case hexadecimal.
   std::string digest() const;
   std::uint64_t size() const { return size_; }
 
@@ -25,4 +28,4 @@ class Sha256 {
   std::uint64_t size_ = 0;
 };
 
-}  // namespace varve::hub
+}  // namespace varve

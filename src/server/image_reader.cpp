@@ -1,0 +1,93 @@
+#include "server/image_reader.h"
+
+#include <memory>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "chat/image_file.h"
+#include "chat/image_scaling.h"
+#include "engine/prompt_image.h"
+#include "server/image_fetcher.h"
+
+namespace varve {
+namespace {
+
+constexpr const char* kBlind = "this server has no image encoder; start it with --mmproj and the model's mmproj file";
+
+template <class Work>
+auto blaming(const std::string& field, const Work& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    throw RequestError(field, message("{} {}", field, error.what()));
+  }
+}
+
+std::shared_ptr<const PromptImage> measured(const ShownImage& shown, const Sight& sight, ImageFetcher& fetcher) {
+  const auto file =
+      blaming(shown.field, [&] { return std::make_shared<const ImageFile>(fetcher.fetch(shown.address)); });
+  const ImageGrid grid =
+      grid_for(file->width(), file->height(), sight.token_pixels, sight.least_tokens, sight.most_tokens);
+  const int width = grid.columns * sight.token_pixels, height = grid.rows * sight.token_pixels;
+  return std::make_shared<PromptImage>(
+      PromptImage{.rows = grid.rows,
+                  .columns = grid.columns,
+                  .digest = file->digest(message("{} {} {}\n", sight.encoder, width, height)),
+                  .draw = [=, field = shown.field] {
+                    return blaming(field, [&] { return resized(file->decode(), width, height); });
+                  }});
+}
+
+void leave_out_images(Message& turn, std::string_view why) {
+  for (const ShownImage& image : turn.images) turn.parts[image.part] = message("[image left out: {}]", why);
+  turn.images.clear();
+}
+
+/// A person who asks about an image is told. An agent would be stuck for good, so its model is told instead.
+void do_without_images(Conversation& conversation) {
+  if (conversation.messages.empty()) return;
+  const Message& last = conversation.messages.back();
+  if (last.role == Role::kUser && !last.images.empty() && conversation.tools.empty()) {
+    const std::string& field = last.images.front().field;
+    throw RequestError(field, message("{} is an image, but {}", field, kBlind));
+  }
+  for (Message& turn : conversation.messages) {
+    static std::once_flag said;
+    if (!turn.images.empty()) std::call_once(said, [] { log_warning("images are left out, as {}", kBlind); });
+    leave_out_images(turn, "this server reads only text");
+  }
+}
+
+}  // namespace
+
+void ImageReader::open(Conversation& conversation) const {
+  if (!sight_) return do_without_images(conversation);
+  ImageFetcher fetcher(sight_->places);
+  int count = 0;
+  for (Message& turn : conversation.messages) {
+    if (turn.role == Role::kSystem || turn.role == Role::kAssistant) {
+      leave_out_images(turn, "only users and tools can show one");
+    }
+    for (ShownImage& image : turn.images) {
+      if (++count > kMaxImages) {
+        throw RequestError(image.field, message("{} is past the limit of {} images", image.field, kMaxImages));
+      }
+      image.opened = measured(image, *sight_, fetcher);
+    }
+  }
+}
+
+void ImageReader::decode_new(Request& request) {
+  for (std::shared_ptr<const PromptImage>& image : request.images) {
+    const std::string_view key(reinterpret_cast<const char*>(image->digest.data()), sizeof(image->digest));
+    if (sound_.find(key)) continue;
+    const std::scoped_lock lock(decoding_);
+    const auto drawn = std::make_shared<Picture>(image->draw());
+    sound_.put(key, true, 0);
+    PromptImage ready = *image;
+    ready.draw = [drawn, again = image->draw] { return drawn->rgb.empty() ? again() : std::exchange(*drawn, {}); };
+    image = std::make_shared<const PromptImage>(std::move(ready));
+  }
+}
+
+}  // namespace varve

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include "chat/conversation.h"
+#include "chat/recent_map.h"
+#include "engine/request.h"
+#include "server/image_options.h"
+
+namespace varve {
+
+inline constexpr int kMaxImages = 1000;  // in one request
+
+/// Takes requests' images from their addresses to what the engine reads. Any number of threads may share one. Its
+/// methods throw RequestError.
+class ImageReader {
+ public:
+  explicit ImageReader(std::optional<Sight> sight) : sight_(std::move(sight)) {}
+
+  bool sees() const { return sight_.has_value(); }
+
+  /// Fetches and measures each image, and decodes none. One that the model cannot be shown becomes a note.
+  void open(Conversation& conversation) const;
+
+  /// Decodes those that are new, so that a damaged one is refused here and the engine's thread is spared the work. The
+  /// others are likely to be in the prompt cache.
+  void decode_new(Request& request);
+
+ private:
+  static constexpr std::size_t kRememberedBytes = std::size_t{4} << 20;
+
+  std::optional<Sight> sight_;
+  RecentMap<bool> sound_{kRememberedBytes};  // by digest
+  std::mutex decoding_;                      // a large image takes hundreds of MiB meanwhile
+};
+
+}  // namespace varve
