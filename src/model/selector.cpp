@@ -18,12 +18,15 @@ Selector::Selector(const ModelFile& file, const BlockConfig& config)
 
 TokenChoice Selector::pick(const DraftCandidate* candidates, const float* hidden, TokenId before) {
   if (before == TokenChoice::kNone) return {TokenChoice::kNone};
+  const DraftCandidate* end =
+      std::ranges::find(candidates, candidates + considered_, DraftCandidate::kNone, &DraftCandidate::token);
+  const std::span possible(candidates, end);
+  for (const DraftCandidate& candidate : possible) prefetch_row(successors_, candidate.token);
   look_up_row(predecessors_, before, wanted_);
   for (std::size_t i = 0; i < wanted_.size(); ++i) wanted_[i] *= hidden[i];
 
   std::vector<float> scores;
-  for (const auto [token, logit] : std::span(candidates, considered_)) {
-    if (token == DraftCandidate::kNone) break;
+  for (const auto [token, logit] : possible) {
     look_up_row(successors_, token, successor_);
     scores.push_back(std::transform_reduce(wanted_.begin(), wanted_.end(), successor_.begin(), logit));
   }

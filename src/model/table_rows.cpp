@@ -14,6 +14,13 @@ void look_up_row(const Tensor& table, TokenId token, std::span<float> values) {
   decode_file_blocks(table.type(), &table.bytes()[token * table.row_size()], values);
 }
 
+void prefetch_row(const Tensor& table, TokenId token) {
+  constexpr std::size_t kLineBytes = 64;
+  const std::span<const std::uint8_t> row = table.bytes().subspan(token * table.row_size(), table.row_size());
+  for (std::size_t at = 0; at < row.size(); at += kLineBytes) __builtin_prefetch(&row[at]);
+  __builtin_prefetch(&row.back());
+}
+
 void page_in(const Tensor& table, cpu::WorkerPool& pool) {
   constexpr std::size_t kPageBytes = 4096;
   const std::span<const std::uint8_t> bytes = table.bytes();

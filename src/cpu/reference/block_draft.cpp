@@ -51,19 +51,19 @@ BlockDraftOps& ReferenceDevice::block_draft_ops() {
 }
 
 void ReferenceBlockDraftOps::tap_residual(const TapResidual& op) {
-  const auto [values, rows, streams, width] = op.residual;
-  for (int i = 0; i < op.rows; ++i) {
+  const int streams = op.residual.streams, width = op.residual.width;
+  for_each(op.rows, [&](int i) {
     const int row = op.indices[i];
     const Values out = row_of(op.out, i, op.out_stride).first(width);
     std::ranges::fill(out, 0.0F);
     for (int stream = row * streams; stream < (row + 1) * streams; ++stream) {
-      add_scaled(out, 1, row_of(values, stream, width));
+      add_scaled(out, 1, row_of(op.residual.values, stream, width));
       if (op.pending.values == nullptr) continue;
       const float weight = op.pending.stream_weights != nullptr ? op.pending.stream_weights[stream] : 1;
       add_scaled(out, weight, row_of(op.pending.values, row, width));
     }
     scale(out, 1 / static_cast<float>(streams));
-  }
+  });
 }
 
 void ReferenceBlockDraftOps::store_cells(const StoreCells& op) {
