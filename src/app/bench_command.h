@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "app/bench/server_bench.h"
 #include "app/model_options.h"
@@ -14,6 +15,8 @@ struct BenchOptions {
   int generated_tokens = 128;
   /// Rows that every round verifies and accepts, in place of drafts.
   std::optional<int> window;
+  /// The width and height of a picture to encode, in place of reading and writing.
+  std::optional<std::pair<int, int>> image;
   bool stages = false;
   /// Times single ops at Flash-Next's shapes in place of a model: those whose names contain `only`.
   bool kernels = false;

@@ -272,6 +272,8 @@ void describe(CLI::App& app, BenchOptions& bench) {
   add_count("--generate", bench.generated_tokens, "Tokens to write after them; with --url, 256");
   add_number(app, "--window", bench.window, 1, kNarrowRows,
              "Write the reply once more, and time that: this many rows a round, all accepted");
+  add_choice(app, "--image", "WxH", "Time the image encoder, on a picture of so many pixels",
+             [&](const std::string& text) { bench.image = parse_sides("--image", text); });
   app.add_flag("--stages", bench.stages, "Show each stage's time beside its work and its floor");
   CLI::Option* kernels =
       app.add_flag("--kernels", bench.kernels, "Time single ops at Flash-Next's shapes, without a model");

@@ -30,6 +30,15 @@ int parse_tokens(std::string_view name, std::string_view text, int least) {
   return unit * parse_number(message("{}, before its {},", name, lower.back()), text, 1, kMostTokens / unit);
 }
 
+std::pair<int, int> parse_sides(std::string_view name, std::string_view text) {
+  constexpr int kLongest = 8192;
+  const std::size_t cross = text.find_first_of("xX");
+  if (cross == std::string_view::npos)
+    fail("{} must be a width and a height, such as 1920x1080, not \"{}\"", name, text);
+  return {parse_number(name, text.substr(0, cross), 1, kLongest),
+          parse_number(name, text.substr(cross + 1), 1, kLongest)};
+}
+
 std::vector<std::string> parse_list(std::string_view name, std::string_view text) {
   std::vector<std::string> items;
   for (std::size_t first = 0; first <= text.size();) {

@@ -28,6 +28,9 @@ T parse_number(std::string_view name, std::string_view text, T least, T most) {
 /// A whole number, which k multiplies by 1,024 and m by 1,048,576.
 int parse_tokens(std::string_view name, std::string_view text, int least);
 
+/// A width and a height, such as "1920x1080".
+std::pair<int, int> parse_sides(std::string_view name, std::string_view text);
+
 /// What stands between the commas.
 std::vector<std::string> parse_list(std::string_view name, std::string_view text);
 

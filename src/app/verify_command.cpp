@@ -8,6 +8,7 @@
 #include "app/random_tokens.h"
 #include "engine/shortcut_cost.h"
 #include "engine/verify.h"
+#include "engine/verify_encoder.h"
 #include "format/saved_text.h"
 #include "platform/file.h"
 #include "text/tokenizer.h"
@@ -81,8 +82,13 @@ bool verify_ops(const ModelFile& file, const ModelSizes& sizes, LoadOptions load
   }
   fmt::print("\n");
   for (const std::string& line : verdict.lines()) fmt::print("{}\n", line);
+  std::vector<std::string> faults = verdict.faults();
+  if (loaded.sees()) {
+    const double error = encoder_error(loaded.encoder(), loaded.pool());
+    fmt::print("The image encoder's worst row is off by {:.3f}%\n", 100 * error);
+    if (error > kOpErrorLimit) faults.emplace_back("the image encoder is off by more than the limit");
+  }
   fmt::print("\n");
-  const std::vector<std::string> faults = verdict.faults();
   for (const std::string& fault : faults) fmt::print("FAILED: {}\n", fault);
   if (faults.empty()) fmt::print("Passed: no op is off by more than {:g}%\n", 100 * kOpErrorLimit);
   return faults.empty();

@@ -218,9 +218,9 @@ ExpertStatistics LoadedModel::expert_statistics() const {
   return sum;
 }
 
-std::vector<float> LoadedModel::encode(const Picture& picture) {
+VisionEncoder& LoadedModel::encoder() {
   if (!encoder_) fail("the model was loaded without an image encoder; --mmproj names one");
-  return encoder_->encode(picture);
+  return *encoder_;
 }
 
 void LoadedModel::read_at_length(int tokens, const std::function<void()>& pass) {

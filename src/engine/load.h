@@ -20,7 +20,6 @@ namespace varve {
 class KeptRanking;
 class ParkingLot;
 class VisionEncoder;
-struct Picture;
 
 using LoadOptions = PlanOptions;
 
@@ -53,8 +52,9 @@ class LoadedModel {
   std::string device_names() const;
   ExpertStatistics expert_statistics() const;
 
-  /// An image's embeddings. Not during a pass. Throws OutOfMemory, or Error if there is no encoder.
-  std::vector<float> encode(const Picture& picture);
+  bool sees() const { return encoder_ != nullptr; }
+  /// Throws Error unless it sees.
+  VisionEncoder& encoder();
   /// Runs a long pass that brings a sequence to `tokens`, and meanwhile gets RAM ready for parking that.
   void read_at_length(int tokens, const std::function<void()>& pass);
   /// For when nothing is running: it gets RAM ready for parking, and now and then saves the ranking of experts, as it

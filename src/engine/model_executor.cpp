@@ -8,6 +8,7 @@
 #include "engine/core_sharing.h"
 #include "engine/image_rows.h"
 #include "engine/inventory.h"
+#include "model/vision/encoder.h"
 
 namespace varve {
 namespace {
@@ -110,7 +111,7 @@ class ModelExecutor final : public Executor {
                        .marks = run.marks});
       ModelReader& reader = dynamic_cast<ModelReader&>(*run.reader);
       reader.images.fill_in(runs_.back(), reader.sequence.length(), run.images,
-                            [this](const Picture& picture) { return loaded_->encode(picture); });
+                            [this](const Picture& picture) { return loaded_->encoder().encode(picture); });
       samples_.insert(samples_.end(), run.samples.begin(), run.samples.end());
     }
     std::span<const TokenChoice> choices;

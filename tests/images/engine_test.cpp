@@ -12,8 +12,10 @@
 #include "engine/encoder_source.h"
 #include "engine/prompt_image.h"
 #include "engine/prompt_lookup.h"
+#include "engine/verify_encoder.h"
 #include "format/gguf.h"
 #include "gpu/gpu_device.h"
+#include "model/vision/encoder.h"
 #include "platform/file.h"
 #include "seeing_model.h"
 #include "support/cards.h"
@@ -65,6 +67,13 @@ class GoldenImage : public ::testing::Test {
     return got.cached_tokens;
   }
 
+  double worst_row_error(LoadedModel& loaded) const {
+    const std::vector<float> expected = golden_.values<float>("image.embeddings");
+    const std::vector<float> got =
+        loaded.encoder().encode(ImageFile(read_file(fixture("tiny-qwen4exp/image.png"))).decode());
+    return varve::worst_row_error(got, expected, loaded.model().config().width);
+  }
+
   Engine engine(const DeviceMaker& make_device = reference_device) const {
     return Engine([&] { return load_executor(file_, options_, {}, make_device); });
   }
@@ -74,6 +83,20 @@ class GoldenImage : public ::testing::Test {
   LoadOptions options_{.threads = 1, .context = 2048, .parallel = 2};
   std::atomic<int> drawn_ = 0;
 };
+
+TEST_F(GoldenImage, IsEncodedAsByTransformers) {
+  options_.device = {DeviceChoice::Kind::kCpu};
+  LoadedModel reference(file_, options_, {}, reference_device), fast(file_, options_);
+  EXPECT_LT(worst_row_error(reference), 1e-5);
+  EXPECT_LT(worst_row_error(fast), 3e-3);
+}
+
+TEST_F(GoldenImage, IsMatchedOnTheCpu) {
+  options_.device = {DeviceChoice::Kind::kCpu};
+  const Sampled first = reply(engine({}).submit(request(1))).steps.at(0);
+  EXPECT_EQ(first.token, golden_.values<TokenId>("greedy")[0]);
+  EXPECT_NEAR(first.logprob, golden_.values<float>("greedy_logprobs")[0], 0.02);
+}
 
 TEST_F(GoldenImage, IsMatchedHoweverThePromptIsCut) {
   for (const int rows : {5, 24, 128}) {
@@ -131,7 +154,7 @@ TEST_F(GoldenImage, IsScaledAsTheMakersDo) {
   ASSERT_EQ(grid, (ImageGrid{4, 2}));
   const std::vector<float> expected = golden_.values<float>("resized.embeddings");
   const std::vector<float> got =
-      LoadedModel(file_, options_, {}, reference_device).encode(resized(file.decode(), 64, 128));
+      LoadedModel(file_, options_, {}, reference_device).encoder().encode(resized(file.decode(), 64, 128));
   ASSERT_EQ(got.size(), expected.size());
   double difference = 0, size = 0;
   for (std::size_t i = 0; i < got.size(); ++i) {
@@ -141,19 +164,29 @@ TEST_F(GoldenImage, IsScaledAsTheMakersDo) {
   EXPECT_LT(std::sqrt(difference / size), 1e-4);
 }
 
-class GoldenImageOnCards : public GoldenImage, public ::testing::WithParamInterface<CardKind> {};
+class GoldenImageOnCards : public GoldenImage, public ::testing::WithParamInterface<CardKind> {
+ protected:
+  void SetUp() override {
+    if (!open_card(GetParam())) GTEST_SKIP() << gpu::list_cards().problem;
+    options_ = {.threads = 1, .context = 256, .parallel = 1, .most_image_tokens = 12};
+  }
+
+  static std::unique_ptr<Device> make_card(cpu::WorkerPool& /*pool*/) {
+    return gpu::make_device(open_card(GetParam()), std::chrono::minutes(1));
+  }
+};
 VARVE_ON_EACH_CARD(GoldenImageOnCards);
 
 // The prompt is one wide pass, whose activations have 16 bits.
 TEST_P(GoldenImageOnCards, IsMatched) {
-  if (!open_card(GetParam())) GTEST_SKIP() << gpu::list_cards().problem;
-  const auto make_card = [](cpu::WorkerPool& /*pool*/) {
-    return gpu::make_device(open_card(GetParam()), std::chrono::minutes(1));
-  };
-  options_ = {.threads = 1, .context = 256, .parallel = 1, .most_image_tokens = 12};
   const Sampled first = reply(engine(make_card).submit(request(1))).steps.at(0);
   EXPECT_EQ(first.token, golden_.values<TokenId>("greedy")[0]);
   EXPECT_NEAR(first.logprob, golden_.values<float>("greedy_logprobs")[0], 0.02);
+}
+
+TEST_P(GoldenImageOnCards, IsEncodedAsByTransformers) {
+  LoadedModel loaded(file_, options_, {}, make_card);
+  EXPECT_LT(worst_row_error(loaded), 3e-3);
 }
 
 TEST(ImageKeys, AreNeverGuessed) {

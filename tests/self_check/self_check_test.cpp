@@ -12,7 +12,7 @@
 #include "engine/self_check/timed_layers.h"
 #include "gpu/code_objects.h"
 #include "gpu/kernels/narrow_experts.h"
-#include "ops/residual.h"
+#include "gpu/kernels/rows.h"
 #include "platform/file.h"
 #include "support/cards.h"
 #include "support/files.h"
@@ -71,7 +71,9 @@ TEST(FaultyCard, IsRefusedIfAKernelDoesNothing) {
 
 TEST(FaultyCard, IsRefusedIfAKernelIsOnePercentOff) {
   const Outcome outcome = outcome_with([](EmulatedLaunch& launch) {
-    if (launch.kernel == "short_norm") change_arguments<NormRead>(launch, [](NormRead& op) { op.epsilon = 0.04F; });
+    if (launch.kernel == "short_norm") {
+      change_arguments<gpu::ShortNormArgs>(launch, [](gpu::ShortNormArgs& args) { args.op.epsilon = 0.04F; });
+    }
   });
   EXPECT_THAT(outcome.refusal, HasSubstr("row ops, 3 rows: off by 1."));
 }

@@ -26,6 +26,8 @@ constexpr Architecture kArchitectures[] = {{"sm_80", kNvidia, 164, 108, false},
 
 // Flash-Next's.
 constexpr int kWidth = 2560, kValueWidth = 6144, kHidden = 640, kRank = 320, kExperts = 512, kUsed = 10, kStreams = 4;
+// The 27B's.
+constexpr int kDenseWidth = 5120, kDenseHidden = 17408;
 
 class NoHost : public ExpertHost {
   void compute(const ExpertBank& /*bank*/, std::span<const Miss> /*misses*/) override {}
@@ -73,6 +75,7 @@ TEST(SharedMemory, HoldsEveryNarrowProductOfTheRealModelOnEveryArchitecture) {
             card->project({rows, rows_in, 1, {part}});
             card->project({rows, rows_in, 2, {part, floats}});
           }
+          card->project({rows, rows_in, 1, {{shape_of(type, kDenseWidth, kDenseHidden)}}});
           card->hyper_read({.residual = {rows_in, rows, kStreams, kWidth}, .weights = hyper, .out = rows_in});
           card->experts({rows, kUsed, bank, bank.shape, rows_in});
         };

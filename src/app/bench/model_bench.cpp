@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "app/bench/image_bench.h"
 #include "app/bench/replies.h"
 #include "app/bench/round_phases.h"
 #include "app/bench/stage_table.h"
@@ -60,6 +61,7 @@ void time_model(const BenchOptions& options) {
     owned = load_model(locate_model(options.model), load,
                        [&](std::uint64_t done, std::uint64_t total) { progress.show(done, total); });
   }
+  if (options.image) return time_encoder(*owned, options);
   LoadedModel* loaded = owned.get();
   const std::unique_ptr<Executor> executor = make_executor(std::move(owned));
   Device& device = loaded->device();

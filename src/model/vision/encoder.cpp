@@ -132,9 +132,10 @@ void issue(Tower tower, const VisionWeights& weights, const Bring& bring) {
 
 }  // namespace
 
-VisionEncoder::VisionEncoder(const ModelFile& file, Residence& residence, cpu::WorkerPool& pool)
-    : config_(VisionConfig::read(file)),
-      weights_(std::make_unique<VisionWeights>(file, config_)),
+VisionEncoder::VisionEncoder(ModelFile file, Residence& residence, cpu::WorkerPool& pool)
+    : file_(std::move(file)),
+      config_(VisionConfig::read(file_)),
+      weights_(std::make_unique<VisionWeights>(file_, config_)),
       residence_(residence),
       pool_(pool) {}
 

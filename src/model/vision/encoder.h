@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "format/model_file.h"
 #include "format/picture.h"
 #include "model/vision/config.h"
 
@@ -19,9 +20,10 @@ struct VisionWeights;
 class VisionEncoder {
  public:
   /// Checks the file's tensors, and throws Error. The residence and the pool outlive it.
-  VisionEncoder(const ModelFile& file, Residence& residence, cpu::WorkerPool& pool);
+  VisionEncoder(ModelFile file, Residence& residence, cpu::WorkerPool& pool);
   ~VisionEncoder();
 
+  const ModelFile& file() const { return file_; }
   const VisionConfig& config() const { return config_; }
 
   /// The most that a picture of so many tokens borrows on a device.
@@ -32,6 +34,7 @@ class VisionEncoder {
   std::vector<float> encode(const Picture& picture);
 
  private:
+  ModelFile file_;
   VisionConfig config_;
   std::unique_ptr<const VisionWeights> weights_;
   Residence& residence_;

@@ -1,0 +1,34 @@
+#include "app/bench/image_bench.h"
+
+#include <algorithm>
+#include <array>
+
+#include "app/bench/stage_table.h"
+#include "base/stopwatch.h"
+#include "engine/verify_encoder.h"
+
+namespace varve::bench {
+
+void time_encoder(LoadedModel& loaded, const BenchOptions& options) {
+  VisionEncoder& encoder = loaded.encoder();
+  const int side = encoder.config().token_pixels();
+  const Picture picture = noise_picture(round_up(options.image->first, side), round_up(options.image->second, side));
+  const Limits limits = options.stages ? measure_limits(loaded.device(), loaded.pool()) : Limits{};
+
+  const auto time_once = [&] { return seconds_of([&] { encoder.encode(picture); }); };
+  const double first = time_once();
+  std::array<double, 5> later;
+  std::ranges::generate(later, time_once);
+  std::ranges::sort(later);
+  fmt::print("image: {} x {}, {} tokens, in {:.3f} s the first time and then {:.3f} s\n", picture.width, picture.height,
+             picture.width / side * (picture.height / side), first, later[later.size() / 2]);
+  if (!options.stages) return;
+
+  Profile profile;
+  loaded.device().profile_into(&profile);
+  encoder.encode(picture);
+  loaded.device().profile_into(nullptr);
+  StageTable("the image", limits, TimeUnit::kMilliseconds).add(profile, 1);
+}
+
+}  // namespace varve::bench
