@@ -31,6 +31,10 @@ ENDINGS = {
 }
 COUNT = "/v1/messages/count_tokens"
 LONG_TEXT_WORDS = 50_000
+WORDS = ["row", "status", "ok", "7", "é"]
+PROBES = 7
+# Other company in a pass changes a reply's rounding. Another's state would change much more.
+MEDIAN_LOGPROB_LIMIT = 0.1
 CHOICE = {
     "type": "object",
     "properties": {"ok": {"type": "boolean"}},
@@ -48,6 +52,9 @@ BAD_BODIES = [
 ]
 
 
+Steps = list[tuple[str, float]]  # tokens and their log-probabilities
+
+
 class Fault(Exception):
     pass
 
@@ -55,8 +62,9 @@ class Fault(Exception):
 class Client:
     """Holds one conversation after another, and now and then does something else."""
 
-    def __init__(self, port: int, seed: int, words: int) -> None:
+    def __init__(self, port: int, seed: int, words: int, known: dict[str, Steps]) -> None:
         self.port = port
+        self.known = known
         self.random = random.Random(seed)
         self.words = words
         self.messages: list[dict[str, str]] = []
@@ -69,6 +77,7 @@ class Client:
             self.take_turn: 8,
             self.ask_aside: 3,
             self.ask_for_json: 1,
+            self.ask_again: 1,
             self.count_long_text: 1,
             self.hang_up: 3,
             self.stop_sending: 1,
@@ -85,7 +94,7 @@ class Client:
                 self.faults.append(f"{act.__name__}: {error!r}")
 
     def text(self, most_words: int) -> str:
-        return " ".join(self.random.choices(["row", "status", "ok", "7", "é"], k=self.random.randint(1, most_words)))
+        return " ".join(self.random.choices(WORDS, k=self.random.randint(1, most_words)))
 
     def next_request(self, **fields: object) -> dict[str, Any]:
         if len(self.messages) > 8 or self.random.random() < 0.1:
@@ -124,6 +133,23 @@ class Client:
         [choice] = json.loads(self.answer(CHAT, request))["choices"]
         if choice["finish_reason"] == "stop" and not isinstance(json.loads(choice["message"]["content"])["ok"], bool):
             raise Fault(f"{choice} does not fit its schema")
+
+    def continuation(self, prompt: str) -> Steps:
+        request = {"prompt": prompt, "max_tokens": 6, "temperature": 0, "logprobs": 0}
+        with self.sent("/v1/completions", json.dumps(request).encode()) as connection:
+            steps = json.load(connection.getresponse())["choices"][0]["logprobs"]
+        return list(zip(steps["tokens"], steps["token_logprobs"], strict=True))
+
+    def ask_again(self) -> None:
+        """What the idle server was asked. Replies are compared up to where they part, as they may at a near tie."""
+        differences = []
+        for prompt, known in self.known.items():
+            for (token, logprob), (known_token, known_logprob) in zip(self.continuation(prompt), known, strict=False):
+                differences.append(abs(logprob - known_logprob))
+                if token != known_token:
+                    break
+        if len(differences) < 2 * PROBES or statistics.median(differences) > MEDIAN_LOGPROB_LIMIT:
+            raise Fault(f"replies differ from those of the idle server, by {differences}")
 
     def count_long_text(self) -> None:
         """It needs as much memory as an agent's request, and soon fills the cache of tokenized text."""
@@ -177,7 +203,10 @@ def resident_mib(process: int) -> float:
 def soak(server: subprocess.Popen[bytes], port: int, options: argparse.Namespace) -> None:
     await_health(server, port)
     seconds = 60 * options.minutes
-    clients = [Client(port, options.seed + index, options.words) for index in range(options.clients)]
+    first = Client(port, options.seed - 1, options.words, {})
+    prompts = [f"{index} {first.text(options.words)}" for index in range(PROBES)]
+    known = {prompt: first.continuation(prompt) for prompt in prompts}
+    clients = [Client(port, options.seed + index, options.words, known) for index in range(options.clients)]
     deadline = time.monotonic() + seconds
     for thread in (
         threads := [threading.Thread(target=client.run, args=[deadline], daemon=True) for client in clients]
