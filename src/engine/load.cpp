@@ -22,6 +22,7 @@
 #include "platform/numa.h"
 #include "tiers/card_residence.h"
 #include "tiers/host_residence.h"
+#include "tiers/host_work.h"
 #include "tiers/parking_lot.h"
 
 namespace varve {
@@ -125,8 +126,9 @@ LoadedModel::LoadedModel(ModelFile file, const LoadOptions& options, const Progr
   }
   model_ = std::make_unique<Model>(file_, places, pool(), progress, draft_file_ ? &*draft_file_ : nullptr);
   if (encoder.file) {
-    const std::size_t first_card = plan_.on_cards() ? plan_.stages.size() - parking_.size() : 0;
-    encoder_ = std::make_unique<VisionEncoder>(*encoder.file, residence(first_card), pool());
+    const bool cpu_then_cards = uses_cards(plan_) && !plan_.on_cards();
+    encoder_ = cpu_then_cards ? std::make_unique<VisionEncoder>(*encoder.file, residence(1), pool(), &residence(0))
+                              : std::make_unique<VisionEncoder>(*encoder.file, residence(0), pool());
   }
   if (options.draft.kind != DraftChoice::Kind::kNone) drafting_ = Drafting::kLookup;
   if (draft_file_) drafting_ = is_block_drafter(*draft_file_) ? Drafting::kBlock : Drafting::kLayer;

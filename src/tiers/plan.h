@@ -62,6 +62,7 @@ struct Plan {
   std::vector<Choice> choices;
   std::vector<std::string> warnings;  // every slow path that is taken
 
+  /// Whether all layers are. For some, see `uses_cards`.
   bool on_cards() const { return stages.front().card.has_value(); }
   /// Of all stages together.
   std::uint64_t total(std::uint64_t StagePlan::* bytes) const;

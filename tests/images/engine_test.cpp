@@ -164,6 +164,17 @@ TEST_F(GoldenImage, IsScaledAsTheMakersDo) {
   EXPECT_LT(std::sqrt(difference / size), 1e-4);
 }
 
+TEST_F(GoldenImage, SaysWhatToDoIfThereIsNoRoomToEncodeIt) {
+  LoadedModel loaded(file_, options_, {}, reference_device);
+  const auto all = loaded.residence().take(loaded.residence().spare_bytes());
+  try {
+    worst_row_error(loaded);
+    ADD_FAILURE() << "it was encoded";
+  } catch (const OutOfMemory& error) {
+    EXPECT_NE(std::string(error.what()).find("an image of 12 tokens"), std::string::npos) << error.what();
+  }
+}
+
 class GoldenImageOnCards : public GoldenImage, public ::testing::WithParamInterface<CardKind> {
  protected:
   void SetUp() override {

@@ -4,12 +4,17 @@
 
 #include <cmath>
 
+#include "chat/image_file.h"
 #include "engine/model_executor.h"
 #include "engine/scheduler.h"
+#include "engine/verify_encoder.h"
 #include "format/gguf.h"
 #include "gpu/emulator/emulator.h"
 #include "gpu/gpu_device.h"
+#include "model/vision/encoder.h"
+#include "platform/file.h"
 #include "support/files.h"
+#include "support/gguf_writer.h"
 
 namespace varve {
 namespace {
@@ -20,16 +25,16 @@ const Machine kMachine{.ram_bytes = 8 * kGiB, .available_ram_bytes = 8 * kGiB, .
 class CpuLayers : public ::testing::Test {
  protected:
   /// With the most VRAM at which the planner does not put all on the card.
-  std::unique_ptr<LoadedModel> load() const {
-    LoadOptions options{.draft = {DraftChoice::Kind::kFile, file_.path().string()}};
-    options.context = 256;
+  std::unique_ptr<LoadedModel> load(LoadOptions options = {.context = 256}, const gpu::EmulatedCard& card = {}) const {
+    options.draft = {DraftChoice::Kind::kFile, file_.path().string()};
     options.kv = KvType::kF16;
     options.parallel = 2;
     options.chunk_rows = 48;
     options.vram_gib = {0.1};
     while (plan_model(file_, kMachine, options).on_cards()) options.vram_gib[0] *= 0.99;
-    auto loaded = std::make_unique<LoadedModel>(
-        file_, options, Progress(), [](cpu::WorkerPool& /*pool*/) { return gpu::make_device(gpu::open_emulator({})); });
+    auto loaded = std::make_unique<LoadedModel>(file_, options, Progress(), [&](cpu::WorkerPool& /*pool*/) {
+      return gpu::make_device(gpu::open_emulator(card));
+    });
     EXPECT_EQ(loaded->plan().devices(), "cpu,gpu:0");
     return loaded;
   }
@@ -109,6 +114,38 @@ TEST_F(CpuLayers, DraftAndReusePromptsAsTheCpuAloneWouldWithoutEither) {
     ASSERT_EQ(got.tokens[i].token, expected.tokens[i].token) << i;
     EXPECT_NEAR(got.tokens[i].logprob, expected.tokens[i].logprob, 0.01);
   }
+}
+
+TEST_F(CpuLayers, EncodeImagesOnlyWhenTheCardHasNoRoom) {
+  // Flash-Next's encoder, cut to the first values of each row, fits this model.
+  constexpr int kWidth = 64, kWholeWidth = 256;
+  auto encoder = testing::GgufWriter::copy_of(testing::fixture("tiny-qwen4exp/mmproj-tiny-qwen4exp-F16.gguf"));
+  encoder.keys["clip.vision.projection_dim"] = std::int64_t{kWidth};
+  for (const char* name : {"mm.2.weight", "mm.2.bias"}) {
+    testing::GgufWriter::Stored& tensor = encoder.tensors.at(name);
+    tensor.shape.back() = kWidth;
+    tensor.bytes.resize(tensor.bytes.size() / kWholeWidth * kWidth);
+  }
+  std::vector<float> expected;
+  const GgufFile golden(testing::fixture("tiny-qwen4exp/golden-image.gguf"));
+  for (int index = 0; const float value : golden.values<float>("image.embeddings")) {
+    if (index++ % kWholeWidth < kWidth) expected.push_back(value);
+  }
+
+  const testing::TemporaryFolder folder;
+  int launches = 0;
+  const auto loaded =
+      load({.context = 8192, .mmproj = {DraftChoice::Kind::kFile, encoder.write(folder / "mmproj.gguf").string()}},
+           {.tamper = [&](gpu::EmulatedLaunch& /*launch*/) { ++launches; }});
+  const Picture picture = ImageFile(read_file(testing::fixture("tiny-qwen4exp/image.png"))).decode();
+  const auto launches_to_encode = [&] {
+    launches = 0;
+    EXPECT_LT(worst_row_error(loaded->encoder().encode(picture), expected, kWidth), 0.01);
+    return launches;
+  };
+  EXPECT_GT(launches_to_encode(), 0);
+  const auto all_of_the_card = loaded->residence(1).take(loaded->residence(1).spare_bytes());
+  EXPECT_EQ(launches_to_encode(), 0);
 }
 
 TEST_F(CpuLayers, AreNotTakenForTheSakeOfADrafterThatWasOnlyFound) {

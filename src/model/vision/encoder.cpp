@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/log.h"
 #include "model/vision/weights.h"
 #include "ops/arena.h"
 #include "tiers/residence.h"
@@ -130,13 +131,26 @@ void issue(Tower tower, const VisionWeights& weights, const Bring& bring) {
   tower.merge(weights.merger);
 }
 
+/// However few its rows, a picture borrows as a wide pass does: only for a while.
+std::span<std::uint8_t> borrow_workspace(Residence& residence, PatchGrid grid, std::size_t bytes) {
+  try {
+    return residence.begin_pass(kNarrowRows + 1, bytes);
+  } catch (const OutOfMemory&) {
+    throw OutOfMemory(
+        message("out of memory on {}: an image of {} tokens needs {} while it is encoded. Send a smaller image or a "
+                "shorter conversation, or lower --max-image-tokens",
+                residence.device().name(), grid.patches() / kMergedPatches, byte_count(bytes)));
+  }
+}
+
 }  // namespace
 
-VisionEncoder::VisionEncoder(ModelFile file, Residence& residence, cpu::WorkerPool& pool)
+VisionEncoder::VisionEncoder(ModelFile file, Residence& residence, cpu::WorkerPool& pool, Residence* fallback)
     : file_(std::move(file)),
       config_(VisionConfig::read(file_)),
       weights_(std::make_unique<VisionWeights>(file_, config_)),
       residence_(residence),
+      fallback_(fallback),
       pool_(pool) {}
 
 VisionEncoder::~VisionEncoder() = default;
@@ -161,16 +175,24 @@ std::vector<float> VisionEncoder::encode(const Picture& picture) {
   const int side = config_.token_pixels();
   require(picture.width > 0 && picture.height > 0 && picture.width % side == 0 && picture.height % side == 0,
           "a picture is whole tokens");
+  try {
+    return encode_in(residence_, picture);
+  } catch (const OutOfMemory&) {
+    if (fallback_ == nullptr) throw;
+  }
+  return encode_in(*fallback_, picture);
+}
+
+std::vector<float> VisionEncoder::encode_in(Residence& residence, const Picture& picture) {
   const PatchGrid grid{picture.height / config_.patch_side, picture.width / config_.patch_side};
-  Device& device = residence_.device();
+  Device& device = residence.device();
 
   Arena sizes;
   const Places unreal(sizes, config_, grid, weights_->largest_parcel());
   const std::size_t scratch_bytes = device.scratch_bytes(
       {[&] { issue(Tower(device, config_, grid, unreal), *weights_, [](const Parcel& /*parcel*/) {}); }});
 
-  // However few its rows, it borrows as a wide pass does: only for a while.
-  const std::span<std::uint8_t> workspace = residence_.begin_pass(kNarrowRows + 1, sizes.peak() + scratch_bytes);
+  const std::span<std::uint8_t> workspace = borrow_workspace(residence, grid, sizes.peak() + scratch_bytes);
   Arena arena(workspace);
   const Places places(arena, config_, grid, weights_->largest_parcel());
   const std::vector<float> turns = turns_for(config_, std::max(grid.rows, grid.columns));
@@ -178,7 +200,7 @@ std::vector<float> VisionEncoder::encode(const Picture& picture) {
   device.upload(places.picture, picture.rgb.data(), picture.rgb.size());
 
   // A card works on one block while the host reads the next.
-  const std::span<std::uint8_t> outbox = residence_.outbox(weights_->largest_parcel());
+  const std::span<std::uint8_t> outbox = residence.outbox(weights_->largest_parcel());
   const auto bring = [&](const Parcel& parcel) {
     parcel.read(outbox, pool_);
     device.begin_stage("image weights");
@@ -189,7 +211,7 @@ std::vector<float> VisionEncoder::encode(const Picture& picture) {
   const std::vector<float>& bias = weights_->merger.down_bias;
   std::vector<float> rows(grid.patches() / kMergedPatches * bias.size());
   device.download(rows.data(), places.output, rows.size() * sizeof(float));
-  residence_.end_pass();
+  residence.end_pass();
   for (auto row = rows.begin(); row != rows.end(); row += std::ssize(bias)) {
     std::transform(bias.begin(), bias.end(), row, row, std::plus{});
   }

@@ -19,8 +19,9 @@ struct VisionWeights;
 /// Turns pictures into rows of the text model. Between pictures it holds no memory on the device, and no weights.
 class VisionEncoder {
  public:
-  /// Checks the file's tensors, and throws Error. The residence and the pool outlive it.
-  VisionEncoder(ModelFile file, Residence& residence, cpu::WorkerPool& pool);
+  /// Checks the file's tensors, and throws Error. The residences and the pool outlive it. A picture for which
+  /// `residence` has no room goes to `fallback`, if there is one.
+  VisionEncoder(ModelFile file, Residence& residence, cpu::WorkerPool& pool, Residence* fallback = nullptr);
   ~VisionEncoder();
 
   const ModelFile& file() const { return file_; }
@@ -34,10 +35,13 @@ class VisionEncoder {
   std::vector<float> encode(const Picture& picture);
 
  private:
+  std::vector<float> encode_in(Residence& residence, const Picture& picture);
+
   ModelFile file_;
   VisionConfig config_;
   std::unique_ptr<const VisionWeights> weights_;
   Residence& residence_;
+  Residence* fallback_;
   cpu::WorkerPool& pool_;
 };
 
