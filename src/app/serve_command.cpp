@@ -105,7 +105,7 @@ std::unique_ptr<ServedModel> open_model(const Loader& load, const ServeOptions& 
 }
 
 void serve_until_stopped(std::unique_ptr<Server> listening, const ServeOptions& options, const ModelFile& file) {
-  const Shutdown shutdown(kTimeToStop);
+  Shutdown shutdown(kTimeToStop);
   const std::unique_ptr<Server> server = std::move(listening);  // so that it goes before that
 
   const Clock::time_point began = Clock::now();
@@ -114,6 +114,7 @@ void serve_until_stopped(std::unique_ptr<Server> listening, const ServeOptions& 
           open_model({file, with_kept_state(options.model), options, shutdown, *server}, options)) {
     remember_model(options.model.state_dir, file.path());
     const std::string name = model->name();
+    model->keeper().on_breakdown([&shutdown](const std::string& why) { shutdown.ask_because_of(why); });
     server->serve(std::move(model));
     log_info("serving {} at {}/v1, ready in {:.1f} s", name, server->url(), seconds_since(began));
     log_line(welcome(options.server, server->port(), options.program));

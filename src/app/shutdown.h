@@ -1,8 +1,11 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
+#include <string>
+#include <thread>
 
 #include "platform/signals.h"
 
@@ -15,14 +18,24 @@ class Shutdown {
   explicit Shutdown(std::chrono::milliseconds time_to_stop);
   ~Shutdown();
 
-  bool asked() const { return signals_.received(); }
+  /// Asks for a stop as a signal does. Safe from any thread; only the first call counts.
+  void ask_because_of(const std::string& failure);
+
+  bool asked() const { return signals_.received() || failed_; }
+  /// Throws Error with the failure, if one asked.
   void wait_until_asked() const;
 
  private:
+  void see_stop_through(const char* cause);
+
+  std::chrono::milliseconds time_to_stop_;
   // Not futures: ThreadSanitizer never runs a signal's handler on a thread that waits for one.
   mutable std::mutex mutex_;
   mutable std::condition_variable changed_;
   bool done_ = false;
+  std::atomic<bool> failed_ = false;
+  std::string failure_;
+  std::jthread after_failure_;
   StopSignals signals_;
 };
 

@@ -61,6 +61,7 @@ std::optional<KeptText> DiskCache::go_on_loading(Patience patience) {
   } catch (const OutOfMemory&) {
     throw;
   } catch (const Error& error) {
+    executor_.check_devices();  // the file may be sound
     log_warning("passing over the saved conversation in {}: {}", files_.path_of(text, part).string(), error.what());
     files_.remove(text, part);
     files_.remove(text, last);

@@ -4,10 +4,12 @@
 #include <condition_variable>
 #include <future>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <utility>
 #include <vector>
 
+#include "base/log.h"
 #include "engine/inventory.h"
 #include "engine/scheduler.h"
 
@@ -53,7 +55,8 @@ ContextOverflow::ContextOverflow(std::size_t prompt_tokens, int context)
 
 class Engine::Worker {
  public:
-  Worker(const Loader& load, int most_waiting) : most_waiting_(most_waiting) {
+  Worker(const Loader& load, int most_waiting, OnBreakdown on_breakdown)
+      : most_waiting_(most_waiting), on_breakdown_(std::move(on_breakdown)) {
     std::promise<Limits> loaded;
     std::future<Limits> outcome = loaded.get_future();
     thread_ = std::jthread([this, &load, promise = std::move(loaded)]() mutable { run(load, promise); });
@@ -69,6 +72,7 @@ class Engine::Worker {
 
   void add(Job job) {
     const std::scoped_lock lock(mutex_);
+    if (breakdown_) return job.fail(*breakdown_);
     if (stopping_) return job.fail(kStopped);
     const auto requests = std::ssize(activity_.running) + std::ssize(activity_.waiting);
     if (requests - limits_.parallel >= most_waiting_) {
@@ -90,12 +94,12 @@ class Engine::Worker {
     return inventory_;
   }
 
-  /// Waits for the engine's thread to do `work`, unless it is stopping.
+  /// Waits for the engine's thread to do `work`, unless it is stopping or has broken down.
   void between_passes(std::function<void(Scheduler&)> work) {
     std::future<void> done;
     {
       const std::scoped_lock lock(mutex_);
-      if (stopping_) return;
+      if (stopping_ || breakdown_) return;
       done = errands_.emplace_back(std::move(work)).get_future();
     }
     wake_.notify_one();
@@ -125,9 +129,26 @@ class Engine::Worker {
     inventory_ = inventory_of(scheduler, *executor);
     loaded.set_value(executor->limits());
 
-    while (collect(scheduler, *executor)) scheduler.step();
+    try {
+      while (collect(scheduler, *executor)) scheduler.step();
+    } catch (const std::exception& error) {
+      return break_down(scheduler, error.what());
+    }
     scheduler.fail_all(kStopped);
     scheduler.cache().save([deadline = Clock::now() + kSavingAtShutdown] { return Clock::now() > deadline; });
+  }
+
+  void break_down(Scheduler& scheduler, const std::string& why) {
+    log_warning("the model cannot go on: {}", why);
+    std::unique_lock lock(mutex_);
+    breakdown_ = why;
+    take_arrivals(scheduler);
+    activity_ = {};
+    std::vector<Errand> errands = std::exchange(errands_, {});
+    lock.unlock();
+    scheduler.fail_all(why);
+    for (Errand& errand : errands) errand(scheduler);  // their callers wait
+    if (on_breakdown_) on_breakdown_(why);
   }
 
   /// Hands new jobs to the scheduler, sleeping while there is nothing to do. False when it is time to stop.
@@ -170,6 +191,7 @@ class Engine::Worker {
   }
 
   int most_waiting_;
+  OnBreakdown on_breakdown_;
   Limits limits_{};
   std::mutex mutex_;
   std::condition_variable wake_;
@@ -180,10 +202,12 @@ class Engine::Worker {
   std::shared_ptr<const Inventory> inventory_;
   bool inventory_wanted_ = false;
   bool stopping_ = false;
+  std::optional<std::string> breakdown_;
   std::jthread thread_;
 };
 
-Engine::Engine(const Loader& load, int most_waiting) : worker_(std::make_unique<Worker>(load, most_waiting)) {}
+Engine::Engine(const Loader& load, int most_waiting, OnBreakdown on_breakdown)
+    : worker_(std::make_unique<Worker>(load, most_waiting, std::move(on_breakdown))) {}
 
 Engine::~Engine() { stop(); }
 

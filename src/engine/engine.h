@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <string>
 
 #include "base/error.h"
 #include "engine/activity.h"
@@ -31,9 +32,13 @@ class Engine {
 
   using Loader = std::function<std::unique_ptr<Executor>()>;
 
+  /// Told why the engine cannot go on, as when a card has failed. It is called once, on the engine's thread, when all
+  /// requests have been failed with that message, as later ones will be.
+  using OnBreakdown = std::function<void(const std::string& why)>;
+
   /// Calls `load` on the engine's thread, which alone ever touches the devices. Waits for it, and throws what it
   /// throws. Beside the `Limits::parallel` requests that run, `most_waiting` may wait.
-  explicit Engine(const Loader& load, int most_waiting = kMostWaiting);
+  explicit Engine(const Loader& load, int most_waiting = kMostWaiting, OnBreakdown on_breakdown = {});
   ~Engine();
 
   const Limits& limits() const;

@@ -100,6 +100,8 @@ class Executor {
   virtual DiskPlace disk_place() const { return {}; }
   /// Called once when nothing has run for a while.
   virtual void rest() {}
+  /// After a failure: throws Error if a device is behind it that can never work again in this process.
+  virtual void check_devices() {}
   virtual std::unique_ptr<Snapshot> save(const Reader& reader) = 0;
   /// One for each mark of the reader's run in the last pass.
   virtual std::vector<std::unique_ptr<Snapshot>> take_marks(Reader& reader) = 0;

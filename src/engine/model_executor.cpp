@@ -9,6 +9,7 @@
 #include "engine/image_rows.h"
 #include "engine/inventory.h"
 #include "model/vision/encoder.h"
+#include "ops/accelerator.h"
 
 namespace varve {
 namespace {
@@ -52,6 +53,18 @@ class ModelExecutor final : public Executor {
   void rest() override {
     cores_.rest();
     loaded_->rest();
+  }
+
+  void check_devices() override {
+    for (std::size_t stage = 0; stage < loaded_->plan().stages.size(); ++stage) {
+      auto* card = dynamic_cast<Accelerator*>(&loaded_->device(stage));
+      if (card == nullptr) continue;
+      try {
+        card->download(nullptr, nullptr, 0);  // only a wait, but a driver answers every call with a fault that stays
+      } catch (const Error& error) {
+        fail("the {} has failed: {}. Start Varve again; if this recurs, run varve doctor", card->name(), error.what());
+      }
+    }
   }
 
   std::unique_ptr<Snapshot> save(const Reader& reader) override {

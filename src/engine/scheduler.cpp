@@ -25,6 +25,7 @@ void Scheduler::step() {
     run_pass();
     park();
   } catch (const std::exception& error) {
+    executor_.check_devices();
     for (Job* job : members_) job->fail(error.what());
   }
 }
@@ -101,6 +102,7 @@ void Scheduler::start(Jobs::iterator job) {
     if (dynamic_cast<const OutOfMemory*>(&error) != nullptr && !running_.empty()) {
       places_ = static_cast<int>(running_.size());
     } else {
+      executor_.check_devices();
       job->fail(error.what());
     }
   }

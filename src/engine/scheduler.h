@@ -48,7 +48,8 @@ class Scheduler {
   /// Reuses the storage of `activity`.
   void describe(Activity& activity) const;
 
-  /// Runs at most one pass of the trunk. A fault fails the jobs that it touches, and no others.
+  /// Runs at most one pass of the trunk. A fault fails the jobs that it touches, and no others. Throws if a device has
+  /// failed for good, and is then of no use but for `fail_all`.
   void step();
 
   /// Takes the jobs that are over off the device. Each step does so first.

@@ -73,7 +73,7 @@ EngineKeeper::Pause::~Pause() {
 
 EngineKeeper::EngineKeeper(Engine::Loader load, std::optional<Limits> until_loaded)
     : load_(std::move(load)),
-      engine_(until_loaded ? nullptr : std::make_shared<Engine>(load_)),
+      engine_(until_loaded ? nullptr : make_engine()),
       limits_(until_loaded ? *until_loaded : engine_->limits()),
       tender_([this] { tend(); }) {}
 
@@ -105,6 +105,11 @@ void EngineKeeper::unload_when_idle(std::chrono::milliseconds idle) {
   changed_.notify_all();
 }
 
+void EngineKeeper::on_breakdown(Engine::OnBreakdown tell) {
+  const Lock lock(mutex_);
+  on_breakdown_ = std::move(tell);
+}
+
 void EngineKeeper::stop() {
   Lock lock(mutex_);
   stopped_ = true;
@@ -113,6 +118,15 @@ void EngineKeeper::stop() {
   const std::shared_ptr<Engine> engine = engine_;  // which stays, since leases may still use it
   lock.unlock();
   if (engine) engine->stop();
+}
+
+std::shared_ptr<Engine> EngineKeeper::make_engine() {
+  return std::make_shared<Engine>(load_, Engine::kMostWaiting, [this](const std::string& why) {
+    Lock lock(mutex_);
+    const Engine::OnBreakdown tell = on_breakdown_;
+    lock.unlock();
+    if (tell) tell(why);
+  });
 }
 
 void EngineKeeper::tend() {
@@ -136,7 +150,7 @@ void EngineKeeper::load(Lock& lock) {
   std::shared_ptr<Engine> engine;
   std::string failure;
   try {
-    engine = std::make_shared<Engine>(load_);
+    engine = make_engine();
   } catch (const std::exception& error) {
     failure = error.what();
     log_warning("the model could not be loaded: {}", failure);

@@ -70,12 +70,15 @@ class EngineKeeper {
   bool unload(std::chrono::milliseconds patience);
   /// From now on, unloads whenever it has not been used for so long. 0 is never.
   void unload_when_idle(std::chrono::milliseconds idle);
+  /// Given to this engine and to every later one.
+  void on_breakdown(Engine::OnBreakdown tell);
   /// Fails the requests under way and all later leases, and frees the model.
   void stop();
 
  private:
   using Lock = std::unique_lock<std::mutex>;
 
+  std::shared_ptr<Engine> make_engine();
   void tend();
   void load(Lock& lock);
   void free(Lock& lock);
@@ -85,6 +88,7 @@ class EngineKeeper {
   Engine::Loader load_;
   mutable std::mutex mutex_;
   std::condition_variable changed_;
+  Engine::OnBreakdown on_breakdown_;
   std::shared_ptr<Engine> engine_;
   Limits limits_;
   bool wanted_ = false;    // a lease waits for a load

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <atomic>
 #include <future>
 #include <thread>
 
@@ -110,6 +111,42 @@ TEST(Engine, StoppingFailsUnfinishedAndLaterRequests) {
   EXPECT_THROW(reply_of(std::move(running)), Error);
   EXPECT_THROW(reply_of(std::move(waiting)), Error);
   EXPECT_THROW(reply_of(engine.submit({.prompt = {3}})), Error);
+}
+
+TEST(Engine, ADeviceFaultFailsEveryRequestAndIsReported) {
+  std::atomic<bool> faulty = false;
+  std::promise<std::string> reported;
+  std::future<std::string> report = reported.get_future();
+  const auto load = [&] {
+    auto model = std::make_unique<FakeExecutor>(
+        Limits{.vocabulary = 100, .context = 1 << 22, .parallel = 1, .chunk_tokens = 16, .checkpoints = 1});
+    model->before_pass = [&faulty, fake = model.get()] {
+      if (!faulty) return;
+      fake->lasting_fault = "the card has failed";
+      fail("a launch was refused");
+    };
+    return model;
+  };
+  const auto failure_of = [](EventStream stream) -> std::string {
+    try {
+      reply_of(std::move(stream));
+      return "none";
+    } catch (const Error& error) {
+      return error.what();
+    }
+  };
+  Engine engine(load, Engine::kMostWaiting, [&](const std::string& why) { reported.set_value(why); });
+  EventStream running = engine.submit({.prompt = {1}});
+  EventStream waiting = engine.submit({.prompt = {2}});
+  running.next();
+  faulty = true;
+
+  EXPECT_EQ(report.get(), "the card has failed");
+  EXPECT_EQ(failure_of(std::move(running)), "the card has failed");
+  EXPECT_EQ(failure_of(std::move(waiting)), "the card has failed");
+  EXPECT_EQ(failure_of(engine.submit({.prompt = {3}})), "the card has failed");
+  engine.save_conversations();  // returns, though no thread is left to do it
+  EXPECT_TRUE(engine.activity().running.empty());
 }
 
 }  // namespace

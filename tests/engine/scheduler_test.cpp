@@ -273,9 +273,9 @@ TEST_F(SchedulerTest, EndsAReplyThatLoopsUnlessItsLengthWasAskedFor) {
 TEST_F(SchedulerTest, AFaultFailsItsPassAndFreesItsState) {
   EventStream stream = add({.prompt = run_of(0, 200), .max_tokens = 5});
   step(1);
-  model_.before_pass = [] { fail("the card fell off the bus"); };
+  model_.before_pass = [] { fail("the disk is too slow"); };
   finish();
-  EXPECT_EQ(drain(stream).failure, "the card fell off the bus");
+  EXPECT_EQ(drain(stream).failure, "the disk is too slow");
   EXPECT_EQ(model_.memory_used(), 0);
 
   model_.before_pass = [] {};

@@ -135,7 +135,7 @@ TEST_F(CpuLayers, EncodeImagesOnlyWhenTheCardHasNoRoom) {
   const testing::TemporaryFolder folder;
   int launches = 0;
   const auto loaded =
-      load({.context = 8192, .mmproj = {DraftChoice::Kind::kFile, encoder.write(folder / "mmproj.gguf").string()}},
+      load({.context = 4096, .mmproj = {DraftChoice::Kind::kFile, encoder.write(folder / "mmproj.gguf").string()}},
            {.tamper = [&](gpu::EmulatedLaunch& /*launch*/) { ++launches; }});
   const Picture picture = ImageFile(read_file(testing::fixture("tiny-qwen4exp/image.png"))).decode();
   const auto launches_to_encode = [&] {

@@ -36,6 +36,7 @@ class FakeExecutor : public Executor {
   std::size_t memory = std::numeric_limits<std::size_t>::max();
   std::size_t ram = 0;
   DiskPlace disk;
+  std::string lasting_fault;  // of its device; empty while that works
   /// The rows of each run of each pass.
   std::vector<std::vector<int>> passes;
 
@@ -53,6 +54,10 @@ class FakeExecutor : public Executor {
 
   std::vector<std::unique_ptr<Snapshot>> take_marks(Reader& reader) override {
     return std::exchange(dynamic_cast<State&>(reader).marks, {});
+  }
+
+  void check_devices() override {
+    if (!lasting_fault.empty()) throw Error(lasting_fault);
   }
 
   DiskPlace disk_place() const override { return disk; }
