@@ -40,6 +40,12 @@ std::uint64_t Plan::total(std::uint64_t StagePlan::* bytes) const {
   return sum;
 }
 
+const Choice& Plan::choice(std::string_view subject) const {
+  const auto found = std::ranges::find(choices, subject, &Choice::subject);
+  require(found != choices.end(), "the plan has that subject");
+  return *found;
+}
+
 std::string Plan::devices() const {
   std::string text;
   for (const StagePlan& stage : stages) text += stage.card ? message(",gpu:{}", *stage.card) : ",cpu";

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "tiers/chunk_steps.h"
@@ -66,6 +67,8 @@ struct Plan {
   bool on_cards() const { return stages.front().card.has_value(); }
   /// Of all stages together.
   std::uint64_t total(std::uint64_t StagePlan::* bytes) const;
+  /// The first line about `subject`, which it has.
+  const Choice& choice(std::string_view subject) const;
   /// As --device names them.
   std::string devices() const;
 };

@@ -150,7 +150,7 @@ TEST_F(CpuLayers, EncodeImagesOnlyWhenTheCardHasNoRoom) {
 
 TEST_F(CpuLayers, AreNotTakenForTheSakeOfADrafterThatWasOnlyFound) {
   LoadOptions options{.context = 256, .vram_gib = {0.1}};
-  const auto drafts = [&] { return plan_model(file_, kMachine, options).choices.back().value; };
+  const auto drafts = [&] { return plan_model(file_, kMachine, options).choice("drafts").value; };
   while (drafts() != "lookup" && plan_model(file_, kMachine, options).on_cards()) options.vram_gib[0] *= 0.99;
   EXPECT_EQ(plan_model(file_, kMachine, options).devices(), "gpu:0");
   EXPECT_LT(options.vram_gib[0], 0.1);

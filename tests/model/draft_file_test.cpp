@@ -99,7 +99,7 @@ TEST(DraftedReplies, AreThePlainOnes) {
 
 TEST(DraftExperts, AreRoundedToFourBitsAtLittleCost) {
   const std::unique_ptr<LoadedModel> loaded = load_model(*path_of(kMixture), {.context = 512}, {}, reference_device);
-  EXPECT_TRUE(loaded->plan().choices.back().reason.ends_with("rounded to Q4_0"));
+  EXPECT_TRUE(loaded->plan().choice("drafts").reason.ends_with("rounded to Q4_0"));
   EXPECT_EQ(loaded->model().expert_banks().back().shape.down.type, WeightType::F16) << "the trunk's are untouched";
 
   Golden golden(kMixture);
@@ -124,7 +124,7 @@ TEST(DraftExperts, AreRoundedToFourBitsAtLittleCost) {
 
 TEST(DraftExperts, OfFourBitsAreLeftAlone) {
   const Plan plan = plan_model(ModelFile::open(*path_of(kQuantisedFlash)), measure_host(), {});
-  EXPECT_TRUE(plan.choices.back().reason.ends_with(".gguf"));
+  EXPECT_TRUE(plan.choice("drafts").reason.ends_with(".gguf"));
 }
 
 /// The tiny Flash-Next taken apart into a trunk and a shared MTP file.
@@ -220,7 +220,7 @@ TEST_F(DraftFiles, NeedRoomInThePlan) {
   const Machine machine = measure_machine({.device = {DeviceChoice::Kind::kCpu}});
   const auto planned = [&](const DraftChoice& choice, double ram_gib) -> std::string {
     try {
-      return plan_model(model, machine, {.ram_gib = ram_gib, .draft = choice}).choices.back().value;
+      return plan_model(model, machine, {.ram_gib = ram_gib, .draft = choice}).choice("drafts").value;
     } catch (const Error&) {
       return "refused";
     }
@@ -359,7 +359,7 @@ TEST_F(BlockDrafterFiles, AreCountedInThePlan) {
   constexpr int kCellBytes = 2 * 2 * 2 * 128 * 2;  // layers, keys and values, heads, halves
   EXPECT_EQ(with.whole().state_bytes - without.whole().state_bytes, (4 + kNarrowRows) * kCellBytes);
   const Plan plan = plan_model(model, measure_host(), {.draft = {kFile, drafter.path().string()}});
-  EXPECT_EQ(plan.choices.back().reason, "DFlash2 in d.gguf");
+  EXPECT_EQ(plan.choice("drafts").reason, "DFlash2 in d.gguf");
 }
 
 }  // namespace

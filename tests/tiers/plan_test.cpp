@@ -87,7 +87,7 @@ TEST(Plan, TakesInt8PagesOnlyWhenAskedOrWhenF16DoesNotFit) {
   Machine with_a_display = desktop(12);
   with_a_display.cards[0].free_bytes -= kGiB;
   EXPECT_EQ(make_plan(with_a_display, flash_next(), {}).context, 262144);
-  const Choice& said = *std::ranges::find(small.choices, "kv cache", &Choice::subject);
+  const Choice& said = small.choice("kv cache");
   EXPECT_EQ(said.value, "int8");
   EXPECT_NE(said.reason.find("would need 6.2 GiB"), std::string::npos) << said.reason;
 

@@ -39,7 +39,7 @@ TEST(ShortRam, TheLeastMachineRunsAndIsToldThatItIsSlow) {
 
 TEST(ShortRam, NothingStaysOnDiskIfRamHoldsWhatTheCardLacks) {
   const Plan plan = make_plan(computer(24, 40), flash_next(), {});
-  EXPECT_EQ(std::ranges::find(plan.choices, "disk", &Choice::subject)->value, "0 B of experts");
+  EXPECT_EQ(plan.choice("disk").value, "0 B of experts");
   EXPECT_TRUE(warns(plan, "the CPU computes all the experts that the card lacks"));
 }
 
