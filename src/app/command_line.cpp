@@ -111,10 +111,7 @@ void describe(CLI::App& app, ModelOptions& model) {
              "The MTP layer or DFlash2 that guesses ahead; none turns all guessing off",
              [&](const std::string& text) { model.load.draft = parse_draft_choice(text); });
   add_choice(app, "--mmproj", "auto|none|PATH", "The image encoder; else the mmproj file beside the model",
-             [&](const std::string& text) {
-               if (trim(text).empty()) fail("--mmproj must be auto, none or a file");
-               model.load.mmproj = parse_draft_choice(text);
-             });
+             [&](const std::string& text) { model.load.mmproj = parse_encoder_choice(text); });
   add_number(app, "--max-image-tokens", model.load.most_image_tokens, 1, kMaxImageTokens,
              "Larger images are scaled down; a token covers 32 x 32 pixels")
       ->default_str(std::to_string(kUsualMostImageTokens));

@@ -109,7 +109,7 @@ int run_verify(const VerifyOptions& options) {
   if (!load.kv && plan_model(file, measure_machine(load), load).int8_kv) load.kv = KvType::kInt8;
   load.context = std::min(2 * round_up(count, kPageTokens), config.context_length);  // two sequences read the text
   load.parallel = 2;
-  load.draft = {DraftChoice::Kind::kNone};
+  load.draft = {FileChoice::Kind::kNone};
   const bool passed = verify_ops(file, sizes, load, tokens, options.text);
   for (const auto& [option, agreement] : measure_shortcuts(file, load, tokens)) {
     fmt::print("\nWhat --{} costs, over {} rows of logits\n", option, agreement.rows);

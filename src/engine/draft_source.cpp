@@ -64,9 +64,9 @@ ModelFile checked(ModelFile file, const ModelConfig& config) {
 
 }  // namespace
 
-std::optional<ModelFile> find_draft_file(const ModelFile& model, const ModelConfig& config, const DraftChoice& choice) {
-  if (choice.kind == DraftChoice::Kind::kNone) return std::nullopt;
-  if (choice.kind == DraftChoice::Kind::kFile) return checked(open_draft(choice.file, model), config);
+std::optional<ModelFile> find_draft_file(const ModelFile& model, const ModelConfig& config, const FileChoice& choice) {
+  if (choice.kind == FileChoice::Kind::kNone) return std::nullopt;
+  if (choice.kind == FileChoice::Kind::kFile) return checked(open_draft(choice.file, model), config);
 
   for (const fs::path& path : candidates_for(model.path(), config.draft_layers > 0)) {
     try {

@@ -13,6 +13,6 @@ namespace varve {
 /// A file that the user named must suit the model, or this fails. Otherwise it is the first that suits it of: a block
 /// drafter beside it that is named after it; its own file; an `mtp-*.gguf` beside it, or in a folder `MTP` there or one
 /// level up; `mtp/rt` and then `dflash2` of the Strata install that holds it; and any other block drafter beside it.
-std::optional<ModelFile> find_draft_file(const ModelFile& model, const ModelConfig& config, const DraftChoice& choice);
+std::optional<ModelFile> find_draft_file(const ModelFile& model, const ModelConfig& config, const FileChoice& choice);
 
 }  // namespace varve

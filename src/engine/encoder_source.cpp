@@ -52,9 +52,9 @@ ModelFile open_encoder(const fs::path& path, const ModelConfig& config) {
 
 }  // namespace
 
-EncoderSource find_encoder(const ModelFile& model, const ModelConfig& config, const DraftChoice& choice) {
-  if (choice.kind == DraftChoice::Kind::kNone) return {.lack = "--mmproj"};
-  if (choice.kind == DraftChoice::Kind::kFile) return {.file = open_encoder(choice.file, config)};
+EncoderSource find_encoder(const ModelFile& model, const ModelConfig& config, const FileChoice& choice) {
+  if (choice.kind == FileChoice::Kind::kNone) return {.lack = "--mmproj"};
+  if (choice.kind == FileChoice::Kind::kFile) return {.file = open_encoder(choice.file, config)};
   std::string lack;
   for (const fs::path& path : candidates_near(model.path())) {
     try {

@@ -20,7 +20,7 @@ struct EncoderSource {
 
 /// Unless `choice` names one, looks for mmproj files in the model's folder and the one above, and takes the one that
 /// fits whose name is most like the model's. Throws Error if a file that is named does not fit.
-EncoderSource find_encoder(const ModelFile& model, const ModelConfig& config, const DraftChoice& choice);
+EncoderSource find_encoder(const ModelFile& model, const ModelConfig& config, const FileChoice& choice);
 
 /// Its line in a plan.
 Choice describe_encoder(const EncoderSource& source, const PlanOptions& options);

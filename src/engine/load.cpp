@@ -130,7 +130,7 @@ LoadedModel::LoadedModel(ModelFile file, const LoadOptions& options, const Progr
     encoder_ = cpu_then_cards ? std::make_unique<VisionEncoder>(*encoder.file, residence(1), pool(), &residence(0))
                               : std::make_unique<VisionEncoder>(*encoder.file, residence(0), pool());
   }
-  if (options.draft.kind != DraftChoice::Kind::kNone) drafting_ = Drafting::kLookup;
+  if (options.draft.kind != FileChoice::Kind::kNone) drafting_ = Drafting::kLookup;
   if (draft_file_) drafting_ = is_block_drafter(*draft_file_) ? Drafting::kBlock : Drafting::kLayer;
   if (!options.conversations_folder.empty()) {
     disk_place_ = {.folder = options.conversations_folder,

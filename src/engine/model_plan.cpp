@@ -59,7 +59,7 @@ Plan plan_with_draft(const Machine& machine, const ModelSizes& trunk, std::optio
     plan.choices.push_back({"drafts", value, reason});
     return plan;
   };
-  if (options.draft.kind == DraftChoice::Kind::kNone) return described(trunk, "none", "--draft");
+  if (options.draft.kind == FileChoice::Kind::kNone) return described(trunk, "none", "--draft");
   if (!draft_file) return described(trunk, "lookup", "no draft layer was found; --draft names one");
   const bool in_blocks = is_block_drafter(*draft_file);
   std::string source = message("{} in {}", in_blocks ? "DFlash2" : "the layer", draft_file->path().filename().string());
@@ -75,9 +75,9 @@ Plan plan_with_draft(const Machine& machine, const ModelSizes& trunk, std::optio
         described(with_drafter(trunk, *draft_file), in_blocks ? "blocks and lookup" : "layer and lookup", source);
     // It is not worth having layers on the CPU for.
     const bool crowds_out = !plan.on_cards() && described(trunk, "", "").on_cards();
-    if (!crowds_out || options.draft.kind == DraftChoice::Kind::kFile) return plan;
+    if (!crowds_out || options.draft.kind == FileChoice::Kind::kFile) return plan;
   } catch (const Error&) {
-    if (options.draft.kind == DraftChoice::Kind::kFile) throw;
+    if (options.draft.kind == FileChoice::Kind::kFile) throw;
   }
   draft_file.reset();
   return described(trunk, "lookup",

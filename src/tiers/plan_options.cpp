@@ -47,6 +47,12 @@ double parse_rate(std::string_view name, std::string_view text) {
   return rate;
 }
 
+FileChoice file_choice(std::string_view text) {
+  if (text == "auto") return {};
+  if (text == "none") return {FileChoice::Kind::kNone};
+  return {FileChoice::Kind::kFile, std::string(text)};
+}
+
 }  // namespace
 
 DeviceChoice parse_device_choice(std::string_view text) {
@@ -92,12 +98,15 @@ std::optional<KvType> parse_kv_choice(std::string_view text) {
   fail("--kv must be auto, f16 or int8, not \"{}\"", text);
 }
 
-DraftChoice parse_draft_choice(std::string_view text) {
+FileChoice parse_draft_choice(std::string_view text) {
   if (text.empty())
     fail("--draft must be auto, none or the path of an MTP or DFlash2 file, or of Strata's folder for either");
-  if (text == "auto") return {};
-  if (text == "none") return {DraftChoice::Kind::kNone};
-  return {DraftChoice::Kind::kFile, std::string(text)};
+  return file_choice(text);
+}
+
+FileChoice parse_encoder_choice(std::string_view text) {
+  if (trimmed(text).empty()) fail("--mmproj must be auto, none or a file");
+  return file_choice(text);
 }
 
 Simulation parse_simulation(std::string_view text) {

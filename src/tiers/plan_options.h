@@ -29,15 +29,17 @@ std::vector<double> parse_vram_limits(std::string_view text);
 /// "auto", which is nothing, "f16" or "int8". Throws Error.
 std::optional<KvType> parse_kv_choice(std::string_view text);
 
-struct DraftChoice {
+/// Of a file that goes with the model: one that is found, none, or one that is named.
+struct FileChoice {
   enum class Kind { kAuto, kNone, kFile };
 
   Kind kind = Kind::kAuto;
   std::string file;  // with kFile
 };
 
-/// "auto", "none" or a file's path. Throws Error.
-DraftChoice parse_draft_choice(std::string_view text);
+/// Both take "auto", "none" or a path. They throw Error.
+FileChoice parse_draft_choice(std::string_view text);
+FileChoice parse_encoder_choice(std::string_view text);
 
 /// A lesser machine to act as, for benchmarks.
 struct Simulation {
@@ -78,8 +80,8 @@ struct PlanOptions {
   std::optional<double> yarn;          // stretches the model's positions over a context so many times its own
   std::vector<double> vram_gib;        // one for all cards, or one for each that `device` names
   std::optional<double> ram_gib;
-  DraftChoice draft;
-  DraftChoice mmproj;                    // the image encoder, chosen in the same way
+  FileChoice draft;
+  FileChoice mmproj;                     // the image encoder
   std::optional<int> most_image_tokens;  // larger images are scaled down
   Shortcuts shortcuts;
   std::string expert_profile;         // Strata's; empty for none

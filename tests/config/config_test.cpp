@@ -49,7 +49,7 @@ TEST_F(ConfigFile, GivesOptionsOfEveryKind) {
   const LoadOptions& load = options.model.load;
   EXPECT_EQ(options.model.name, folder_ / "models/a.gguf");
   EXPECT_EQ(options.model.state_dir, folder_ / "kept");
-  EXPECT_EQ(load.draft.kind, DraftChoice::Kind::kNone);
+  EXPECT_EQ(load.draft.kind, FileChoice::Kind::kNone);
   EXPECT_EQ(load.context, 131'072);
   EXPECT_EQ(load.ram_gib, 7.5);
   EXPECT_EQ(load.kv, std::nullopt);
@@ -204,9 +204,9 @@ TEST_F(StrataConfig, NeedsAModelAndNoPack) {
 }
 
 TEST_F(StrataConfig, ChoosesTheDrafter) {
-  EXPECT_EQ(load(R"("--mtp", ".")", R"("drafting": "off")").draft.kind, DraftChoice::Kind::kNone);
-  EXPECT_EQ(load(R"("--mtp", ".")", R"("drafting": "dflash2")").draft.kind, DraftChoice::Kind::kFile);
-  EXPECT_EQ(load(R"("--mtp", "gone")").draft.kind, DraftChoice::Kind::kAuto);
+  EXPECT_EQ(load(R"("--mtp", ".")", R"("drafting": "off")").draft.kind, FileChoice::Kind::kNone);
+  EXPECT_EQ(load(R"("--mtp", ".")", R"("drafting": "dflash2")").draft.kind, FileChoice::Kind::kFile);
+  EXPECT_EQ(load(R"("--mtp", "gone")").draft.kind, FileChoice::Kind::kAuto);
   EXPECT_THAT(report("", R"("drafting": "dflash2")"), HasSubstr("no such path: drafting (no pack is in"));
   EXPECT_THAT(report(R"("--draft", "eagle")"), HasSubstr("not supported: --draft"));
 }
@@ -292,7 +292,7 @@ TEST_F(StrataConfig, SeesWithItsEncoderAndWithoutItsCap) {
   EXPECT_EQ(options.least_image_tokens, 16);
   EXPECT_THAT(report("", section), HasSubstr("not needed: vision.exe, vision.max_tokens (an image may have 4096"));
   EXPECT_EQ(load("", R"("vision": {"max_tokens": 8192})").most_image_tokens, 8192);
-  EXPECT_EQ(load("", R"("vision": false)").mmproj.kind, DraftChoice::Kind::kNone);
+  EXPECT_EQ(load("", R"("vision": false)").mmproj.kind, FileChoice::Kind::kNone);
   EXPECT_THAT(report("", R"("vision": {"mmproj": "gone.gguf"})"), HasSubstr("no such path: vision.mmproj"));
 }
 

@@ -151,7 +151,7 @@ TEST_F(Seeing, LaterTurnsUseTheCacheAndDraftingChangesNothing) {
     return replies;
   };
   const std::vector<Json> drafted = converse();
-  options_.draft.kind = DraftChoice::Kind::kNone;
+  options_.draft.kind = FileChoice::Kind::kNone;
   const std::vector<Json> plain = converse();
   int guesses = 0;
   for (std::size_t turn = 0; turn < plain.size(); ++turn) {

@@ -209,7 +209,7 @@ TEST(ImageKeys, AreNeverGuessed) {
 TEST(Encoders, AreFoundByFolderNameAndFit) {
   const TemporaryFolder root;
   fs::create_directory(root / "Q4");
-  const auto source_for = [&](const std::string& model, const DraftChoice& choice = {}) {
+  const auto source_for = [&](const std::string& model, const FileChoice& choice = {}) {
     fs::copy_file(fixture(model), root / "Q4/Tiny-Q4.gguf", fs::copy_options::overwrite_existing);
     const ModelFile file = ModelFile::open(root / "Q4/Tiny-Q4.gguf");
     const EncoderSource source = find_encoder(file, read_config(file), choice);
@@ -223,10 +223,10 @@ TEST(Encoders, AreFoundByFolderNameAndFit) {
     fs::copy_file(encoder, root / name);
     EXPECT_EQ(source_for(model), fs::path(name).filename());
   }
-  EXPECT_EQ(source_for(model, {DraftChoice::Kind::kNone}), "--mmproj");
+  EXPECT_EQ(source_for(model, {FileChoice::Kind::kNone}), "--mmproj");
   fs::remove(root / "Q4/mmproj-tiny-q4.gguf");
   EXPECT_NE(source_for(other).find("is another model's image encoder"), std::string::npos);
-  EXPECT_THROW(source_for(other, {DraftChoice::Kind::kFile, encoder.string()}), Error);
+  EXPECT_THROW(source_for(other, {FileChoice::Kind::kFile, encoder.string()}), Error);
 }
 
 }  // namespace

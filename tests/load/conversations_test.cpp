@@ -68,8 +68,8 @@ TEST(Conversations, GoOnExactlyAsWellWithTheirKvInRam) {
   const auto second_turn = [](int kv_in_ram_after) {
     Engine engine([=] {
       return load_executor(ModelFile::open(testing::fixture("tiny-qwen4exp/tiny-qwen4exp-merged-Q4_0.gguf")),
-                           {.context = 256, .kv_in_ram_after = kv_in_ram_after, .draft = {DraftChoice::Kind::kNone}},
-                           {}, [](cpu::WorkerPool& /*pool*/) { return gpu::make_device(gpu::open_emulator({})); });
+                           {.context = 256, .kv_in_ram_after = kv_in_ram_after, .draft = {FileChoice::Kind::kNone}}, {},
+                           [](cpu::WorkerPool& /*pool*/) { return gpu::make_device(gpu::open_emulator({})); });
     });
     Tokens prompt(145);
     std::iota(prompt.begin(), prompt.end(), 10);
@@ -108,7 +108,7 @@ TEST(Conversations, FourThatAreDraftedTogetherGoAsEachDoesAloneWithoutDrafts) {
   LoadOptions options;
   options.device = {DeviceChoice::Kind::kCpu};
   const std::unique_ptr<Executor> executor = load_executor(tiny_model(), options);
-  options.draft.kind = DraftChoice::Kind::kNone;
+  options.draft.kind = FileChoice::Kind::kNone;
   Engine plain([&] { return load_executor(tiny_model(), options); });
 
   // By this clock a pass takes as long with guesses as without. The bias makes some of the lookup's right.

@@ -26,7 +26,7 @@ class CpuLayers : public ::testing::Test {
  protected:
   /// With the most VRAM at which the planner does not put all on the card.
   std::unique_ptr<LoadedModel> load(LoadOptions options = {.context = 256}, const gpu::EmulatedCard& card = {}) const {
-    options.draft = {DraftChoice::Kind::kFile, file_.path().string()};
+    options.draft = {FileChoice::Kind::kFile, file_.path().string()};
     options.kv = KvType::kF16;
     options.parallel = 2;
     options.chunk_rows = 48;
@@ -81,7 +81,7 @@ TEST_F(CpuLayers, GiveTheGoldenLogitsThroughCheckpointsAndRewinds) {
 
 TEST_F(CpuLayers, DraftAndReusePromptsAsTheCpuAloneWouldWithoutEither) {
   const auto split = make_executor(load());
-  const auto plain = load_executor(file_, {.device = {DeviceChoice::Kind::kCpu}, .draft = {DraftChoice::Kind::kNone}});
+  const auto plain = load_executor(file_, {.device = {DeviceChoice::Kind::kCpu}, .draft = {FileChoice::Kind::kNone}});
   double now = 0;  // by this clock a pass takes as long with guesses as without
   Scheduler scheduler(*split, [&] { return now += 1; });
 
@@ -135,7 +135,7 @@ TEST_F(CpuLayers, EncodeImagesOnlyWhenTheCardHasNoRoom) {
   const testing::TemporaryFolder folder;
   int launches = 0;
   const auto loaded =
-      load({.context = 4096, .mmproj = {DraftChoice::Kind::kFile, encoder.write(folder / "mmproj.gguf").string()}},
+      load({.context = 4096, .mmproj = {FileChoice::Kind::kFile, encoder.write(folder / "mmproj.gguf").string()}},
            {.tamper = [&](gpu::EmulatedLaunch& /*launch*/) { ++launches; }});
   const Picture picture = ImageFile(read_file(testing::fixture("tiny-qwen4exp/image.png"))).decode();
   const auto launches_to_encode = [&] {
@@ -154,7 +154,7 @@ TEST_F(CpuLayers, AreNotTakenForTheSakeOfADrafterThatWasOnlyFound) {
   while (drafts() != "lookup" && plan_model(file_, kMachine, options).on_cards()) options.vram_gib[0] *= 0.99;
   EXPECT_EQ(plan_model(file_, kMachine, options).devices(), "gpu:0");
   EXPECT_LT(options.vram_gib[0], 0.1);
-  options.draft = {DraftChoice::Kind::kFile, file_.path().string()};
+  options.draft = {FileChoice::Kind::kFile, file_.path().string()};
   EXPECT_EQ(plan_model(file_, kMachine, options).devices(), "cpu,gpu:0");
   EXPECT_EQ(drafts(), "layer and lookup");
 }

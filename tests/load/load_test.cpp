@@ -62,7 +62,7 @@ TEST(Load, ReportsExpertsAsTheyAreReadWhenRamIsShort) {
   const auto loaded = load_model(
       tiny_model(),
       {.ram_gib = std::ldexp(static_cast<double>(experts), -31),
-       .draft = {DraftChoice::Kind::kNone},
+       .draft = {FileChoice::Kind::kNone},
        .cached_experts = 3},
       [&](std::uint64_t done_bytes, std::uint64_t total_bytes) { left.push_back(total_bytes - done_bytes); },
       emulated_card);
@@ -94,7 +94,7 @@ TEST(Load, CanBeAbandonedWhileBanksArePinned) {
 TEST(Load, KeepsTheRankingOfExpertsForTheNextRun) {
   const testing::TemporaryFolder folder;
   const LoadOptions options{
-      .draft = {DraftChoice::Kind::kNone}, .ranking_folder = folder.path().string(), .cached_experts = 4};
+      .draft = {FileChoice::Kind::kNone}, .ranking_folder = folder.path().string(), .cached_experts = 4};
   const auto read_a_token = [](LoadedModel& loaded) {
     Sequence sequence = loaded.model().start();
     const TokenId token = 42;
@@ -157,7 +157,7 @@ TEST(Load, CountsTheExpertsHeatOnTheCpuAsACardDoes) {
   const auto used_experts = [](const DeviceMaker& make_device, int rows) {
     const DeviceChoice device = make_device ? DeviceChoice() : kCpu;
     const auto loaded =
-        load_model(tiny_model(), {.device = device, .draft = {DraftChoice::Kind::kNone}}, {}, make_device);
+        load_model(tiny_model(), {.device = device, .draft = {FileChoice::Kind::kNone}}, {}, make_device);
     const Tokens tokens(rows, 42);
     for (int pass = 0; pass < 2; ++pass) {  // a card ranks a pass's uses during the next
       Sequence sequence = loaded->model().start();

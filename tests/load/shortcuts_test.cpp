@@ -13,7 +13,7 @@
 namespace varve {
 namespace {
 
-constexpr DraftChoice::Kind kNoDraft = DraftChoice::Kind::kNone;
+constexpr FileChoice::Kind kNoDraft = FileChoice::Kind::kNone;
 
 std::filesystem::path tiny_model() { return testing::fixture("tiny-qwen35moe/tiny-qwen35moe-F16.gguf"); }
 

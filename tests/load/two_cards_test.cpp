@@ -34,7 +34,7 @@ void read_a_token(LoadedModel& loaded) {
 TEST(TwoCards, KeepOneRankingThatServesAnySplit) {
   const testing::TemporaryFolder folder;
   const auto uses_with = [&](const std::vector<int>& split, std::size_t cached_experts) {
-    const auto loaded = load_on_cards({.draft = {DraftChoice::Kind::kNone},
+    const auto loaded = load_on_cards({.draft = {FileChoice::Kind::kNone},
                                        .ranking_folder = folder.path().string(),
                                        .cached_experts = cached_experts},
                                       split);
@@ -62,7 +62,7 @@ TEST(TwoCards, MapEachExpertsTierAndHeat) {
   const ModelSizes sizes = measure_model(ModelFile::open(tiny_model()));
   const double experts_gib = std::ldexp(static_cast<double>(sizes.expert_bytes(sizes.all_layers())), -30);
   for (const bool short_of_ram : {false, true}) {
-    LoadOptions options{.draft = {DraftChoice::Kind::kNone}, .cached_experts = 3};
+    LoadOptions options{.draft = {FileChoice::Kind::kNone}, .cached_experts = 3};
     if (short_of_ram) options.ram_gib = experts_gib;
     auto loaded = load_on_cards(options, {1, 1});
     read_a_token(*loaded);
@@ -92,7 +92,7 @@ TEST(TwoCards, PassTheVerifierThoughRamIsShort) {
   const ModelSizes sizes = measure_model(ModelFile::open(tiny_model()));
   const double experts_gib = std::ldexp(static_cast<double>(sizes.expert_bytes(sizes.all_layers())), -30);
   const auto loaded =
-      load_on_cards({.ram_gib = experts_gib, .draft = {DraftChoice::Kind::kNone}, .cached_experts = 3}, {1, 1});
+      load_on_cards({.ram_gib = experts_gib, .draft = {FileChoice::Kind::kNone}, .cached_experts = 3}, {1, 1});
   ASSERT_TRUE(loaded->plan().short_of_ram);
   Tokens tokens(24);
   std::iota(tokens.begin(), tokens.end(), 10);

@@ -12,7 +12,7 @@ namespace varve::testing {
 namespace {
 
 namespace fs = std::filesystem;
-using enum DraftChoice::Kind;
+using enum FileChoice::Kind;
 
 struct Reply {
   Tokens tokens;
@@ -28,7 +28,7 @@ std::unique_ptr<Device> reference_device(cpu::WorkerPool& pool) {
 /// In FP32, where no tie is near, and by a clock that makes every pass as cheap as any other.
 class Served {
  public:
-  Served(const fs::path& path, const DraftChoice& draft)
+  Served(const fs::path& path, const FileChoice& draft)
       : executor_(load_executor(ModelFile::open(path), {.context = 512, .draft = draft}, {}, reference_device)) {}
 
   Drafting drafting() const { return executor_->limits().drafting; }
@@ -141,7 +141,7 @@ class DraftFiles : public ::testing::Test {
     trunk.write(trunk_);
   }
 
-  fs::path found(const DraftChoice& choice = {}) {
+  fs::path found(const FileChoice& choice = {}) {
     const ModelFile model = ModelFile::open(trunk_);
     const std::optional<ModelFile> file = find_draft_file(model, read_config(model), choice);
     return file ? file->path() : "";
@@ -218,7 +218,7 @@ TEST_F(DraftFiles, NeedRoomInThePlan) {
   const ModelFile model = ModelFile::open(trunk_);
   const fs::path draft = draft_.write(folder_ / "MTP/mtp-a.gguf");
   const Machine machine = measure_machine({.device = {DeviceChoice::Kind::kCpu}});
-  const auto planned = [&](const DraftChoice& choice, double ram_gib) -> std::string {
+  const auto planned = [&](const FileChoice& choice, double ram_gib) -> std::string {
     try {
       return plan_model(model, machine, {.ram_gib = ram_gib, .draft = choice}).choice("drafts").value;
     } catch (const Error&) {

@@ -8,7 +8,7 @@
 namespace varve::testing {
 namespace {
 
-constexpr DraftChoice::Kind kNoDraft = DraftChoice::Kind::kNone;
+constexpr FileChoice::Kind kNoDraft = FileChoice::Kind::kNone;
 
 std::unique_ptr<Device> reference(cpu::WorkerPool& pool) { return std::make_unique<cpu::ReferenceDevice>(&pool); }
 

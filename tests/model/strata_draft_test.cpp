@@ -142,7 +142,7 @@ class StrataFolder : public ::testing::Test {
   }
 
   ModelFile opened(const fs::path& path) const {
-    return find_draft_file(trunk_, config_, {DraftChoice::Kind::kFile, path.string()}).value();
+    return find_draft_file(trunk_, config_, {FileChoice::Kind::kFile, path.string()}).value();
   }
 
   std::string refusal_with(const char* file, const std::string& bytes) const {
@@ -185,7 +185,7 @@ TEST_F(StrataFolder, HoldsTheLayerThatWasWritten) {
 
 TEST_F(StrataFolder, DraftsMuchAsTheLayerItCameFrom) {
   const LoadOptions options{
-      .device = {DeviceChoice::Kind::kCpu}, .context = 512, .draft = {DraftChoice::Kind::kFile, rt_.string()}};
+      .device = {DeviceChoice::Kind::kCpu}, .context = 512, .draft = {FileChoice::Kind::kFile, rt_.string()}};
   const std::unique_ptr<LoadedModel> loaded = load_model(trunk_.path(), options);
   Golden golden(kQuantisedFlash);
   const int cell = golden.file().values<int>("mtp.cells").front();

@@ -39,7 +39,7 @@ TEST(CommandLine, ReadsEveryOption) {
   EXPECT_EQ(load.threads, 8);
   EXPECT_EQ(load.vram_gib, std::vector{11.5});
   EXPECT_EQ(load.ram_gib, 64);
-  EXPECT_EQ(load.draft.kind, DraftChoice::Kind::kNone);
+  EXPECT_EQ(load.draft.kind, FileChoice::Kind::kNone);
   EXPECT_EQ(serve({"--draft", "mtp-a.gguf"}).model.load.draft.file, "mtp-a.gguf");
   EXPECT_EQ(options.model.state_dir, "a b");
   EXPECT_EQ(options.server.host, "::1");
