@@ -96,12 +96,12 @@ double Odds::chance(double prior) const {
   return (right_ + kPriorGuesses * prior) / (tried_ + kPriorGuesses);
 }
 
-double GuessOdds::layer_chance() const {
+double GuessOdds::drafter_chance() const {
   constexpr double kPrior = 0.7;
-  return of_layer_.chance(kPrior);
+  return of_drafter_.chance(kPrior);
 }
 
-double GuessOdds::layer_chance(double confidence) const {
+double GuessOdds::drafter_chance(double confidence) const {
   return of_confidence(by_confidence_, confidence).chance(confidence);
 }
 
@@ -110,8 +110,8 @@ double GuessOdds::lookup_chance(int match_length) const {
   return of_match_length(by_match_length_, match_length).chance(match_length / (match_length + kEvenOddsLength));
 }
 
-void GuessOdds::note_layer_guess(double confidence, bool right) {
-  of_layer_.note(right);
+void GuessOdds::note_drafter_guess(double confidence, bool right) {
+  of_drafter_.note(right);
   of_confidence(by_confidence_, confidence).note(right);
 }
 
@@ -120,7 +120,7 @@ void GuessOdds::note_lookup_guess(int match_length, bool right) {
 }
 
 void GuessOdds::age() {
-  of_layer_.age();
+  of_drafter_.age();
   for (Odds& odds : by_confidence_) odds.age();
   for (Odds& odds : by_match_length_) odds.age();
 }

@@ -61,19 +61,19 @@ class Odds {
 /// The chance that a guess is right, by where it comes from.
 class GuessOdds {
  public:
-  /// For a guess that the draft layer has yet to make.
-  double layer_chance() const;
+  /// For a guess that the drafter has yet to make.
+  double drafter_chance() const;
   /// For one to which it gives this probability.
-  double layer_chance(double confidence) const;
+  double drafter_chance(double confidence) const;
   /// For a guess that goes on from a match of so many tokens.
   double lookup_chance(int match_length) const;
 
-  void note_layer_guess(double confidence, bool right);
+  void note_drafter_guess(double confidence, bool right);
   void note_lookup_guess(int match_length, bool right);
   void age();
 
  private:
-  Odds of_layer_;
+  Odds of_drafter_;
   std::array<Odds, 10> by_confidence_;
   std::array<Odds, 7> by_match_length_;  // by powers of two
 };

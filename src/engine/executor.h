@@ -87,7 +87,7 @@ class Executor {
     int tokens;
   };
 
-  /// Receives the draft layer's likeliest next token for each reader. If it returns true, the draft goes on from those
+  /// Receives the drafter's likeliest next token for each reader. If it returns true, the draft goes on from those
   /// tokens, which it may change.
   using GuessSink = std::function<bool(std::span<TokenChoice> guesses)>;
 
@@ -123,7 +123,7 @@ class Executor {
   virtual void decode_part(Snapshot& snapshot, int part, std::string_view bytes) = 0;
   /// Appends each run to its reader, in one pass. Returns a choice for each sample, in order, until the next pass.
   virtual std::span<const TokenChoice> forward(std::span<const Run> batch) = 0;
-  /// Guesses what follows, for up to kNarrowRows readers in step. Only with Drafting::kLayer. It may guess nothing.
+  /// Guesses what follows, for up to kNarrowRows readers in step. Only with a drafter. It may guess nothing.
   virtual void draft(std::span<const DraftStart> starts, const GuessSink& sink) = 0;
 };
 

@@ -73,7 +73,7 @@ std::vector<Speculator::Draft> Speculator::ask_drafter(double rival_gain) {
   const bool in_blocks = drafting_ == Drafting::kBlock;
   if (in_blocks) most = std::min(most, rows_of_block(static_cast<int>(jobs_.size())) - 1);
   const auto wants_guess = [&] {
-    return policy().wants_guess(chances_of(drafts), odds_.layer_chance(), most, rival_gain);
+    return policy().wants_guess(chances_of(drafts), odds_.drafter_chance(), most, rival_gain);
   };
   if (drafting_ == Drafting::kLookup || !wants_guess()) return drafts;
   double began = clock_();
@@ -93,12 +93,12 @@ std::vector<Speculator::Draft> Speculator::ask_drafter(double rival_gain) {
 
 bool Speculator::add_guess(Draft& draft, const TokenChoice& guess) {
   if (guess.token == TokenChoice::kNone) {
-    odds_.note_layer_guess(0, false);  // a damaged drafter is a useless one, and no reason to fail a request
+    odds_.note_drafter_guess(0, false);  // a damaged drafter is a useless one, and no reason to fail a request
     return false;
   }
   draft.tokens.push_back(guess.token);
   draft.confidences.push_back(guess.confidence);
-  draft.chances.push_back(odds_.layer_chance(guess.confidence));
+  draft.chances.push_back(odds_.drafter_chance(guess.confidence));
   return true;
 }
 
@@ -149,7 +149,7 @@ void Speculator::verify(std::span<const Draft> drafts, std::span<const int> coun
 void Speculator::judge(const Draft& guessed, std::span<const TokenId> sampled) {
   for (std::size_t i = 0; i < std::min(guessed.confidences.size(), sampled.size()); ++i) {
     const bool right = guessed.tokens[i] == sampled[i];
-    odds_.note_layer_guess(guessed.confidences[i], right);
+    odds_.note_drafter_guess(guessed.confidences[i], right);
     if (!right) return;
   }
 }

@@ -57,11 +57,11 @@ struct DraftStart {
 /// keep them or call the model.
 using LogitsSink = std::function<void(int run, int row, std::span<float> logits)>;
 
-/// Receives the draft layer's guess at one more token, and its logits, which last only for the call. It returns the
+/// Receives the drafter's guess at one more token, and its logits, which last only for the call. It returns the
 /// token to go on from, or nothing to end the draft.
 using DraftSink = std::function<std::optional<TokenId>(const TokenChoice& guess, std::span<const float> logits)>;
 
-/// Receives the draft layer's guess at one more token of each sequence. If it returns true, the draft goes on from
+/// Receives the drafter's guess at one more token of each sequence. If it returns true, the draft goes on from
 /// their tokens, which it may change.
 using GuessSink = std::function<bool(std::span<TokenChoice> guesses)>;
 

@@ -49,7 +49,7 @@ class Checkpoint {
   friend class CheckpointKeeper;
 
   Cursor cursor_;
-  /// For each stage and then the draft layer, its state and then its pages.
+  /// For each stage and then the drafter, its state and then its pages.
   std::vector<std::shared_ptr<KeptBlock>> blocks_;
   DraftMemory draft_;  // without its blocks
 };

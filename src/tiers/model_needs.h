@@ -24,7 +24,7 @@ struct Footprint {
 /// What the planner knows of a model.
 struct ModelNeeds {
   int context_length = 0;  // as trained
-  /// The last includes the head and any draft layer, which stay beside it.
+  /// The last includes the head and any drafter, which stay beside it.
   std::vector<Footprint> layers;
   int selected_tokens = 0;           // that one token attends to; 0 if KV must stay on the card
   std::uint64_t residual_bytes = 0;  // of one row, as it passes from card to card

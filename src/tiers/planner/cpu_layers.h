@@ -1,7 +1,7 @@
 #pragma once
 
 // A dense model that its cards cannot hold leaves its first layers to the CPU. The cards keep the last, and with them
-// the head and the draft layer.
+// the head and the drafter.
 
 #include <optional>
 #include <vector>
