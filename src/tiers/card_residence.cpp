@@ -106,8 +106,7 @@ void CardResidence::on_return(ByteRange range) {
 void CardResidence::on_begin(int rows) {
   if (!cache_) return;
   cache_->begin_pass(rows);
-  narrow_ = rows <= kNarrowRows;
-  if (narrow_ && !cache_->holds_all()) pool_.stay_awake();
+  if (cache_->in_narrow_pass() && !cache_->holds_all()) pool_.stay_awake();
 }
 
 void CardResidence::on_end() {
@@ -115,7 +114,7 @@ void CardResidence::on_end() {
   const auto began = Clock::now();
   if (host_rate_.known()) cache_->share_misses(link_share());
   cache_->end_pass();
-  if (narrow_ && tier() != nullptr) tier()->tend();
+  if (cache_->in_narrow_pass() && tier() != nullptr) tier()->tend();
   upkeep_seconds_ += seconds_since(began);
 }
 
@@ -127,12 +126,12 @@ void CardResidence::on_new_box(std::span<const std::uint8_t> before, std::span<c
 
 void CardResidence::compute(const ExpertBank& bank, std::span<const Miss> misses) {
   // In a pipeline, several cards' wide passes run at once.
-  const auto turn = narrow_ ? std::unique_lock<std::mutex>() : pool_.take_turn();
+  const auto turn = cache_->in_narrow_pass() ? std::unique_lock<std::mutex>() : pool_.take_turn();
   const auto began = Clock::now();
   kernels_.compute(banks_[bank.index], misses);
   const double seconds = seconds_since(began);
   compute_seconds_ += seconds;
-  if (!narrow_) return;  // the rate is for experts with a row or two
+  if (!cache_->in_narrow_pass()) return;  // the rate is for experts with a row or two
   std::size_t experts = 1;
   for (std::size_t i = 1; i < misses.size(); ++i) experts += misses[i].expert != misses[i - 1].expert ? 1 : 0;
   host_rate_.add(experts * bank.shape.record_bytes(), seconds);

@@ -67,7 +67,6 @@ class CardResidence final : public Residence, private ExpertHost {
   double compute_seconds_ = 0;
   double upkeep_seconds_ = 0;
   double link_rate_ = 0;  // bytes a second, while the cache was first filled
-  bool narrow_ = true;    // this pass
   RecentRate host_rate_;
 };
 

@@ -38,6 +38,7 @@ class ExpertCache {
   void take_back(ByteRange range);
 
   void begin_pass(int rows);
+  bool in_narrow_pass() const { return narrow_; }
   /// A few microseconds of chores. If a whole round passes without a call, end_pass does them all.
   void use_lull();
   void observe(int bank, std::span<const Route> routes, int used);
