@@ -1,5 +1,6 @@
 #include "tiers/plan.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
