@@ -115,6 +115,8 @@ TEST_F(Connect, PrintsEachClientsSettingsAndWritesNothing) {
   EXPECT_THROW(run({"codex", "--url", "ftp://desk"}), Error);
 }
 
+TEST_F(Connect, LetsOpenCodeSendImages) { EXPECT_THAT(run({"opencode"}), HasSubstr(R"("input": ["text", "image"])")); }
+
 TEST_F(Connect, KeepsEveryBackupTheLineEndsAndALink) {
   const std::string original = "\xef\xbb\xbf{\r\n  \"theme\": \"dark\"\r\n}\r\n";
   const fs::path real = write_bytes(kMakesLinks ? folder_ / "dotfile" : file_, original);

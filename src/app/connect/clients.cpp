@@ -57,6 +57,9 @@ std::vector<Setting> opencode(const Endpoint& server) {
           {{"provider", "varve", "options", "baseURL"}, api_url(server)},
           {{"provider", "varve", "options", "apiKey"}, in_quotes(server.key)},
           {{"provider", "varve", "models", "varve", "reasoning"}, "true"},
+          // Or it would drop every image. A server that cannot see tells the model so.
+          {{"provider", "varve", "models", "varve", "modalities", "input"}, R"(["text", "image"])"},
+          {{"provider", "varve", "models", "varve", "modalities", "output"}, R"(["text"])"},
           {{"provider", "varve", "models", "varve", "interleaved", "field"}, R"("reasoning_content")"},
           {{"provider", "varve", "models", "varve", "limit", "context"}, std::to_string(server.context)},
           {{"provider", "varve", "models", "varve", "limit", "output"}, std::to_string(output_limit(server))}};
