@@ -17,7 +17,6 @@ namespace fs = std::filesystem;
 
 constexpr int kLongestWait = 3600;  // seconds
 constexpr std::size_t kLongestName = 200;
-constexpr std::chrono::milliseconds kConnectionCheckInterval(100);
 
 template <class Number>
 std::optional<Number> number_within(const std::string& text, Number least, Number most) {

@@ -34,7 +34,7 @@ Engine* EngineKeeper::Lease::engine_within(std::chrono::milliseconds patience) c
     return keeper_.stopped_ || (!held_back() && (keeper_.engine_ || keeper_.failed_loads_ != failed_before_));
   };
   if (!keeper_.changed_.wait_for(lock, patience, settled)) return nullptr;
-  if (keeper_.stopped_) throw HttpError(503, "the server is shutting down");
+  if (keeper_.stopped_) throw shutting_down();
   if (!keeper_.engine_) throw HttpError(503, "the model could not be loaded: " + keeper_.failure_);
   return keeper_.engine_.get();
 }
@@ -48,10 +48,9 @@ Engine& EngineKeeper::Lease::engine() const {
 bool EngineKeeper::Lease::stopping() const { return keeper_.stopped(); }
 
 EngineKeeper::Pause::Pause(EngineKeeper& keeper, const std::function<bool()>& wanted) : keeper_(keeper) {
-  constexpr std::chrono::milliseconds kBetweenLooks(100);
   Lock lock(keeper_.mutex_);
   const auto comes = [&](const auto& condition) {
-    while (!keeper_.stopped_ && !condition() && wanted()) keeper_.changed_.wait_for(lock, kBetweenLooks);
+    while (!keeper_.stopped_ && !condition() && wanted()) keeper_.changed_.wait_for(lock, kConnectionCheckInterval);
     return !keeper_.stopped_ && condition();
   };
   if (comes([&] { return !keeper_.paused_; })) {
@@ -63,7 +62,7 @@ EngineKeeper::Pause::Pause(EngineKeeper& keeper, const std::function<bool()>& wa
     }
     keeper_.end_pause();
   }
-  throw HttpError(503, keeper_.stopped_ ? "the server is shutting down" : "the client left");
+  throw keeper_.stopped_ ? shutting_down() : client_left();
 }
 
 EngineKeeper::Pause::~Pause() {

@@ -3,10 +3,11 @@
 #include <chrono>
 #include <utility>
 
+#include "server/http.h"
+
 namespace varve {
 namespace {
 
-constexpr std::chrono::milliseconds kConnectionCheckInterval(100);
 constexpr std::chrono::seconds kLongestSilence(10);
 
 }  // namespace

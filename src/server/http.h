@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <exception>
 #include <functional>
 #include <memory>
@@ -22,6 +23,12 @@ class HttpError : public Error {
  private:
   int status_;
 };
+
+inline HttpError shutting_down() { return {503, "the server is shutting down"}; }
+inline HttpError client_left() { return {503, "the client left"}; }
+
+/// How often a handler that waits asks whether its client is still there.
+inline constexpr std::chrono::milliseconds kConnectionCheckInterval(100);
 
 /// The status that answers a request which ended in `error`.
 int status_of(const std::exception& error);

@@ -13,8 +13,6 @@
 namespace varve::painting {
 namespace {
 
-constexpr std::chrono::milliseconds kBetweenLooks(100);
-
 /// The language model out of the way, for as long as this lasts.
 class Vacancy {
  public:
@@ -68,10 +66,10 @@ HttpResponse Painter::paint(const HttpRequest& request, EngineKeeper& keeper, co
 
   const auto wanted = [&] { return request.connected() && !keeper.stopped(); };
   const auto check_wanted = [&] {
-    if (!wanted()) throw HttpError(503, keeper.stopped() ? "the server is shutting down" : "the client left");
+    if (!wanted()) throw keeper.stopped() ? shutting_down() : client_left();
   };
   std::unique_lock turn(one_job_, std::try_to_lock);
-  while (!turn && !turn.try_lock_until(std::chrono::system_clock::now() + kBetweenLooks)) check_wanted();
+  while (!turn && !turn.try_lock_until(std::chrono::system_clock::now() + kConnectionCheckInterval)) check_wanted();
 
   const Clock::time_point began = Clock::now();
   const Gallery::Workplace workplace(gallery);
