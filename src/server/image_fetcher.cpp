@@ -77,6 +77,7 @@ std::string ImageFetcher::download(const std::string& url) {
   transfer.use_system_settings();
   transfer.follow_redirects();
   transfer.set(CURLOPT_TIMEOUT_MS, std::max(static_cast<long>(left.count()), 1L));
+  transfer.goes_on = wanted_;
   std::string bytes;
   const CURLcode result = transfer.run([&](std::string_view piece) {
     count(piece.size());

@@ -2,8 +2,10 @@
 
 #include <chrono>
 #include <cstddef>
+#include <functional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "server/image_options.h"
 
@@ -14,7 +16,9 @@ inline constexpr std::size_t kMaxImageBytes = std::size_t{64} << 20;  // of one 
 /// Gets the image files of one request.
 class ImageFetcher {
  public:
-  explicit ImageFetcher(const ImagePlaces& places) : places_(places) {}
+  /// A download fails soon after `wanted` turns false.
+  explicit ImageFetcher(const ImagePlaces& places, std::function<bool()> wanted = {})
+      : places_(places), wanted_(std::move(wanted)) {}
 
   /// From a data URL, a web address or a path. Throws Error, with a message that follows a name for the image.
   std::string fetch(std::string_view address);
@@ -26,6 +30,7 @@ class ImageFetcher {
   void count(std::size_t bytes);
 
   const ImagePlaces& places_;
+  std::function<bool()> wanted_;
   std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
   std::size_t bytes_ = 0;
 };

@@ -7,6 +7,7 @@
 #include "chat/image_file.h"
 #include "chat/image_scaling.h"
 #include "engine/prompt_image.h"
+#include "server/http.h"
 #include "server/image_fetcher.h"
 
 namespace varve {
@@ -62,7 +63,7 @@ void do_without_images(Conversation& conversation) {
 
 void ImageReader::open(Conversation& conversation) const {
   if (!sight_) return do_without_images(conversation);
-  ImageFetcher fetcher(sight_->places);
+  ImageFetcher fetcher(sight_->places, running_);
   int count = 0;
   for (Message& turn : conversation.messages) {
     if (turn.role == Role::kSystem || turn.role == Role::kAssistant) {
@@ -72,7 +73,12 @@ void ImageReader::open(Conversation& conversation) const {
       if (++count > kMaxImages) {
         throw RequestError(image.field, message("{} is past the limit of {} images", image.field, kMaxImages));
       }
-      image.opened = measured(image, *sight_, fetcher);
+      try {
+        image.opened = measured(image, *sight_, fetcher);
+      } catch (const RequestError&) {
+        check_running();
+        throw;
+      }
     }
   }
 }
@@ -82,12 +88,17 @@ void ImageReader::decode_new(Request& request) {
     const std::string_view key(reinterpret_cast<const char*>(image->digest.data()), sizeof(image->digest));
     if (sound_.find(key)) continue;
     const std::scoped_lock lock(decoding_);
+    check_running();
     const auto drawn = std::make_shared<Picture>(image->draw());
     sound_.put(key, true, 0);
     PromptImage ready = *image;
     ready.draw = [drawn, again = image->draw] { return drawn->rgb.empty() ? again() : std::exchange(*drawn, {}); };
     image = std::make_shared<const PromptImage>(std::move(ready));
   }
+}
+
+void ImageReader::check_running() const {
+  if (running_ && !running_()) throw shutting_down();
 }
 
 }  // namespace varve

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <utility>
@@ -14,10 +15,11 @@ namespace varve {
 inline constexpr int kMaxImages = 1000;  // in one request
 
 /// Takes requests' images from their addresses to what the engine reads. Any number of threads may share one. Its
-/// methods throw RequestError.
+/// methods throw RequestError, and HttpError soon after `running` turns false.
 class ImageReader {
  public:
-  explicit ImageReader(std::optional<Sight> sight) : sight_(std::move(sight)) {}
+  explicit ImageReader(std::optional<Sight> sight, std::function<bool()> running = {})
+      : sight_(std::move(sight)), running_(std::move(running)) {}
 
   bool sees() const { return sight_.has_value(); }
 
@@ -31,7 +33,10 @@ class ImageReader {
  private:
   static constexpr std::size_t kRememberedBytes = std::size_t{4} << 20;
 
+  void check_running() const;
+
   std::optional<Sight> sight_;
+  std::function<bool()> running_;
   RecentMap<bool> sound_{kRememberedBytes};  // by digest
   std::mutex decoding_;                      // a large image takes hundreds of MiB meanwhile
 };

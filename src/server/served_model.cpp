@@ -35,7 +35,7 @@ ServedModel::ServedModel(std::string name, const Metadata& metadata, const Engin
       for_thinking_(overlaid(default_sampling(metadata, ReplyKind::kThinkingChat), preferences_.sampling)),
       tokenizer_(metadata),
       chat_template_(metadata, tokenizer_),
-      images_(std::move(sight)),
+      images_(std::move(sight), [this] { return !keeper_.stopped(); }),
       keeper_(load, until_loaded),
       loaded_at_(std::time(nullptr)) {
   if (tokenizer_.size() != limits().vocabulary) {

@@ -249,5 +249,17 @@ TEST(ImageReader, DecodesAnImageOnceWhileItMayBeCached) {
   EXPECT_EQ(first.images[0]->draw().width, 2);  // as after a pause
 }
 
+TEST(ImageReader, DecodesNoMoreOnceTheServerStops) {
+  int decoded = 0;
+  const auto image = [&](std::uint32_t digest) {
+    return std::make_shared<PromptImage>(
+        PromptImage{.digest = {digest}, .draw = [&] { return Picture{++decoded, 1, {1, 2, 3}}; }});
+  };
+  ImageReader reader(std::nullopt, [&] { return decoded == 0; });
+  Request request{.images = {image(1), image(2)}};
+  EXPECT_THROW(reader.decode_new(request), HttpError);
+  EXPECT_EQ(decoded, 1);
+}
+
 }  // namespace
 }  // namespace varve::testing

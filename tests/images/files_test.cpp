@@ -14,6 +14,7 @@
 #include "chat/image_scaling.h"
 #include "platform/file.h"
 #include "server/image_fetcher.h"
+#include "server/image_reader.h"
 
 namespace varve::testing {
 namespace {
@@ -188,6 +189,16 @@ TEST_F(ImageHost, IsHeldToLimits) {
   EXPECT_TRUE(is_refused([&] { fetch("/endless/1000000"); }, "limit of 64 MiB"));
   places_.patience = std::chrono::milliseconds(100);
   EXPECT_TRUE(is_refused([&] { fetch("/endless/1"); }, "within 0.1 s"));
+}
+
+TEST_F(ImageHost, DoesNotHoldUpAServerThatStops) {
+  places_.web = true;
+  const ImageReader reader(Sight{.token_pixels = 32, .least_tokens = 1, .most_tokens = 1, .places = places_},
+                           [] { return false; });
+  Conversation conversation{.messages = {{.parts = {""}, .images = {{.part = 0, .address = url_ + "/endless/1"}}}}};
+  const auto began = std::chrono::steady_clock::now();
+  EXPECT_TRUE(is_refused([&] { reader.open(conversation); }, "shutting down"));
+  EXPECT_LT(std::chrono::steady_clock::now() - began, places_.patience / 2);
 }
 
 }  // namespace
