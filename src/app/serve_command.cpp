@@ -20,7 +20,6 @@
 #include "engine/rehearsal.h"
 #include "model/vision/config.h"
 #include "server/server.h"
-#include "tiers/host_work.h"
 
 namespace varve {
 namespace {
@@ -41,16 +40,13 @@ struct Loader {
     const Machine machine = serve.headroom.concerns_cards() ? measure_machine(options) : measure_host();
     const LoadOptions limited = leaving(serve.headroom, options, machine, file);
     LoadProgress bar;
-    auto loaded = server.lender().load(file, limited, [&](std::uint64_t done_bytes, std::uint64_t all_bytes) {
+    auto loaded = server.load(file, limited, [&](std::uint64_t done_bytes, std::uint64_t all_bytes) {
       if (shutdown.asked()) fail("interrupted");
       bar.show(done_bytes, all_bytes);
     });
-    const Plan& plan = loaded->plan();
-    Hardware hardware{.card = uses_cards(plan) ? loaded->device_names() : "", .threads = plan.threads};
-    for (const StagePlan& stage : plan.stages) hardware.card_bytes += stage.card ? stage.device_bytes : 0;
-    server.runs_on(std::move(hardware));
+    const bool on_cards = loaded->plan().on_cards();
     std::unique_ptr<Executor> executor = make_executor(std::move(loaded), core_claims_folder());
-    if (plan.on_cards()) rehearse_rounds(*executor);
+    if (on_cards) rehearse_rounds(*executor);
     return executor;
   }
 

@@ -33,6 +33,10 @@ Json entry_of(const RequestRecord& record) {
 
 }  // namespace
 
+Json count_of(const RequestActivity* request, int RequestActivity::* count) {
+  return request != nullptr ? Json(request->*count) : Json();
+}
+
 Json rate_of(const RequestActivity* request) {
   if (request == nullptr || request->stage != RequestActivity::Stage::kWriting) return nullptr;
   return ratio(request->reply_tokens - 1, seconds_since(request->first_token));

@@ -16,7 +16,9 @@ Json ratio(auto part, auto whole) {
   return whole > 0 ? Json(static_cast<double>(part) / static_cast<double>(whole)) : Json();
 }
 
-/// Tokens a second of its reply so far. `request` may be null.
+/// `request` may be null, here and below.
+Json count_of(const RequestActivity* request, int RequestActivity::* count);
+/// Tokens a second of its reply so far.
 Json rate_of(const RequestActivity* request);
 /// The newest first.
 Json recent_requests(const Journal::Summary& journal);

@@ -5,15 +5,10 @@
 #include "engine/inventory.h"
 #include "server/json_field.h"
 #include "server/operator_routes.h"
+#include "server/readings.h"
 
 namespace varve {
 namespace {
-
-/// Empty while the model is unloaded.
-std::shared_ptr<const Inventory> inventory_of(const Deployment& served) {
-  const std::shared_ptr<Engine> engine = served.model.keeper().current();
-  return engine ? engine->inventory() : std::make_shared<Inventory>();
-}
 
 char letter_of(MappedExpert::Tier tier) {
   return tier == MappedExpert::Tier::kCard ? 'c' : tier == MappedExpert::Tier::kRam ? 'r' : 'd';
@@ -29,7 +24,7 @@ char digit_of(float heat, float hottest) {
 }  // namespace
 
 HttpResponse show_plan(const HttpRequest& /*request*/, const Deployment& served) {
-  const Plan plan = inventory_of(served)->plan.value_or(Plan());
+  const Plan plan = inventory_of(served.model)->plan.value_or(Plan());
   Json choices = Json::array();
   for (const Choice& choice : plan.choices) {
     choices.push_back({{"subject", choice.subject}, {"value", choice.value}, {"reason", choice.reason}});
@@ -38,7 +33,7 @@ HttpResponse show_plan(const HttpRequest& /*request*/, const Deployment& served)
 }
 
 HttpResponse show_expert_map(const HttpRequest& /*request*/, const Deployment& served) {
-  const std::shared_ptr<const Inventory> inventory = inventory_of(served);
+  const std::shared_ptr<const Inventory> inventory = inventory_of(served.model);
   float hottest = 0;
   for (const auto& layer : inventory->experts) {
     for (const MappedExpert& expert : layer) hottest = std::max(hottest, expert.heat.value_or(0));
@@ -56,7 +51,7 @@ HttpResponse show_expert_map(const HttpRequest& /*request*/, const Deployment& s
 }
 
 HttpResponse list_conversations(const HttpRequest& /*request*/, const Deployment& served) {
-  const std::shared_ptr<const Inventory> inventory = inventory_of(served);
+  const std::shared_ptr<const Inventory> inventory = inventory_of(served.model);
   Json list = Json::array();
   for (const CachedConversation& each : inventory->conversations) {
     list.push_back({{"tokens", each.tokens}, {"shared_tokens", each.shared_tokens}, {"checkpoints", each.checkpoints}});

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 
 #include "server/http.h"
@@ -14,8 +15,9 @@ namespace varve {
 
 /// What the model was last loaded on.
 struct Hardware {
-  std::string card;              // empty on the CPU
-  std::uint64_t card_bytes = 0;  // that the plan takes of it
+  std::string card;                          // empty on the CPU
+  std::uint64_t card_bytes = 0;              // that the plan takes of it
+  std::map<int, std::uint64_t> total_bytes;  // of each card that it uses
   int threads = 0;
 };
 

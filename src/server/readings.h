@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "engine/activity.h"
+#include "engine/inventory.h"
 #include "server/journal.h"
 #include "server/served_model.h"
 
@@ -24,5 +25,11 @@ struct Readings {
   Activity activity;
   ExpertStatistics experts;
 };
+
+/// Empty while the model is unloaded.
+inline std::shared_ptr<const Inventory> inventory_of(ServedModel& model) {
+  const std::shared_ptr<Engine> engine = model.keeper().current();
+  return engine ? engine->inventory() : std::make_shared<Inventory>();
+}
 
 }  // namespace varve

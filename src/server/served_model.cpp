@@ -46,6 +46,7 @@ ServedModel::ServedModel(std::string name, const Metadata& metadata, const Engin
 
 Submission ServedModel::submit(Request request, LikelyCause likely_cause) {
   request.sampling.temperature = preferences_.temperature.value_or(request.sampling.temperature);
+  request.id = ++submitted_;
   if (std::ssize(request.prompt) < limits().context) images_.decode_new(request);
   const std::size_t text = request.images.empty() ? SIZE_MAX : request.images.front()->first;
   const auto recorder = [this, text](RequestRecord record, Tokens conversation) {

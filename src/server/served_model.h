@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <mutex>
 #include <optional>
@@ -71,6 +72,7 @@ class ServedModel {
   Grammars grammars_{tokenizer_};
   ImageReader images_;
   Journal journal_;
+  std::atomic<std::uint64_t> submitted_ = 0;
   mutable std::mutex mutex_;
   Tokens last_conversation_;
   EngineKeeper keeper_;

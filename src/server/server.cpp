@@ -6,8 +6,23 @@
 #include "server/openai_replies.h"
 #include "server/page.h"
 #include "server/routes.h"
+#include "tiers/host_work.h"
 
 namespace varve {
+namespace {
+
+Hardware hardware_of(const LoadedModel& loaded) {
+  const Plan& plan = loaded.plan();
+  Hardware hardware{.card = uses_cards(plan) ? loaded.device_names() : "", .threads = plan.threads};
+  for (const StagePlan& stage : plan.stages) {
+    if (!stage.card) continue;
+    hardware.card_bytes += stage.device_bytes;
+    hardware.total_bytes[*stage.card] = loaded.machine().cards[*stage.card].total_bytes;
+  }
+  return hardware;
+}
+
+}  // namespace
 
 Server::Server(ServerOptions options, mcp::Options tools)
     : options_(std::move(options)),
@@ -27,9 +42,11 @@ void Server::serve(std::unique_ptr<ServedModel> model) {
   ready_ = true;
 }
 
-void Server::runs_on(Hardware hardware) {
+std::unique_ptr<LoadedModel> Server::load(const ModelFile& file, const LoadOptions& options, const Progress& progress) {
+  std::unique_ptr<LoadedModel> loaded = lender_.load(file, options, progress);
   const std::scoped_lock lock(mutex_);
-  hardware_ = std::move(hardware);
+  hardware_ = hardware_of(*loaded);
+  return loaded;
 }
 
 std::string Server::url() const {

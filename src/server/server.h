@@ -27,9 +27,9 @@ class Server {
 
   /// Call it once.
   void serve(std::unique_ptr<ServedModel> model);
-  /// Call it at each load, from any thread.
-  void runs_on(Hardware hardware);
-  VramLender& lender() { return lender_; }
+  /// For each load of the model, from any thread. It leaves the VRAM that is lent, and throws what LoadedModel does.
+  std::unique_ptr<LoadedModel> load(const ModelFile& file, const LoadOptions& options, const Progress& progress = {});
+  const VramLender& lender() const { return lender_; }
 
   int port() const { return http_.port(); }
   std::string url() const;

@@ -20,10 +20,6 @@ const char* phase_of(const RequestActivity* request) {
   return request->stage == Stage::kWriting ? "generating" : "reading";
 }
 
-Json count_of(const RequestActivity* request, int RequestActivity::* count) {
-  return request != nullptr ? Json(request->*count) : Json();
-}
-
 Json live(const Readings& now) {
   const RequestActivity* request = foremost(now);
   return {{"state", phase_of(request)},

@@ -1,5 +1,4 @@
 #include "base/stopwatch.h"
-#include "engine/inventory.h"
 #include "server/figures.h"
 #include "server/operator_routes.h"
 #include "server/readings.h"
@@ -12,17 +11,14 @@ namespace {
 using Stage = RequestActivity::Stage;
 
 Json slot_of(int index, const RequestActivity* request) {
-  const auto count = [&](int RequestActivity::* member) {
-    return request != nullptr ? Json(request->*member) : Json();
-  };
   return {{"slot", index},
           {"state", request == nullptr                  ? "idle"
                     : request->stage == Stage::kWriting ? "decoding"
                                                         : "reading"},
-          {"request_id", nullptr},
-          {"prompt_tokens", count(&RequestActivity::prompt_tokens)},
-          {"prompt_read", count(&RequestActivity::read_tokens)},
-          {"generated", count(&RequestActivity::reply_tokens)},
+          {"request_id", request != nullptr ? Json(request->id) : Json()},
+          {"prompt_tokens", count_of(request, &RequestActivity::prompt_tokens)},
+          {"prompt_read", count_of(request, &RequestActivity::read_tokens)},
+          {"generated", count_of(request, &RequestActivity::reply_tokens)},
           {"tok_s", rate_of(request)}};
 }
 
@@ -57,12 +53,12 @@ Json rates_of(const Readings& now) {
           {"output_tokens_server_counter", now.journal.totals.reply_tokens}};
 }
 
-/// Varve takes its share of a card at once, and does not ask the driver for the rest.
+/// A card's load, temperature and power are known only to its vendor's management library, which is not loaded.
 Json devices_of(const Deployment& served) {
   Json devices = Json::array();
-  const std::shared_ptr<Engine> engine = served.model.keeper().current();
-  const std::shared_ptr<const Inventory> inventory = engine ? engine->inventory() : nullptr;
-  if (!inventory || !inventory->plan) return devices;
+  const std::shared_ptr<const Inventory> inventory = inventory_of(served.model);
+  if (!inventory->plan) return devices;
+  const std::map<int, std::uint64_t>& totals = served.hardware.total_bytes;
   for (std::size_t i = 0; i < inventory->plan->stages.size(); ++i) {
     const StagePlan& stage = inventory->plan->stages[i];
     if (!stage.card) continue;
@@ -71,7 +67,7 @@ Json devices_of(const Deployment& served) {
                        {"first_layer", stage.first_layer},
                        {"layers", stage.end_layer - stage.first_layer},
                        {"mem_used", stage.device_bytes},
-                       {"mem_total", nullptr},
+                       {"mem_total", totals.contains(*stage.card) ? Json(totals.at(*stage.card)) : Json()},
                        {"util", nullptr},
                        {"temp", nullptr},
                        {"power", nullptr}});
@@ -84,7 +80,7 @@ Json devices_of(const Deployment& served) {
 HttpResponse show_telemetry(const HttpRequest& /*request*/, const Deployment& served) {
   const Readings now(served.model);
   const Json instance = {{"id", message("varve-{:.0f}", now.journal.since * kMilliseconds)},
-                         {"state", "ready"},
+                         {"state", served.model.keeper().stopped() ? "draining" : "ready"},
                          {"boot_time", now.journal.since},
                          {"server", "varve " VARVE_VERSION}};
   const Json model = {{"id", served.model.name()}, {"loaded", now.loaded}, {"context", now.limits.context}};

@@ -28,7 +28,7 @@ class Lending : public OnStubRuntime {
     server_.emplace(ServerOptions{.port = 0});
     server_->serve(std::make_unique<ServedModel>("tiny", model_.metadata(), [this, options] {
       ++loads_;
-      return make_executor(server_->lender().load(model_, options));
+      return make_executor(server_->load(model_, options));
     }));
   }
 
@@ -86,6 +86,12 @@ TEST_F(Lending, RefusesMoreThanCanBeSparedWithTheMostThatCan) {
   EXPECT_EQ(loads_, 1);
   EXPECT_EQ(reserve(most).status, 200);
   EXPECT_EQ(reply(), expected);
+}
+
+TEST_F(Lending, TelemetryGivesTheSizeOfTheCard) {
+  start(DeviceChoice::Kind::kAuto);
+  const auto telemetry = nlohmann::json::parse(fetch(server_->port(), "GET", "/v1/telemetry").body);
+  EXPECT_EQ(telemetry.at("devices").at(0).at("mem_total"), other_->info().total_bytes);
 }
 
 TEST_F(Lending, SaysThatAModelOnTheCpuHasNone) {

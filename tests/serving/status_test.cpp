@@ -90,12 +90,15 @@ TEST_F(Status, TelemetryShowsWhatRunsAndWhatWaits) {
   EXPECT_EQ(telemetry("/schema_version"), 1);
   EXPECT_EQ(telemetry("/model"), Json::parse(R"({"id": "fake", "loaded": true, "context": 4096})"));
   EXPECT_EQ(telemetry("/work/slots/0/state"), "idle");
+  EXPECT_EQ(telemetry("/work/slots/0/request_id"), nullptr);
+  EXPECT_EQ(telemetry("/instance/state"), "ready");
   EXPECT_EQ(telemetry("/rates/answer_tok_s"), nullptr);
 
   passes_allowed_ = 2;
   const auto first = begin(asking(text_on(1, 3 * kChunk), 20));
   ASSERT_TRUE(eventually([&] { return telemetry("/work/slots/0/prompt_read") == 2 * kChunk; }));
   EXPECT_EQ(telemetry("/work/slots/0/state"), "reading");
+  EXPECT_EQ(telemetry("/work/slots/0/request_id"), 1);
   EXPECT_GT(telemetry("/rates/prefill_tok_s"), 0);
   const auto second = begin(asking(text_on(2, 10), 2000));
   ASSERT_TRUE(eventually([&] { return telemetry("/work/queued") == 1; }));
