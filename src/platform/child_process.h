@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -42,5 +43,10 @@ class ChildProcess {
   struct Parts;
   std::unique_ptr<Parts> parts_;
 };
+
+/// Waits for `child` to exit, and ends it after `timeout` or once it is no longer `wanted`. Another thread gives its
+/// output to `hear`. Throws Error, with a message that starts "it", unless it exits with status 0.
+void run_to_its_end(ChildProcess& child, std::chrono::duration<double> timeout, const std::function<bool()>& wanted,
+                    const std::function<void(std::string_view output)>& hear);
 
 }  // namespace varve

@@ -2,18 +2,15 @@
 
 #include <algorithm>
 #include <memory>
-#include <thread>
 #include <utility>
 
 #include "base/error.h"
-#include "base/stopwatch.h"
 #include "platform/file.h"
 
 namespace varve::painting {
 namespace {
 
 namespace fs = std::filesystem;
-using namespace std::chrono_literals;
 
 constexpr std::uint64_t kFixedBytes = std::uint64_t{2} << 30, kBytesAPixel = 4096;
 constexpr std::string_view kPngSignature = "\x89PNG\r\n\x1a\n";
@@ -56,18 +53,12 @@ std::unique_ptr<ChildProcess> start(const Program& program) {
 }
 
 void run(const Program& program, std::chrono::duration<double> timeout, const std::function<bool()>& wanted) {
-  const auto began = std::chrono::steady_clock::now();
   const std::unique_ptr<ChildProcess> child = start(program);
-  const std::jthread drain([&child] {
-    while (!child->read().empty()) {
-    }
-  });
-  std::optional<int> status;
-  while (!status && wanted() && seconds_since(began) < timeout.count()) status = child->status_within(50ms);
-  child->end(0s);
-  if (!status) fail("the image program was ended after {:.1f} s", seconds_since(began));
-  if (*status != 0)
-    fail("the image program exited with status {}; its complaints are on the server's standard error", *status);
+  try {
+    run_to_its_end(*child, timeout, wanted, [](std::string_view /*progress*/) {});
+  } catch (const Error& error) {
+    fail("the image program failed: {}; any complaints are on the server's standard error", error.what());
+  }
 }
 
 }  // namespace
