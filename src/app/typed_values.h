@@ -2,7 +2,6 @@
 
 // Values as they are typed after an option, which `name` is. All throw Error.
 
-#include <charconv>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -10,19 +9,16 @@
 
 #include "base/error.h"
 #include "server/preferences.h"
+#include "text/numbers.h"
 
 namespace varve {
 
 /// In decimal.
 template <class T>
 T parse_number(std::string_view name, std::string_view text, T least, T most) {
-  T value{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc{} || end != text.data() + text.size() || !(value >= least && value <= most)) {
-    fail("{} must be a {} from {} to {}, not \"{}\"", name, std::is_integral_v<T> ? "whole number" : "number", least,
-         most, text);
-  }
-  return value;
+  if (const std::optional<T> value = number_within(text, least, most)) return *value;
+  fail("{} must be a {} from {} to {}, not \"{}\"", name, std::is_integral_v<T> ? "whole number" : "number", least,
+       most, text);
 }
 
 /// A whole number, which k multiplies by 1,024 and m by 1,048,576.

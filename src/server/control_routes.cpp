@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <charconv>
 #include <chrono>
 #include <filesystem>
 #include <nlohmann/json.hpp>
@@ -9,6 +8,7 @@
 #include "server/json_field.h"
 #include "server/operator_routes.h"
 #include "server/slot_file.h"
+#include "text/numbers.h"
 
 namespace varve {
 namespace {
@@ -17,14 +17,6 @@ namespace fs = std::filesystem;
 
 constexpr int kLongestWait = 3600;  // seconds
 constexpr std::size_t kLongestName = 200;
-
-template <class Number>
-std::optional<Number> number_within(const std::string& text, Number least, Number most) {
-  Number value{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  const bool good = error == std::errc{} && end == text.data() + text.size() && value >= least && value <= most;
-  return good ? std::optional(value) : std::nullopt;
-}
 
 Json timings_since(const char* name, Clock::time_point began) { return {{name, 1000 * seconds_since(began)}}; }
 

@@ -1,10 +1,10 @@
 #include "server/generation_fields.h"
 
 #include <algorithm>
-#include <charconv>
 #include <limits>
 
 #include "server/sampling_ranges.h"
+#include "text/numbers.h"
 
 namespace varve {
 namespace {
@@ -24,13 +24,12 @@ void read_setting(const Field& field, float& setting, double least, double most)
 
 void read_logit_bias(const Field& field, const Tokenizer& tokenizer, std::vector<TokenBias>& biases) {
   for (const auto& [key, bias] : field.members()) {
-    TokenId token = -1;
-    const auto parsed = std::from_chars(key.data(), key.data() + key.size(), token);
-    if (parsed.ptr != key.data() + key.size() || token < 0 || token >= tokenizer.size()) {
+    const std::optional<TokenId> token = number_within<TokenId>(key, 0, tokenizer.size() - 1);
+    if (!token) {
       field.refuse(
           message("has the key \"{:.40}\", but its keys must be token ids from 0 to {}", key, tokenizer.size() - 1));
     }
-    if (bias) biases.push_back({token, static_cast<float>(bias.number(-kStrongestBias, kStrongestBias))});
+    if (bias) biases.push_back({*token, static_cast<float>(bias.number(-kStrongestBias, kStrongestBias))});
   }
 }
 

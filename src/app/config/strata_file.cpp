@@ -1,8 +1,6 @@
 #include "app/config/strata_file.h"
 
 #include <algorithm>
-#include <charconv>
-#include <cmath>
 #include <iterator>
 #include <sstream>
 #include <utility>
@@ -10,6 +8,7 @@
 #include "app/config/reading.h"
 #include "app/config/spelling.h"
 #include "base/error.h"
+#include "text/numbers.h"
 
 namespace varve::config {
 namespace {
@@ -29,9 +28,7 @@ constexpr Row kRows[] = {
     {kNeedless,
      "exe tokenizer --pack hip_ordinal arch gpus_asked ui_budget_work_gib engine_ready_s --stats "
      "expert_profile_save expert_profile_save_every codex_compaction_cache before_load_* "
-     "vram_elastic vram_segment_mib"},
-
-    {kNeedless, "--vision"},
+     "vram_elastic vram_segment_mib --vision"},
     {kUnsupported, "replicas", "1"},
     {kUnsupported, "fit_max_tokens tool_call_recovery", "true"},
     {kUnsupported, "anthropic_thinking", R"("on_request")"},
@@ -73,12 +70,8 @@ const Row* row_for(const std::string& name) {
 
 template <class Number>
 Number number_in(const std::string& text, const std::string& name, const char* kind) {
-  Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc{} || end != text.data() + text.size() || !std::isfinite(number)) {
-    fail("{} must be {}, not \"{:.40}\"", name, kind, text);
-  }
-  return number;
+  if (const std::optional<Number> number = number_within<Number>(text)) return *number;
+  fail("{} must be {}, not \"{:.40}\"", name, kind, text);
 }
 
 }  // namespace

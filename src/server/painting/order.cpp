@@ -1,11 +1,11 @@
 #include "server/painting/order.h"
 
 #include <algorithm>
-#include <charconv>
 #include <limits>
 
 #include "base/error.h"
 #include "engine/sampling_defaults.h"
+#include "text/numbers.h"
 #include "text/utf8.h"
 
 namespace varve::painting {
@@ -41,17 +41,15 @@ void read_size(const Field& field, int longest, Order& order) {
     order.width = order.height = std::min(order.width, longest / kSideStep * kSideStep);
     return;
   }
-  const auto read_side = [&](std::string_view digits, int& side) {
-    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), side);
-    return error == std::errc{} && end == digits.data() + digits.size() && side >= kShortestSide && side <= longest &&
-           side % kSideStep == 0;
-  };
-  const std::size_t cross = text.find('x');
-  if (cross == text.npos || !read_side(text.substr(0, cross), order.width) ||
-      !read_side(text.substr(cross + 1), order.height)) {
+  const auto side_in = [&](std::string_view digits) {
+    const std::optional<int> side = number_within(digits, kShortestSide, longest);
+    if (side && *side % kSideStep == 0) return *side;
     field.refuse(message("must be like 1024x768, with sides that are multiples of {} from {} to {}", kSideStep,
                          kShortestSide, longest));
-  }
+  };
+  const std::size_t cross = text.find('x');
+  order.width = side_in(text.substr(0, cross));
+  order.height = side_in(cross == text.npos ? "" : text.substr(cross + 1));
 }
 
 }  // namespace
