@@ -8,6 +8,7 @@ import os
 import socket
 import sys
 import warnings
+from pathlib import Path
 from typing import Any
 
 import anyio
@@ -33,7 +34,7 @@ def refuse() -> str:
 
 
 def draw() -> Any:
-    return ["a dot:", Image(data=b"dot", format="png")]
+    return ["a dot:", Image(data=b"dot", format="png"), Image(Path(__file__).parents[1] / "fixtures/images/red.png")]
 
 
 async def dawdle() -> None:

@@ -1,5 +1,6 @@
 """GET /mcp and POST /mcp/call, against servers made with the official SDK and against faulty ones."""
 
+import base64
 import http.client
 import json
 import subprocess
@@ -8,12 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from configured import FLASH_NEXT, ConfiguredTest, Varve, eventually, is_running
+from configured import FLASH_NEXT, ROOT, ConfiguredTest, Varve, eventually, is_running
 
 SDK_SERVER = str(Path(__file__).with_name("sdk_server.py"))
 FAULTY_SERVER = str(Path(__file__).with_name("faulty_server.py"))
 ON_STDIO = {"command": sys.executable, "args": [SDK_SERVER, "stdio"]}
 TOKEN = {"X-Token": "sesame"}
+RED = base64.b64encode((ROOT / "tests/fixtures/images/red.png").read_bytes()).decode()
 
 
 def faulty(fault: str) -> dict[str, Any]:
@@ -71,9 +73,8 @@ class OfficialServers(McpTest):
                 self.assertEqual(call(varve, name, "repeat", text="层", times=100), said("层" * 100))
                 self.assertEqual(call(varve, name, "repeat", text="层" * 200_000), said("层" * 100, truncated=True))
                 self.assertEqual(call(varve, name, "refuse"), said("Error executing tool refuse: not today", True))
-                self.assertEqual(
-                    call(varve, name, "draw"), said("a dot:\n[image left out: this server reads only text]")
-                )
+                drawn = said("a dot:\n[image left out: it is damaged, of another format, or past a limit]")
+                self.assertEqual(call(varve, name, "draw"), drawn | {"images": [f"data:image/png;base64,{RED}"]})
                 with ThreadPoolExecutor(8) as pool:
                     calls = [pool.submit(call, varve, name, "repeat", text=f"n{n}") for n in range(16)]
                 self.assertEqual([each.result() for each in calls], [said(f"n{n}") for n in range(16)])

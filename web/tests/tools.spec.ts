@@ -4,7 +4,7 @@ import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { Page } from "@playwright/test";
 import { awaitingReply, button, expect, nextReply, replies, say, test, visit } from "./harness";
-import type { startVarve } from "./varve";
+import { root, type startVarve } from "./varve";
 
 const callsOf = (...calls: [name: string, json: string][]) =>
   calls.flatMap(([name, json], index) => [
@@ -49,6 +49,20 @@ test("a call runs once it is approved, and never if it is denied", async ({ page
     { role: "tool", tool_call_id: "call_1", content: "The user did not allow this call." },
   ]);
   await expect(button(page, "Approve")).toHaveCount(0);
+});
+
+test("a tool's image is shown, and goes to the model", async ({ page, start, sent }) => {
+  await visitWithNotes(page, start, 8);
+  await nextReply(page, callsOf(["my_notes__add", '{"text": "square"}']), "tool_calls");
+  await say(page, "Draw it");
+  await awaitingReply(page, () => button(page, "Approve").click());
+  await expect(replies(page).last()).toContainText(/\d tokens/);
+  const url = `data:image/png;base64,${await readFile(join(root, "tests/fixtures/images/red.png"), "base64")}`;
+  expect(sent[1]?.messages[2]?.content).toEqual([
+    { type: "image_url", image_url: { url } },
+    { type: "text", text: "" },
+  ]);
+  await expect(replies(page).locator("img")).toHaveAttribute("src", url);
 });
 
 test("calls that cannot run go back to the model, for only so many rounds", async ({ page, start, sent }) => {

@@ -6,9 +6,11 @@ export const formatVersion = 1;
 
 const Id = v.pipe(v.string(), v.regex(/^\w+$/));
 
+const ImageUrl = v.pipe(v.string(), v.startsWith("data:image/"));
+
 const Attachment = v.variant("kind", [
   v.object({ kind: v.literal("text"), name: v.string(), text: v.string() }),
-  v.object({ kind: v.literal("image"), name: v.string(), url: v.pipe(v.string(), v.startsWith("data:image/")) }),
+  v.object({ kind: v.literal("image"), name: v.string(), url: ImageUrl }),
 ]);
 
 const ToolCall = v.object({
@@ -20,6 +22,7 @@ const ToolCall = v.object({
   target: v.optional(v.object({ server: v.string(), tool: v.string() })),
   state: v.picklist(["unfinished", "waiting", "approved", "done", "failed", "denied"]),
   result: v.optional(v.string()),
+  images: v.optional(v.array(ImageUrl)),
   truncated: v.optional(v.boolean()),
 });
 

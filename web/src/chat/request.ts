@@ -16,12 +16,14 @@ export function textWithFiles({ text, attachments }: Question): string {
   return [...files, text].filter(Boolean).join("\n\n");
 }
 
-function contentOf(question: Question) {
-  const text = textWithFiles(question);
-  const images = question.attachments.flatMap((file) =>
-    file.kind === "image" ? { type: "image_url", image_url: { url: file.url } } : [],
-  );
+function withImages(text: string, urls: string[] = []) {
+  const images = urls.map((url) => ({ type: "image_url", image_url: { url } }));
   return images.length === 0 ? text : [...images, { type: "text", text }];
+}
+
+function contentOf(question: Question) {
+  const urls = question.attachments.flatMap((file) => (file.kind === "image" ? file.url : []));
+  return withImages(textWithFiles(question), urls);
 }
 
 function resultOf({ state, result }: ToolCall): string {
@@ -47,7 +49,7 @@ function turnsOf(message: Message): object[] {
       ...(message.thinking && { reasoning_content: message.thinking }),
       ...(calls.length > 0 && { tool_calls }),
     },
-    ...calls.map((call) => ({ role: "tool", tool_call_id: call.id, content: resultOf(call) })),
+    ...calls.map((call) => ({ role: "tool", tool_call_id: call.id, content: withImages(resultOf(call), call.images) })),
   ];
 }
 

@@ -43,6 +43,9 @@ export function ToolCallView({ call, busy, onDecide }: Props) {
       {call.result !== undefined && (
         <details open={state === "failed"}>
           <summary>{call.truncated ? t().shortenedResult : t().result}</summary>
+          {call.images?.map((url) => (
+            <img key={url} src={url} alt="" />
+          ))}
           <pre>{call.result}</pre>
         </details>
       )}

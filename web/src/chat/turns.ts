@@ -114,13 +114,13 @@ export const decide = (chatId: string, asked: Reply, index: number, approved: bo
     record({ state: "approved" });
     await saveChat(chatId);
     try {
-      const { content, is_error, truncated } = await callTool(
+      const { content, images, is_error, truncated } = await callTool(
         call.target.server,
         call.target.tool,
         call.arguments,
         abort,
       );
-      return record({ state: is_error ? "failed" : "done", result: content, truncated });
+      return record({ state: is_error ? "failed" : "done", result: content, images, truncated });
     } catch (error) {
       return abort.aborted ? null : record({ state: "failed", result: messageOf(error) });
     }

@@ -19,6 +19,14 @@ export interface Tool {
   schema: object;
 }
 
+interface ToolResult {
+  content: string;
+  /** Data URLs. */
+  images?: string[];
+  is_error: boolean;
+  truncated: boolean;
+}
+
 export const noMcp: McpState = { servers: [], max_rounds: 0 };
 
 /** A chat goes on without tools if they cannot be listed. */
@@ -40,5 +48,5 @@ export function toolsOf({ servers }: McpState): Tool[] {
 /** `argumentsJson` is a JSON object. It goes as it was shown, since parsing would round long integers. */
 export function callTool(server: string, tool: string, argumentsJson: string, abort: AbortSignal) {
   const body = `{"server":${JSON.stringify(server)},"tool":${JSON.stringify(tool)},"arguments":${argumentsJson}}`;
-  return callForJson<{ content: string; is_error: boolean; truncated: boolean }>("mcp/call", { body, abort });
+  return callForJson<ToolResult>("mcp/call", { body, abort });
 }
