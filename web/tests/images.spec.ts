@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Page } from "@playwright/test";
-import { button, expect, messageBox, pick, questions, replies, say, test, visit } from "./harness";
+import { awaitingReply, button, expect, messageBox, pick, questions, replies, say, test, visit } from "./harness";
 import { root } from "./varve";
 
 const image = (name: string) => readFileSync(join(root, "tests/fixtures/images", name));
@@ -58,6 +58,19 @@ test("a damaged image is refused before it is part of a chat", async ({ page, va
   await attach(page, "a.png", Buffer.from("PNG"));
   await expect(page.getByRole("alert")).toContainText("a.png is damaged");
   await expect(button(page, "Send")).toBeDisabled();
+});
+
+test("an image that only the server refuses can be edited out of the chat", async ({ page, varve, sent }) => {
+  await visit(page, varve.url);
+  await attach(page, "too-thin.png");
+  await expect(button(page, "Remove too-thin.png")).toBeVisible();
+  await say(page, "What is it?");
+  await expect(replies(page).getByRole("alert")).toContainText("at most 200 times");
+  await button(page, "Edit").click();
+  await button(questions(page), "Remove too-thin.png").click();
+  await awaitingReply(page, () => button(questions(page), "Send").click());
+  expect(sent[1]?.messages[0]?.content).toBe("What is it?");
+  await expect(replies(page)).toContainText(/\d tokens/);
 });
 
 test("a server without an encoder takes none", async ({ page, start }) => {

@@ -5,7 +5,7 @@ import { CopyButton } from "../ui/copy-button";
 import { count, rate } from "../ui/format";
 import { IconButton } from "../ui/icon";
 import { AttachmentList } from "./attachment-list";
-import { type Chat, type Message, type Question, type Reply, tipBelow } from "./chat";
+import { type Attachment, type Chat, type Message, type Question, type Reply, tipBelow } from "./chat";
 import { changeChat, saveChat } from "./store";
 import { TextBox } from "./text-box";
 import { ToolCallView } from "./tool-call";
@@ -39,16 +39,22 @@ function Versions({ chat, busy, versions, shown }: Place & { shown: Message }) {
 
 export function QuestionView({ question, ...place }: Place & { question: Question }) {
   const [edited, setEdited] = useState<string | null>(null);
-  const cancel = () => setEdited(null);
-  const sendable = !place.busy && (edited?.trim() !== "" || question.attachments.length > 0);
+  const [removed, setRemoved] = useState<Attachment[]>([]);
+  const files = question.attachments.filter((file) => !removed.includes(file));
+  const remove = (file: Attachment) => setRemoved([...removed, file]);
+  const cancel = () => {
+    setEdited(null);
+    setRemoved([]);
+  };
+  const sendable = !place.busy && (edited?.trim() !== "" || files.length > 0);
   const send = () => {
     if (edited === null || !sendable) return;
-    ask(place.chat.id, question.parent, edited, question.attachments);
+    ask(place.chat.id, question.parent, edited, files);
     cancel();
   };
   return (
     <article class="question" aria-label={t().you}>
-      <AttachmentList files={question.attachments} />
+      <AttachmentList files={files} onRemove={edited === null ? undefined : remove} />
       {edited === null ? (
         <>
           {question.text && <p class="bubble">{question.text}</p>}
