@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "engine/sampling_defaults.h"
 #include "platform/file.h"
+#include "platform/file_times.h"
 
 namespace varve::painting {
 namespace {
@@ -37,9 +38,9 @@ Gallery::Gallery(const fs::path& folder, int kept_files) : folder_(absolute(fold
 
 std::vector<std::string> Gallery::add(std::span<const std::string> images) const {
   std::error_code ignored;
-  std::multimap<fs::file_time_type, fs::path> older;
+  std::multimap<std::int64_t, fs::path> older;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder_)) {
-    if (is_ours(entry.path().filename().string())) older.emplace(entry.last_write_time(ignored), entry.path());
+    if (is_ours(entry.path().filename().string())) older.emplace(written_at(entry.path()), entry.path());
   }
   std::vector<std::string> names;
   for (const std::string& image : images) {
