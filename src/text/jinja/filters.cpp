@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <map>
 #include <set>
@@ -8,6 +7,7 @@
 #include "text/jinja/builtins.h"
 #include "text/jinja/json.h"
 #include "text/jinja/operators.h"
+#include "text/numbers.h"
 #include "text/utf8.h"
 
 namespace varve::jinja {
@@ -83,11 +83,7 @@ Value title(const Value& subject, const Arguments& /*arguments*/) {
 
 std::optional<double> as_number(const Value& subject) {
   if (subject.is_number()) return subject.number();
-  const std::string spelling(trim(subject.text()));
-  double number = 0;
-  const auto [end, error] = std::from_chars(spelling.data(), spelling.data() + spelling.size(), number);
-  if (error != std::errc() || end != spelling.data() + spelling.size() || !std::isfinite(number)) return std::nullopt;
-  return number;
+  return number_within<double>(trim(subject.text()));
 }
 
 Value to_integer(const Value& subject, const Arguments& arguments) {
