@@ -48,6 +48,7 @@ void describe(const Proposal& proposal, const hub::Settings& settings, std::ostr
   for (const hub::Companion& companion : model.companions) {
     size += message("; {} {}", companion.role, byte_count(companion.file.size));
   }
+  if (model.companions.empty() && !proposal.at_hand) size += ", and its image encoder if the publisher has one";
   out << (proposal.at_hand ? "The best model at hand is " : "The best model that fits is ") << model.name << ".\n";
   row("size", size);
   row("licence", model.licence);

@@ -1,18 +1,14 @@
 #include "app/plan_json.h"
 
 #include <cmath>
-#include <nlohmann/json.hpp>
 
+#include "app/config/reading.h"
 #include "base/error.h"
-#include "platform/file.h"
 
 namespace varve {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 constexpr int kVersion = 1;
-constexpr std::uint64_t kMostFileBytes = 1 << 20;
 constexpr std::uint64_t kMostCores = 1 << 16;
 constexpr std::uint64_t kMostBytes = std::uint64_t{1} << 56;
 
@@ -63,8 +59,13 @@ Json describe(const Plan& plan) {
           {"warnings", plan.warnings}};
 }
 
+const Json& member(const Json& object, const char* key) {
+  if (!object.contains(key)) fail("\"{}\" is missing", key);
+  return object[key];
+}
+
 std::uint64_t number(const Json& object, const char* key, std::uint64_t least, std::uint64_t most) {
-  const Json& value = object.at(key);
+  const Json& value = member(object, key);
   const bool whole = value.is_number() && std::floor(value.get<double>()) == value.get<double>();  // 24e9 is
   if (!whole || value.get<double>() < static_cast<double>(least) || value.get<double>() > static_cast<double>(most)) {
     fail("\"{}\" must be a whole number from {} to {}", key, least, most);
@@ -82,14 +83,15 @@ Value value_or(const Json& object, const char* key, const Value& absent) {
 
 /// A misspelt key would otherwise leave its default in force.
 void check_keys(const Json& object, const Json& known) {
-  for (const auto& [key, value] : object.get_ref<const Json::object_t&>()) {
+  if (!object.is_object()) fail("the machine and each card must be an object, between {{ and }}");
+  for (const auto& [key, value] : object.items()) {
     if (!known.contains(key)) fail("there is no such key as \"{}\"", key);
   }
 }
 
 Machine parse_machine(const Json& document) {
-  if (document.at("version") != kVersion) fail("only \"version\": {} is understood", kVersion);
-  const Json& from = document.at("machine");
+  if (member(document, "version") != kVersion) fail("only \"version\": {} is understood", kVersion);
+  const Json& from = member(document, "machine");
   const Json known = describe(Machine{.cards = {Card{}}});
   check_keys(from, known);
   Machine machine{.cpu = value_or<std::string>(from, "cpu", "a processor"),
@@ -102,8 +104,9 @@ Machine parse_machine(const Json& document) {
                                   : machine.cores;
   machine.available_ram_bytes = number(from, "available_ram_bytes", 0, machine.ram_bytes);
   if (!from.contains("cards")) return machine;
-  if (from.at("cards").size() > kMostCards) fail("it has more than {} cards", kMostCards);
-  for (const Json& card : from.at("cards").get_ref<const Json::array_t&>()) {
+  const Json& cards = from["cards"];
+  if (!cards.is_array() || cards.size() > kMostCards) fail("\"cards\" must be a list of at most {}", kMostCards);
+  for (const Json& card : cards) {
     check_keys(card, known["cards"][0]);
     const std::uint64_t total_bytes = number(card, "total_bytes", 0, kMostBytes);
     machine.cards.push_back({.name = value_or<std::string>(card, "name", "a card"),
@@ -128,12 +131,10 @@ std::string plan_json(const Machine& machine, const Plan& plan) {
 }
 
 Machine read_machine_file(const std::filesystem::path& path) {
-  if (File(path).size() > kMostFileBytes) fail("{} is too large to be a machine file", path.string());
-  const std::string text = read_file(path);
-  if (text.find('\0') != std::string::npos) fail("{} is UTF-16 or not text; save it as UTF-8", path.string());
+  const std::string text = config::read_text(path);
   try {
-    return parse_machine(Json::parse(text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true));
-  } catch (const std::exception& error) {
+    return parse_machine(config::parse(text).json);
+  } catch (const Error& error) {
     fail("{} is not a machine file: {}. `varve plan --json` writes one", path.string(), error.what());
   }
 }

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "format/gguf_set.h"
 #include "model/vision/config.h"
 #include "model/vision/encoder.h"
 #include "text/utf8.h"
@@ -26,8 +27,8 @@ std::vector<fs::path> candidates_near(const fs::path& model) {
   std::vector<std::tuple<bool, std::ptrdiff_t, fs::path>> ranked;
   for (const fs::path& place : {folder, folder.parent_path()}) {
     for (const fs::path& path : fs::directory_iterator(place, ignored)) {
+      if (!names_an_encoder(path)) continue;
       std::string name = to_lower(path.filename().string());
-      if (name.find("mmproj") == name.npos || !name.ends_with(".gguf") || name.starts_with('.')) continue;
       if (name.starts_with(kPrefix)) name.erase(0, kPrefix.size());
       ranked.emplace_back(place != folder, name.begin() - std::ranges::mismatch(name, model_name).in1, path);
     }

@@ -83,7 +83,7 @@ std::vector<fs::path> shard_paths(const fs::path& any_shard) {
 
 bool names_a_model(const fs::path& path) {
   const std::string name = lower_case_name(path);
-  const bool companion = name.find("mmproj") != std::string::npos || name.find("imatrix") != std::string::npos ||
+  const bool companion = names_an_encoder(path) || name.find("imatrix") != std::string::npos ||
                          name.starts_with("mtp-") || drafted_model_name(path).has_value();
   return name.ends_with(".gguf") && !name.starts_with('.') && !companion;
 }
@@ -117,6 +117,11 @@ ModelFile open_gguf_set(const fs::path& any_shard) {
   }
   check_total(shards, tensors.size());
   return {paths.front(), std::move(shards.front()).metadata(), std::move(tensors)};
+}
+
+bool names_an_encoder(const fs::path& path) {
+  const std::string name = lower_case_name(path);
+  return name.find("mmproj") != std::string::npos && name.ends_with(".gguf") && !name.starts_with('.');
 }
 
 bool names_a_draft_layer(const fs::path& path) {

@@ -19,6 +19,8 @@ std::vector<std::filesystem::path> gguf_models_in(const std::filesystem::path& f
 
 ModelFile open_gguf_set(const std::filesystem::path& any_shard);
 
+/// Whether it is named as an image encoder's file is: `*mmproj*.gguf`, in any case.
+bool names_an_encoder(const std::filesystem::path& path);
 /// Whether it is named as a draft layer's file is: `mtp-*.gguf`.
 bool names_a_draft_layer(const std::filesystem::path& path);
 /// Or as a block drafter's is: `MODEL-DFlash*.gguf` or `dflash*.gguf`, in any case.

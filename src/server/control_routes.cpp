@@ -58,7 +58,9 @@ Json save(const fs::path& path, ServedModel& model) {
 Json restore(const fs::path& path, ServedModel& model, const HttpRequest& http) {
   const Clock::time_point began = Clock::now();
   if (!fs::exists(path)) throw HttpError(404, message("no slot was saved as {}", path.filename().string()));
-  Request request = model.completion_request(read_slot_file(path, model.tokenizer()));
+  Tokens tokens = read_slot_file(path, model.tokenizer());
+  if (std::ssize(tokens) == model.limits().context) tokens.pop_back();  // the request needs room for one
+  Request request = model.completion_request(std::move(tokens));
   request.max_tokens = 1;
   // A reply's last token was never read, so the checkpoint stands before it.
   request.landmarks = {{static_cast<int>(request.prompt.size()) - 1, "the saved conversation"}};

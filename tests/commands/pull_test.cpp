@@ -116,10 +116,19 @@ TEST_F(Pull, ChoosesByQuantisationOrByFile) {
   EXPECT_THAT(stored(), ElementsAre());
 
   EXPECT_EQ(get("iq3_s"), folder_ / "IQ3_S/m-IQ3_S-00001-of-00002.gguf");
-  EXPECT_EQ(stored().size(), 2);
+  EXPECT_EQ(stored().size(), 3);  // with the encoder
   EXPECT_EQ(get("m-IQ3_S-00002-of-00002.gguf"), get("iq3_s"));
   EXPECT_EQ(get("F16"), folder_ / "m-F16.gguf");
   EXPECT_EQ(read_file(get("m #1.gguf")), "m #1.gguf");
+}
+
+TEST_F(Pull, TakesOneImageEncoderThatTheLoaderWillFind) {
+  hub_.files["mmproj-m-Q8_0.gguf"] = "8";
+  hub_.files["mmproj-m-BF16.gguf"] = "16";
+  hub_.files["mmproj-m-F32.gguf"] = "32 bits";
+  hub_.files["other/mmproj-F16.gguf"] = "1";
+  get();
+  EXPECT_THAT(stored(), ElementsAre("m.gguf", "mmproj-m-BF16.gguf"));
 }
 
 TEST_F(Pull, ResumesAfterADropASilenceOrABusyServer) {

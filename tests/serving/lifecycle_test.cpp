@@ -143,6 +143,13 @@ TEST_F(Lifecycle, ASlotWhoseStateIsGoneIsComputedAgain) {
   EXPECT_EQ(complete(next_turn_), 0);
 }
 
+TEST_F(Lifecycle, ASlotThatFillsTheContextComesBack) {
+  start(with_slots_);
+  complete(text_on(1, kContext - 10), 10);
+  EXPECT_EQ(json_of(slot("save", "full"))["n_saved"], kContext);
+  EXPECT_EQ(json_of(slot("restore", "full"))["n_restored"], kContext - 1);
+}
+
 TEST_F(Lifecycle, BadSlotRequestsAreRefusedAndLoseNothing) {
   start();
   EXPECT_EQ(slot("save", "a").status, 501);

@@ -55,7 +55,7 @@ std::string cause_of(const Json::exception& error, std::string_view before, std:
 }  // namespace
 
 std::string read_text(const fs::path& path) {
-  if (File(path).size() > kMostBytes) fail("{} is too large for a config file: the limit is 1 MiB", path.string());
+  if (File(path).size() > kMostBytes) fail("{} is too large: the limit is 1 MiB", path.string());
   const std::string text = plain_text(read_file(path));
   if (text.find('\0') != std::string::npos) fail("{} is UTF-16 or not text; save it as UTF-8", path.string());
   if (const std::string valid = valid_utf8(text); valid != text) {

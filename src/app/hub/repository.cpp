@@ -86,17 +86,21 @@ std::vector<GgufModel> matching(std::vector<GgufModel> models, const std::string
   return models;
 }
 
-/// With the smallest draft layer that the loader would find for it, if there is one.
-GgufModel with_draft_layer(GgufModel model, const std::vector<RemoteFile>& files) {
-  const std::vector<std::filesystem::path> places =
-      draft_folders(std::filesystem::path(model.front().path).parent_path());
-  const RemoteFile* smallest = nullptr;
-  for (const RemoteFile& file : files) {
-    const std::filesystem::path path = file.path;
-    if (!names_a_draft_layer(path) || std::ranges::count(places, path.parent_path()) == 0) continue;
-    if (smallest == nullptr || file.size < smallest->size) smallest = &file;
-  }
-  if (smallest != nullptr) model.push_back(*smallest);
+/// With a draft layer and an image encoder, if the loader would find any: the smallest, but of encoders one in 16 bits.
+GgufModel with_companions(GgufModel model, const std::vector<RemoteFile>& files) {
+  namespace fs = std::filesystem;
+  const auto add_least = [&](bool (*is_named)(const fs::path&), const std::vector<fs::path>& places, auto rank) {
+    std::vector<RemoteFile> near = files;
+    std::erase_if(near, [&](const RemoteFile& file) {
+      return !is_named(file.path) || std::ranges::count(places, fs::path(file.path).parent_path()) == 0;
+    });
+    if (!near.empty()) model.push_back(std::ranges::min(near, {}, rank));
+  };
+  const fs::path folder = fs::path(model.front().path).parent_path();
+  add_least(names_a_draft_layer, draft_folders(folder), &RemoteFile::size);
+  add_least(names_an_encoder, {folder, folder.parent_path()}, [](const RemoteFile& file) {
+    return std::pair(to_lower(file_name(file)).find("f16") == std::string::npos, file.size);
+  });
   return model;
 }
 
@@ -148,7 +152,7 @@ std::vector<RemoteFile> choose_files(const ModelId& id, const std::vector<Remote
 
   const std::vector<GgufModel> models = gguf_models(files);
   const std::vector<GgufModel> matches = matching(models, id.choice);
-  if (matches.size() == 1) return with_draft_layer(matches.front(), files);
+  if (matches.size() == 1) return with_companions(matches.front(), files);
   if (models.empty()) fail("{} holds no GGUF{} model", id.repository, id.choice.empty() ? " or safetensors" : "");
 
   std::string choices;

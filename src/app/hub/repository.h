@@ -30,8 +30,8 @@ std::uint64_t total_size(const std::vector<RemoteFile>& files);
 /// The files of the main branch, less any whose name would not be safe to write. Throws Error.
 std::vector<RemoteFile> list_files(const Settings& settings, const std::string& repository);
 
-/// The files that make up the model: a GGUF's shards in order and then its draft layer, or the parts of a safetensors
-/// folder. Throws Error, naming the choices, unless `id` picks exactly one.
+/// The files that make up the model: a GGUF's shards in order and then its draft layer and image encoder, or the parts
+/// of a safetensors folder. Throws Error, naming the choices, unless `id` picks exactly one.
 std::vector<RemoteFile> choose_files(const ModelId& id, const std::vector<RemoteFile>& files);
 
 }  // namespace varve::hub
