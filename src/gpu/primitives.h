@@ -72,6 +72,8 @@ VARVE_DEVICE uint32_t in_register(uint32_t constant);
 
 /// Waits for the block's other threads, bar those that have ended, and makes their writes visible.
 VARVE_DEVICE void block_barrier();
+/// The same for a block of `threads`, none of which has ended, whose warps may wait at different places in the code.
+VARVE_DEVICE void scattered_barrier(int threads);
 /// The same for a whole warp. Shuffles do not order memory.
 VARVE_DEVICE void warp_barrier();
 /// Orders this thread's accesses as other blocks see them.
@@ -118,6 +120,8 @@ VARVE_DEVICE uint32_t ballot(bool vote);
 VARVE_DEVICE int popcount(uint32_t bits);
 /// The index of the lowest one, from 0; -1 if there is none.
 VARVE_DEVICE int first_set_bit(uint32_t bits);
+/// bits >> 16. Unpacking is bound by a card's units for logic, so this may use its multipliers.
+VARVE_DEVICE uint32_t upper_half(uint32_t bits);
 /// sum + the dot product of four signed bytes.
 VARVE_DEVICE int32_t dot4(uint32_t a, uint32_t b, int32_t sum);
 /// Byte i of the result is byte (nibble i of `nibbles`) of high:low. Those four nibbles are 0 to 7; others are ignored.

@@ -52,6 +52,7 @@ TEST_P(Primitives, WorkOnBytesAndBits) {
   EXPECT_EQ(report.dot, 1000 + 16 * 3 + 127 * -3 + -1 * 2 + -128 * -128);
   EXPECT_EQ(report.permuted, 0xfd808010);
   EXPECT_EQ(report.selected, 0x80025370);
+  EXPECT_EQ(report.upper, 0xabcd);
   EXPECT_EQ(report.ones, 17);
   EXPECT_EQ(report.first_one, 4);
   EXPECT_EQ(report_on({}).first_one, -1);

@@ -35,8 +35,8 @@ struct QuadSums {
   Float2 of_quad[kQuads];
 };
 
-/// Pair p is rows 2p and 2p + 1, whose fields are neighbours. The input has room for an even number of rows, or for
-/// whole quads if it may have several.
+/// Pair p is rows 2p and 2p + 1, whose fields are neighbours. The input can be read for an even number of rows, or
+/// for whole quads if it may have several.
 template <class Format, int kQuads>
 class QuantisedChunks : public ChunkShape<Format::kType> {
  public:

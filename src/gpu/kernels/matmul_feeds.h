@@ -170,7 +170,7 @@ class InputFeed {
   }
   VARVE_DEVICE void next_stage() {
     wait_copies<kStages - 2>();
-    block_barrier();
+    scattered_barrier(kMatmulThreads);  // a warp without a strip has a loop of its own
     refill();
   }
   VARVE_DEVICE static void finish() { wait_copies<0>(); }

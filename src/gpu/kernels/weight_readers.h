@@ -20,7 +20,7 @@ struct ThreadRow : quant::ScalarRow {
   VARVE_DEVICE static void lookup8(Word nibbles, uint64_t table, Word* out) {
     const auto low = in_register(static_cast<uint32_t>(table)), high = static_cast<uint32_t>(table >> 32);
     out[0] = permute_bytes(low, high, nibbles);
-    out[1] = permute_bytes(low, high, nibbles >> 16);
+    out[1] = permute_bytes(low, high, upper_half(nibbles));
   }
 
   VARVE_DEVICE static void lookup16(Word nibbles, uint64_t low, uint64_t high, Word* out) {
@@ -29,7 +29,7 @@ struct ThreadRow : quant::ScalarRow {
     lookup8(nibbles & 0x77777777u, high, from_high);
     const Word choice = (nibbles >> 1 & 0x44444444u) | in_register(0x32103210u);
     out[0] = permute_bytes(from_low[0], from_high[0], choice);
-    out[1] = permute_bytes(from_low[1], from_high[1], choice >> 16);
+    out[1] = permute_bytes(from_low[1], from_high[1], upper_half(choice));
   }
 };
 

@@ -34,7 +34,7 @@ int piece_columns(std::span<const Projection> parts, int rows, const CardInfo& c
   int pieces = 1;
   for (const Projection& part : parts) {
     const int most_bytes = is_of_quantised(part) ? 30 * 1024 : most_float_bytes;
-    const int bytes = (rows > 2 ? kBlockRows : 2) * input_bytes(part.weights.type, columns);
+    const int bytes = held_rows(std::min(rows, kBlockRows)) * input_bytes(part.weights.type, columns);
     pieces = std::max(pieces, ceil_div(bytes, most_bytes));
   }
   return pieces == 1 ? columns : round_up(ceil_div(columns, pieces), kUnit);

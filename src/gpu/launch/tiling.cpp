@@ -39,8 +39,9 @@ Tiling make_tiling(const Weights& weights, const TilingWish& wish) {
   tiling.posts_at = weights.codebook.size * int{sizeof(uint32_t)};
   tiling.input_at = tiling.posts_at + wish.warps * wish.post_bytes;
   tiling.input_bytes = input_bytes(matrix.type, matrix.columns);
-  tiling.input_stride = round_up(tiling.input_bytes, kAllBanks) + kBankShift;
-  tiling.rings_at = round_up(tiling.input_at + round_up(wish.rows, 2) * tiling.input_stride, kAllBanks);
+  const int row_bytes = round_up(tiling.input_bytes, kAllBanks) + kBankShift;
+  tiling.input_stride = wish.rows == 1 ? 0 : row_bytes;
+  tiling.rings_at = round_up(tiling.input_at + held_rows(wish.rows) * row_bytes, kAllBanks);
 
   const int warps_that_fit = (wish.shared_bytes - tiling.rings_at) / tiling.ring_bytes();
   tiling.warps = std::min(wish.warps, warps_that_fit) / wish.warp_step * wish.warp_step;

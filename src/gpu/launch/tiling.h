@@ -29,6 +29,9 @@ struct TilingWish {
 /// For the matrix's `columns`, which may be fewer than its tiles hold. Throws if not even two warps fit.
 Tiling make_tiling(const Weights& weights, const TilingWish& wish);
 
+/// Kernels read rows in pairs. A single one is read twice, and so takes no more room.
+inline int held_rows(int rows) { return rows == 1 ? 1 : round_up(rows, 2); }
+
 /// Of shared memory, for one input row.
 int input_bytes(WeightType type, int columns);
 

@@ -61,6 +61,7 @@ VARVE_DEVICE void block_barrier() {
   __builtin_amdgcn_s_barrier();
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
 }
+VARVE_DEVICE void scattered_barrier(int /*threads*/) { block_barrier(); }
 VARVE_DEVICE void warp_barrier() {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
   __builtin_amdgcn_wave_barrier();
@@ -95,6 +96,7 @@ VARVE_DEVICE int first_set_bit(uint32_t bits) { return bits == 0 ? -1 : __builti
 VARVE_DEVICE int32_t dot4(uint32_t a, uint32_t b, int32_t sum) {
   return __builtin_amdgcn_sudot4(true, a, true, b, sum, false);
 }
+VARVE_DEVICE uint32_t upper_half(uint32_t bits) { return bits >> 16; }
 VARVE_DEVICE uint32_t select_bytes(uint32_t tops, uint32_t set, uint32_t clear) {
   return __builtin_amdgcn_perm(set, clear, (tops >> 5 & 0x04040404) | 0x03020100);
 }

@@ -62,6 +62,7 @@ inline T* shared_memory() {
 inline uint32_t in_register(uint32_t constant) { return constant; }
 
 inline void block_barrier() { emulator::wait_for_block(); }
+inline void scattered_barrier(int /*threads*/) { block_barrier(); }
 inline void warp_barrier() {
   emulator::exchange([](void* const*) {}, nullptr);
 }
@@ -126,6 +127,7 @@ inline int32_t dot4(uint32_t a, uint32_t b, int32_t sum) {
   return sum;
 }
 
+inline uint32_t upper_half(uint32_t bits) { return bits >> 16; }
 inline uint32_t select_bytes(uint32_t tops, uint32_t set, uint32_t clear) {
   const uint32_t mask = (tops >> 7 & 0x01010101u) * 0xffu;
   return (set & mask) | (clear & ~mask);

@@ -38,6 +38,7 @@ VARVE_DEVICE T* shared_memory() {
 VARVE_DEVICE uint32_t in_register(uint32_t constant) { return constant + threadIdx.z; }
 
 VARVE_DEVICE void block_barrier() { __syncthreads(); }
+VARVE_DEVICE void scattered_barrier(int threads) { asm volatile("barrier.sync 1, %0;" ::"r"(threads) : "memory"); }
 VARVE_DEVICE void warp_barrier() { __syncwarp(); }
 VARVE_DEVICE void device_fence() { __threadfence(); }
 VARVE_DEVICE int32_t atomic_add(int32_t* address, int32_t value) { return atomicAdd(address, value); }
@@ -89,6 +90,7 @@ VARVE_DEVICE uint32_t lanes_max<kWarpLanes>(uint32_t value) {
 
 VARVE_DEVICE int popcount(uint32_t bits) { return __popc(bits); }
 VARVE_DEVICE int first_set_bit(uint32_t bits) { return __ffs(bits) - 1; }
+VARVE_DEVICE uint32_t upper_half(uint32_t bits) { return __dp2a_lo(bits, 0x100u, 0u); }
 VARVE_DEVICE int32_t dot4(uint32_t a, uint32_t b, int32_t sum) {
   return __dp4a(static_cast<int32_t>(a), static_cast<int32_t>(b), sum);
 }
@@ -278,6 +280,7 @@ VARVE_DEVICE void await_run(uint64_t* flag, int nth) {
           detail::shared_address(flag)),
       "r"(nth & 1)
       : "memory");
+  warp_barrier();
 }
 #else
 VARVE_DEVICE void prepare_runs(uint64_t* /*flags*/, int /*count*/) {}

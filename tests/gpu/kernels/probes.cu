@@ -35,6 +35,7 @@ VARVE_KERNEL(probe_scalars, kProbeScalars) {
                                   .first_one = first_set_bit(a),
                                   .permuted = permute_bytes(a, b, c & 0xffff7777),
                                   .selected = select_bytes(a, b, c),
+                                  .upper = upper_half(c),
                                   .packed = pack_halves(x, -x),
                                   .half = float_to_half(x),
                                   .fma = halves_fma(a, b, c),

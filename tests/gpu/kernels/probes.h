@@ -27,7 +27,7 @@ struct ScalarCase {
 struct ScalarReport {
   float exponential, log_one_plus, inverse_root, sigmoid, silu, low_half, high_half;
   int32_t rounded, dot, ones, first_one;
-  uint32_t permuted, selected, packed, half, fma, sum, product;
+  uint32_t permuted, selected, upper, packed, half, fma, sum, product;
 };
 struct ProbeScalarsArgs {
   ScalarCase cases[32];
