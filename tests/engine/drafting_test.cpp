@@ -306,8 +306,8 @@ class DraftedInBlocks : public Drafted {
   DraftedInBlocks() : Drafted(Drafting::kBlock) { step_seconds_ = 0; }
 
   /// A round's first guess is the only one that follows a pass.
-  void guess_right(unsigned percent) {
-    Drafted::guess_right(percent);
+  void guess_blocks_right(unsigned percent) {
+    guess_right(percent);
     model_.before_pass = [this] { in_block_ = false; };
     model_.guess = [this, guess = model_.guess](const Tokens& history) {
       if (!std::exchange(in_block_, true)) {
@@ -331,7 +331,7 @@ TEST_F(DraftedInBlocks, ComesNearTheBestFixedWidthOfUpToSeven) {
       tokens += all_right *= percent / 100.0;
       best = std::min(best, (1 + block_seconds_ + guesses * row_seconds_) / tokens);
     }
-    guess_right(percent);
+    guess_blocks_right(percent);
     write(600);
     blocks_ = 0;
     EXPECT_LT(write(1000).seconds_per_token, 1.08 * best) << percent << "% right";
@@ -340,10 +340,10 @@ TEST_F(DraftedInBlocks, ComesNearTheBestFixedWidthOfUpToSeven) {
 }
 
 TEST_F(DraftedInBlocks, TurnsDownABlockThatCostsTooMuchAndTakesItBack) {
-  guess_right(50);
+  guess_blocks_right(50);
   write(600);
   EXPECT_LT(write(600).seconds_per_token, 1.06);
-  guess_right(95);
+  guess_blocks_right(95);
   write(1000);
   EXPECT_LT(write(600).seconds_per_token, 0.7);
 }

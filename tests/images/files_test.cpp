@@ -162,7 +162,7 @@ class ImageHost : public ::testing::Test {
     thread_ = std::jthread([this] { server_.listen_after_bind(); });
     server_.wait_until_ready();
   }
-  ~ImageHost() override { server_.stop(); }
+  void TearDown() override { server_.stop(); }
 
   std::string fetch(const std::string& path) const { return ImageFetcher(places_).fetch(url_ + path); }
 

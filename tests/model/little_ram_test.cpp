@@ -21,6 +21,11 @@ Backend card(CardKind kind, Backend::Cached cached, std::optional<std::size_t> r
   return {.kind = kCard, .card = kind, .cached = cached, .ram_bytes = ram_bytes, .pinnable_bytes = pinnable_bytes};
 }
 
+/// So that a filter can pick the real card's cases. Some differ only in their RAM.
+std::string numbered_name(const ::testing::TestParamInfo<Case>& info) {
+  return message("{}_{}", ::testing::PrintToString(info.param), info.index);
+}
+
 class LittleRam : public OnEachCase {};
 
 INSTANTIATE_TEST_SUITE_P(, LittleRam,
@@ -32,7 +37,8 @@ INSTANTIATE_TEST_SUITE_P(, LittleRam,
                                            Case{kMixture, card(kEmulatedRdna4, kSome, kLittle, 0)},
                                            Case{kMixture, card(kEmulatedNvidia, kSome, std::nullopt, 0)},
                                            Case{kMixture, card(kReal, kSome, kLittle)},
-                                           Case{kQuantisedFlash, card(kReal, kNone, kLeast)}));
+                                           Case{kQuantisedFlash, card(kReal, kNone, kLeast)}),
+                         numbered_name);
 
 TEST_P(LittleRam, GivesTheGoldenLogits) {
   Sequence sequence = model().start();
@@ -50,7 +56,8 @@ INSTANTIATE_TEST_SUITE_P(, TwoCardsWithLittleRam,
                          ::testing::Values(Case{kMixture, card(kEmulatedNvidia, kSome, kLittle / 2)},
                                            Case{kMixture, card(kEmulatedRdna3, kNone, kLeast, 0)},
                                            Case{kQuantisedFlash, card(kEmulatedNvidia, kSome, kLittle)},
-                                           Case{kQuantisedFlash, card(kReal, kSome, kLittle)}));
+                                           Case{kQuantisedFlash, card(kReal, kSome, kLittle)}),
+                         numbered_name);
 
 TEST_P(TwoCardsWithLittleRam, GiveTheGoldenLogits) {
   if (const std::optional<std::string> reason = why_not_here(GetParam())) GTEST_SKIP() << *reason;
