@@ -29,8 +29,8 @@ class Lookahead {
   Lookahead optional(std::string_view word) const { return rest().starts_with(word) ? advanced(word.size()) : *this; }
 
   Lookahead space() const {
-    const std::string_view near = rest().substr(0, kReach);
-    return advanced(std::min(near.find_first_not_of(" \t\r\n"), near.size()));
+    const std::string_view nearby = rest().substr(0, kReach);
+    return advanced(std::min(nearby.find_first_not_of(" \t\r\n"), nearby.size()));
   }
 
   /// A name on one line, and the `>` after it.

@@ -90,11 +90,11 @@ std::vector<GgufModel> matching(std::vector<GgufModel> models, const std::string
 GgufModel with_companions(GgufModel model, const std::vector<RemoteFile>& files) {
   namespace fs = std::filesystem;
   const auto add_least = [&](bool (*is_named)(const fs::path&), const std::vector<fs::path>& places, auto rank) {
-    std::vector<RemoteFile> near = files;
-    std::erase_if(near, [&](const RemoteFile& file) {
+    std::vector<RemoteFile> nearby = files;
+    std::erase_if(nearby, [&](const RemoteFile& file) {
       return !is_named(file.path) || std::ranges::count(places, fs::path(file.path).parent_path()) == 0;
     });
-    if (!near.empty()) model.push_back(std::ranges::min(near, {}, rank));
+    if (!nearby.empty()) model.push_back(std::ranges::min(nearby, {}, rank));
   };
   const fs::path folder = fs::path(model.front().path).parent_path();
   add_least(names_a_draft_layer, draft_folders(folder), &RemoteFile::size);
