@@ -1,9 +1,9 @@
 #include "engine/verify_encoder.h"
 
 #include <algorithm>
-#include <cmath>
 #include <random>
 
+#include "base/relative_error.h"
 #include "cpu/reference/reference_device.h"
 #include "tiers/host_residence.h"
 
@@ -20,12 +20,7 @@ double worst_row_error(std::span<const float> got, std::span<const float> expect
   require(got.size() == expected.size(), "both have as many rows");
   double worst = 0;
   for (std::size_t row = 0; row < got.size(); row += width) {
-    double error = 0, size = 0;
-    for (std::size_t i = row; i < row + width; ++i) {
-      error += std::pow(got[i] - expected[i], 2);
-      size += std::pow(expected[i], 2);
-    }
-    worst = std::isnan(error) ? INFINITY : std::max(worst, std::sqrt(error / size));
+    worst = std::max(worst, relative_error(got.subspan(row, width), expected.subspan(row, width)));
   }
   return worst;
 }

@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cmath>
 
+#include "base/relative_error.h"
 #include "chat/image_file.h"
 #include "chat/image_scaling.h"
 #include "engine/encoder_source.h"
@@ -155,13 +156,7 @@ TEST_F(GoldenImage, IsScaledAsTheMakersDo) {
   const std::vector<float> expected = golden_.values<float>("resized.embeddings");
   const std::vector<float> got =
       LoadedModel(file_, options_, {}, reference_device).encoder().encode(resized(file.decode(), 64, 128));
-  ASSERT_EQ(got.size(), expected.size());
-  double difference = 0, size = 0;
-  for (std::size_t i = 0; i < got.size(); ++i) {
-    difference += std::pow(got[i] - expected[i], 2);
-    size += std::pow(expected[i], 2);
-  }
-  EXPECT_LT(std::sqrt(difference / size), 1e-4);
+  EXPECT_LT(relative_error(got, expected), 1e-4);
 }
 
 TEST_F(GoldenImage, SaysWhatToDoIfThereIsNoRoomToEncodeIt) {

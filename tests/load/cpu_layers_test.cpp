@@ -2,8 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include <cmath>
-
+#include "base/relative_error.h"
 #include "chat/image_file.h"
 #include "engine/model_executor.h"
 #include "engine/scheduler.h"
@@ -55,12 +54,8 @@ TEST_F(CpuLayers, GiveTheGoldenLogitsThroughCheckpointsAndRewinds) {
     const int first = sequence.length();
     const TokenRun run{&sequence, std::span(text_).subspan(first, rows), LogitRows::kAll};
     const auto check = [&](int /*run*/, int row, std::span<float> logits) {
-      double error = 0, norm = 0;
-      for (std::size_t i = (first + row) * logits.size(); const float logit : logits) {
-        error += std::pow(logit - expected[i], 2);
-        norm += std::pow(expected[i++], 2);
-      }
-      EXPECT_LT(std::sqrt(error / norm), 0.01) << "at position " << first + row;
+      const auto wanted = std::span(expected).subspan((first + row) * logits.size(), logits.size());
+      EXPECT_LT(relative_error(logits, wanted), 0.01) << "at position " << first + row;
       ++rows_seen;
     };
     model.forward({&run, 1}, check, {.tentative = tentative});

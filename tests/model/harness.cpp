@@ -56,17 +56,6 @@ void TestModel::add_stage(const Backend& backend, std::size_t experts, std::size
   residences_.push_back(std::make_unique<HostResidence>(*devices_.back(), pool_, memory_bytes));
 }
 
-double relative_error(std::span<const float> got, std::span<const float> expected) {
-  if (got.size() != expected.size()) return INFINITY;
-  double difference = 0;
-  double size = 0;
-  for (std::size_t i = 0; i < got.size(); ++i) {
-    difference += std::pow(double{got[i]} - expected[i], 2);
-    size += std::pow(double{expected[i]}, 2);
-  }
-  return std::isnan(difference) ? INFINITY : std::sqrt(difference / size);
-}
-
 Golden::Golden(const Tiny& tiny, const char* file)
     : file_(fixture(tiny.folder) / file),
       quantised_(tiny.quantised),

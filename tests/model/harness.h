@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "base/relative_error.h"
 #include "cpu/worker_pool.h"
 #include "format/gguf.h"
 #include "format/model_file.h"
@@ -79,9 +80,6 @@ class TestModel {
   std::vector<std::unique_ptr<ParkingLot>> parking_;  // on cards
   std::unique_ptr<Model> model_;
 };
-
-/// ‖got − expected‖ / ‖expected‖, and infinite if that is NaN.
-double relative_error(std::span<const float> got, std::span<const float> expected);
 
 /// A text with the logits that follow each of its tokens, and the errors of the rows that a model has given so far.
 class Golden {

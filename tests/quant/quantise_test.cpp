@@ -7,6 +7,7 @@
 #include <random>
 #include <vector>
 
+#include "base/relative_error.h"
 #include "format/pack.h"
 
 namespace varve {
@@ -22,15 +23,6 @@ Floats through(WeightType type, const Floats& values) {
   return decoded;
 }
 
-double error_of(const Floats& got, const Floats& values) {
-  double difference = 0, size = 0;
-  for (std::size_t i = 0; i < got.size(); ++i) {
-    difference += std::pow(got[i] - values[i], 2);
-    size += std::pow(values[i], 2);
-  }
-  return std::sqrt(difference / size);
-}
-
 Floats bell_shaped() {
   std::mt19937 random(1);
   std::normal_distribution<float> normal(0, 0.02F);
@@ -42,7 +34,7 @@ Floats bell_shaped() {
 // Steps of 2.4 / 127 deviations, where the largest of 32 values usually is, give an error of a step over sqrt(12).
 TEST(Requantising, ToQ8CostsWhatItsStepsDo) {
   const Floats values = bell_shaped();
-  EXPECT_LT(error_of(through(WeightType::Q8_0, values), values), 0.0058);
+  EXPECT_LT(relative_error(through(WeightType::Q8_0, values), values), 0.0058);
 }
 
 TEST(Requantising, ToQ4BeatsGivingTheLargestWeightTheLowestCode) {
@@ -54,7 +46,7 @@ TEST(Requantising, ToQ4BeatsGivingTheLargestWeightTheLowestCode) {
     std::transform(block, block + kGroupWeights, block,
                    [=](float value) { return step * std::min(std::round(value / step), 7.0F); });
   }
-  EXPECT_LT(error_of(through(WeightType::Q4_0, values), values), 0.98 * error_of(plain, values));
+  EXPECT_LT(relative_error(through(WeightType::Q4_0, values), values), 0.98 * relative_error(plain, values));
 }
 
 TEST(Requantising, KeepsZerosAndLoneOutliersOfEitherSign) {

@@ -1,9 +1,9 @@
 #include "engine/self_check/examiner.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
+#include "base/relative_error.h"
 #include "cpu/reference/reference_device.h"
 #include "engine/self_check/trials.h"
 #include "gpu/gpu_device.h"
@@ -13,19 +13,7 @@ namespace {
 
 constexpr std::size_t kMemoryBytes = std::size_t{16} << 20;
 
-using Words = std::span<const std::uint32_t>;
-
-double relative_error(Words actual, Words expected) {
-  double error = 0, size = 0;
-  for (std::size_t i = 0; i < expected.size(); ++i) {
-    const double wanted = std::bit_cast<float>(expected[i]);
-    error += std::pow(std::bit_cast<float>(actual[i]) - wanted, 2);
-    size += wanted * wanted;
-  }
-  return std::isnan(error) ? INFINITY : std::sqrt(error / size);
-}
-
-double missing_share(Words actual, Words expected) {
+double missing_share(std::span<const std::uint32_t> actual, std::span<const std::uint32_t> expected) {
   const auto is_missing = [&](std::uint32_t choice) { return std::ranges::count(actual, choice) == 0; };
   return static_cast<double>(std::ranges::count_if(expected, is_missing)) / static_cast<double>(expected.size());
 }
@@ -54,7 +42,8 @@ class Examiner final : ExpertHost {
       card_->run(pass, {data.arena().take<std::uint8_t>(scratch_bytes), scratch_bytes});
       for (std::size_t i = 0; i < expected.outputs.size(); ++i) {
         const Output& output = expected.outputs[i];
-        const double error = error_of(actual.outputs[i].values, output);
+        const double error = output.choices ? worst_row(missing_share, actual.outputs[i].values, output)
+                                            : worst_row(relative_error, actual.outputs[i].values, output);
         if (worst.output.empty() || error / output.limit > worst.error / worst.limit) {
           worst = {.output = output.name, .error = error, .limit = output.limit};
         }
@@ -90,16 +79,16 @@ class Examiner final : ExpertHost {
     }
   }
 
-  /// Of its worst row.
-  double error_of(const void* on_card, const Output& expected) {
-    const std::size_t width = expected.width, bytes = expected.rows * width * sizeof(std::uint32_t);
-    std::vector<std::uint32_t> got(expected.rows * width), wanted(got.size());
+  template <class Value>
+  double worst_row(double (*error_of)(std::span<const Value>, std::span<const Value>), const void* on_card,
+                   const Output& expected) {
+    const std::size_t width = expected.width, bytes = expected.rows * width * sizeof(Value);
+    std::vector<Value> got(expected.rows * width), wanted(got.size());
     card_->download(got.data(), on_card, bytes);
     reference_.download(wanted.data(), expected.values, bytes);
     double worst = 0;
     for (std::size_t first = 0; first < got.size(); first += width) {
-      const Words row(&got[first], width), right(&wanted[first], width);
-      worst = std::max(worst, expected.choices ? missing_share(row, right) : relative_error(row, right));
+      worst = std::max(worst, error_of(std::span(got).subspan(first, width), std::span(wanted).subspan(first, width)));
     }
     return worst;
   }
