@@ -138,6 +138,7 @@ TEST_F(CpuLayers, EncodeImagesOnlyWhenTheCardHasNoRoom) {
     EXPECT_LT(worst_row_error(loaded->encoder().encode(picture), expected, kWidth), 0.01);
     return launches;
   };
+  EXPECT_EQ(&loaded->encoder().device(), &loaded->device(1));
   EXPECT_GT(launches_to_encode(), 0);
   const auto all_of_the_card = loaded->residence(1).take(loaded->residence(1).spare_bytes());
   EXPECT_EQ(launches_to_encode(), 0);

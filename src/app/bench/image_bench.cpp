@@ -13,7 +13,7 @@ void time_encoder(LoadedModel& loaded, const BenchOptions& options) {
   VisionEncoder& encoder = loaded.encoder();
   const int side = encoder.config().token_pixels();
   const Picture picture = noise_picture(round_up(options.image->first, side), round_up(options.image->second, side));
-  const Limits limits = options.stages ? measure_limits(loaded.device(), loaded.pool()) : Limits{};
+  const Limits limits = options.stages ? measure_limits(encoder.device(), loaded.pool()) : Limits{};
 
   const auto time_once = [&] { return seconds_of([&] { encoder.encode(picture); }); };
   const double first = time_once();
@@ -25,9 +25,9 @@ void time_encoder(LoadedModel& loaded, const BenchOptions& options) {
   if (!options.stages) return;
 
   Profile profile;
-  loaded.device().profile_into(&profile);
+  encoder.device().profile_into(&profile);
   encoder.encode(picture);
-  loaded.device().profile_into(nullptr);
+  encoder.device().profile_into(nullptr);
   StageTable("the image", limits, TimeUnit::kMilliseconds).add(profile, 1);
 }
 

@@ -155,6 +155,8 @@ VisionEncoder::VisionEncoder(ModelFile file, Residence& residence, cpu::WorkerPo
 
 VisionEncoder::~VisionEncoder() = default;
 
+Device& VisionEncoder::device() const { return residence_.device(); }
+
 std::size_t VisionEncoder::workspace_bytes(const VisionConfig& config, int tokens) {
   const std::size_t width = round_up(config.width, kGroupWeights), merged = kMergedPatches * width;
   const std::size_t hidden = round_up(config.feed_forward_width, kGroupWeights);

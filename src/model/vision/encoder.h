@@ -13,6 +13,7 @@ namespace cpu {
 class WorkerPool;
 }
 
+class Device;
 class Residence;
 struct VisionWeights;
 
@@ -26,6 +27,8 @@ class VisionEncoder {
 
   const ModelFile& file() const { return file_; }
   const VisionConfig& config() const { return config_; }
+  /// Where it runs while there is room.
+  Device& device() const;
 
   /// The most that a picture of so many tokens borrows on a device.
   static std::size_t workspace_bytes(const VisionConfig& config, int tokens);
