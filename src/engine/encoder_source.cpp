@@ -25,7 +25,7 @@ std::vector<fs::path> candidates_near(const fs::path& model) {
   const std::string model_name = to_lower(whole.filename().string());
 
   std::vector<std::tuple<bool, std::ptrdiff_t, fs::path>> ranked;
-  for (const fs::path& place : {folder, folder.parent_path()}) {
+  for (const fs::path& place : encoder_folders(folder)) {
     for (const fs::path& path : fs::directory_iterator(place, ignored)) {
       if (!names_an_encoder(path)) continue;
       std::string name = to_lower(path.filename().string());

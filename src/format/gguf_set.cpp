@@ -124,6 +124,8 @@ bool names_an_encoder(const fs::path& path) {
   return name.find("mmproj") != std::string::npos && name.ends_with(".gguf") && !name.starts_with('.');
 }
 
+std::vector<fs::path> encoder_folders(const fs::path& folder) { return {folder, folder.parent_path()}; }
+
 bool names_a_draft_layer(const fs::path& path) {
   return path.filename().string().starts_with("mtp-") && path.extension() == ".gguf";
 }

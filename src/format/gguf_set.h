@@ -21,13 +21,16 @@ ModelFile open_gguf_set(const std::filesystem::path& any_shard);
 
 /// Whether it is named as an image encoder's file is: `*mmproj*.gguf`, in any case.
 bool names_an_encoder(const std::filesystem::path& path);
+/// Where publishers put it for a model in `folder`, the nearest first.
+std::vector<std::filesystem::path> encoder_folders(const std::filesystem::path& folder);
+
 /// Whether it is named as a draft layer's file is: `mtp-*.gguf`.
 bool names_a_draft_layer(const std::filesystem::path& path);
 /// Or as a block drafter's is: `MODEL-DFlash*.gguf` or `dflash*.gguf`, in any case.
 bool names_a_block_drafter(const std::filesystem::path& path);
 /// Whether the model's name begins with that MODEL.
 bool is_named_after(const std::filesystem::path& block_drafter, const std::filesystem::path& model);
-/// Where publishers put such files for a model in `folder`.
+/// Where publishers put a draft layer's file for a model in `folder`.
 std::vector<std::filesystem::path> draft_folders(const std::filesystem::path& folder);
 
 }  // namespace varve

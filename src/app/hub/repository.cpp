@@ -98,7 +98,7 @@ GgufModel with_companions(GgufModel model, const std::vector<RemoteFile>& files)
   };
   const fs::path folder = fs::path(model.front().path).parent_path();
   add_least(names_a_draft_layer, draft_folders(folder), &RemoteFile::size);
-  add_least(names_an_encoder, {folder, folder.parent_path()}, [](const RemoteFile& file) {
+  add_least(names_an_encoder, encoder_folders(folder), [](const RemoteFile& file) {
     return std::pair(to_lower(file_name(file)).find("f16") == std::string::npos, file.size);
   });
   return model;
