@@ -23,8 +23,9 @@ class ImageReader {
 
   bool sees() const { return sight_.has_value(); }
 
-  /// Fetches and measures each image, and decodes none. One that the model cannot be shown becomes a note.
-  void open(Conversation& conversation) const;
+  /// Fetches and measures each image, and decodes the new ones of tools, as far as `context` holds them. One that the
+  /// model cannot be shown becomes a note, and so does a tool's that cannot be used.
+  void open(Conversation& conversation, int context);
 
   /// Decodes those that are new, so that a damaged one is refused here and the engine's thread is spared the work. The
   /// others are likely to be in the prompt cache.
@@ -33,6 +34,7 @@ class ImageReader {
  private:
   static constexpr std::size_t kRememberedBytes = std::size_t{4} << 20;
 
+  void decode_if_new(std::shared_ptr<const PromptImage>& image);
   void check_running() const;
 
   std::optional<Sight> sight_;

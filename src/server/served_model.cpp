@@ -68,14 +68,14 @@ Prompt ServedModel::prompt(Conversation conversation) {
   return prompter_.prompt(completed(std::move(conversation)), limits().context);
 }
 
-std::string ServedModel::prompt_text(Conversation conversation) const {
+std::string ServedModel::prompt_text(Conversation conversation) {
   return chat_template_.render(completed(std::move(conversation))).text();
 }
 
-Conversation ServedModel::completed(Conversation conversation) const {
+Conversation ServedModel::completed(Conversation conversation) {
   std::optional<std::string>& effort = conversation.options.reasoning_effort;
   if (!effort) effort = preferences_.reasoning_effort;
-  images_.open(conversation);
+  images_.open(conversation, limits().context);
   return conversation;
 }
 

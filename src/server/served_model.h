@@ -50,14 +50,14 @@ class ServedModel {
 
   /// These two throw RequestError.
   Prompt prompt(Conversation conversation);
-  std::string prompt_text(Conversation conversation) const;
+  std::string prompt_text(Conversation conversation);
   /// Requests with this model's end tokens and default sampling.
   Request completion_request(Tokens prompt) const;
   Request chat_request(const Prompt& prompt) const;
 
  private:
   /// With the owner's preferences, and its images opened.
-  Conversation completed(Conversation conversation) const;
+  Conversation completed(Conversation conversation);
   Request request(Tokens prompt, const Sampling& defaults) const;
 
   std::string name_;

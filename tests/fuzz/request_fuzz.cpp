@@ -34,7 +34,7 @@ struct Model {
 ChatRequest read_responses_chat(const Field& body) { return read_responses_request(body).chat; }
 
 void check(Conversation conversation, const Model& model) {
-  ImageReader(Sight{.token_pixels = 32, .least_tokens = 1, .most_tokens = 1}).open(conversation);
+  ImageReader(Sight{.token_pixels = 32, .least_tokens = 1, .most_tokens = 1}).open(conversation, kContext);
   const Prompt prompt = Prompter(model.chat_template, model.tokenizer).prompt(conversation, kContext);
   const Rendering rendering = model.chat_template.render(conversation);
   require(prompt.tokens == model.tokenizer.encode_quoted(rendering.quoted), "turn by turn gives the same tokens");

@@ -216,6 +216,25 @@ TEST_F(Seeing, ADamagedImageIsRefusedEachTimeAndHarmsNothing) {
   chat({user({image("green.png")})});
 }
 
+TEST_F(Seeing, AToolsImageThatCannotBeUsedBecomesANote) {
+  start();
+  const std::string cut_short = bytes_of("red.png").substr(0, 300);  // its header is sound
+  for (const Dialect& dialect : kDialects) {
+    SCOPED_TRACE(dialect.path);
+    for (const std::string& bytes : {cut_short, std::string("not an image")}) {
+      Json request = with_result(dialect, "");
+      Json& result = request[Json::json_pointer(dialect.result)];
+      result.push_back(dialect.part(bytes));
+      const int noted = prompt_in(post(dialect.path, request));
+      result.push_back(dialect.part(bytes_of("green.png")));
+      EXPECT_EQ(prompt_in(post(dialect.path, request)), noted + kSquareTokens);
+    }
+  }
+  Json request = with_result(kDialects[0], "");
+  request["messages"][2]["content"].push_back(shown(cut_short));
+  EXPECT_NE(rendered(request).find("[image left out: it is not a sound PNG"), std::string::npos);
+}
+
 TEST_F(Seeing, IsAnnounced) {
   for (const bool sees : {true, false}) {
     if (!sees) sight_.reset();

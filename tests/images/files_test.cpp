@@ -193,11 +193,11 @@ TEST_F(ImageHost, IsHeldToLimits) {
 
 TEST_F(ImageHost, DoesNotHoldUpAServerThatStops) {
   places_.web = true;
-  const ImageReader reader(Sight{.token_pixels = 32, .least_tokens = 1, .most_tokens = 1, .places = places_},
-                           [] { return false; });
+  ImageReader reader(Sight{.token_pixels = 32, .least_tokens = 1, .most_tokens = 1, .places = places_},
+                     [] { return false; });
   Conversation conversation{.messages = {{.parts = {""}, .images = {{.part = 0, .address = url_ + "/endless/1"}}}}};
   const auto began = std::chrono::steady_clock::now();
-  EXPECT_TRUE(is_refused([&] { reader.open(conversation); }, "shutting down"));
+  EXPECT_TRUE(is_refused([&] { reader.open(conversation, 1024); }, "shutting down"));
   EXPECT_LT(std::chrono::steady_clock::now() - began, places_.patience / 2);
 }
 
