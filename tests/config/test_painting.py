@@ -1,8 +1,10 @@
 """POST /v1/images/generations, with a stand-in for stable-diffusion.cpp."""
 
 import base64
+import fcntl
 import http.client
 import json
+import os
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
@@ -135,6 +137,25 @@ class Painting(ConfiguredTest):
         self.assertFalse(is_running(second))
         self.assertEqual(connection.getresponse().status, 503)
         self.assertEqual(list((self.folder / "state/images").iterdir()), [])
+
+    def test_clears_away_only_the_folders_of_jobs_that_were_killed(self) -> None:
+        out = self.folder / "out"
+        killed, running, new = (out / f"making-{digit * 32}" for digit in "abc")
+        foreign = out / "making-of"
+        for folder in (killed, running, new, foreign):
+            folder.mkdir(parents=True)
+            (folder / "lock").touch()
+        for folder in (killed, running, foreign):
+            os.utime(folder, (0, 0))
+        fcntl.flock(self.enterContext((running / "lock").open()), fcntl.LOCK_EX)
+        connection = self.begin(self.serve(out_dir="out"), ROUTE, {"prompt": "wait"})
+        words = self.call()["words"]
+        own = Path(words[words.index("--output") + 1]).parent
+        with (own / "lock").open() as lock, self.assertRaises(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        (self.folder / "go").touch()
+        self.assertEqual(connection.getresponse().status, 200)
+        self.assertEqual(set(out.iterdir()), {running, new, foreign})
 
     def test_requests_end_before_an_unload_or_wait_for_its_end(self) -> None:
         varve = self.serve(gpu_policy="unload")

@@ -6,12 +6,15 @@
 #include <string>
 #include <vector>
 
+#include "platform/file_lock.h"
+
 namespace varve::painting {
 
 /// The folder of the images that links lead to. Nothing is ever read or removed there that it did not name itself.
 class Gallery {
  public:
-  /// An empty folder within it, which is removed with all that is put there.
+  /// A new folder within it, which is removed with all that is put there. Making one clears away those of servers that
+  /// were killed.
   class Workplace {
    public:
     explicit Workplace(const Gallery& gallery);
@@ -23,6 +26,7 @@ class Gallery {
 
    private:
     std::filesystem::path path_;
+    std::optional<FileLock> in_use_;
   };
 
   Gallery(const std::filesystem::path& folder, int kept_files);
