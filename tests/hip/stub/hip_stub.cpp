@@ -70,6 +70,7 @@ int count(int& counter, int more) {
 template <class Call>
 int attempt(const Call& call, int failure = kLaunchFailure) {
   try {
+    if (machine.faulted != nullptr && *machine.faulted) fail("an illegal address was accessed");
     call();
     return 0;
   } catch (const std::exception& error) {

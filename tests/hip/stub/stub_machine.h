@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 
 namespace varve::testing {
 
@@ -21,6 +22,8 @@ struct StubMachine {
   const char* lost_kernel = nullptr;  // its launches do nothing
   const void* sound_image = nullptr;  // unless it was taken from this code object
   bool loses_recorded = false;        // launches in graphs do nothing
+  /// Once it is true, at any time, all work fails as it does after a kernel's fault.
+  const std::atomic<bool>* faulted = nullptr;
 
   int held = 0;  // allocations, pins, streams, events, graphs and modules
   int launches = 0;
