@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "app/bench/limits.h"
+#include "app/bench/peaks.h"
 #include "app/doctor_advice.h"
 #include "base/stopwatch.h"
 #include "engine/devices.h"

@@ -13,7 +13,7 @@ void time_encoder(LoadedModel& loaded, const BenchOptions& options) {
   VisionEncoder& encoder = loaded.encoder();
   const int side = encoder.config().token_pixels();
   const Picture picture = noise_picture(round_up(options.image->first, side), round_up(options.image->second, side));
-  const Limits limits = options.stages ? measure_limits(encoder.device(), loaded.pool()) : Limits{};
+  const Peaks peaks = options.stages ? measure_peaks(encoder.device(), loaded.pool()) : Peaks{};
 
   const auto time_once = [&] { return seconds_of([&] { encoder.encode(picture); }); };
   const double first = time_once();
@@ -28,7 +28,7 @@ void time_encoder(LoadedModel& loaded, const BenchOptions& options) {
   encoder.device().profile_into(&profile);
   encoder.encode(picture);
   encoder.device().profile_into(nullptr);
-  StageTable("the image", limits, TimeUnit::kMilliseconds).add(profile, 1);
+  StageTable("the image", peaks, TimeUnit::kMilliseconds).add(profile, 1);
 }
 
 }  // namespace varve::bench

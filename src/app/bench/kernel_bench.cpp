@@ -38,7 +38,7 @@ class Bench : ExpertHost {
       : pool_(options.threads.value_or(0)),
         device_(open_device(options, pool_)),
         card_(dynamic_cast<Accelerator*>(device_.get())),
-        limits_(measure_limits(*device_, pool_)) {
+        peaks_(measure_peaks(*device_, pool_)) {
     constexpr std::size_t kCardBytes = std::size_t{3} << 30, kHostBytes = std::size_t{2} << 30;
     memory_ = card_ != nullptr ? card_->reserve(kCardBytes) : pages_.emplace_back(kHostBytes).bytes();
     SyntheticData data(*device_, {});
@@ -49,12 +49,12 @@ class Bench : ExpertHost {
       banks_.push_back({static_cast<int>(banks_.size()), kExperts, shape, records.data()});
     }
     if (card_ != nullptr) cache_experts();
-    print_limits(*device_, limits_);
+    print_peaks(*device_, peaks_);
   }
 
   void time_ops(std::string_view only) {
     for (const int rows : {1, 4, kNarrowRows, card_ != nullptr ? 8192 : 256}) {
-      const StageTable table(message("{} row{}", rows, rows == 1 ? "" : "s"), limits_, TimeUnit::kMicroseconds);
+      const StageTable table(message("{} row{}", rows, rows == 1 ? "" : "s"), peaks_, TimeUnit::kMicroseconds);
       for (const KernelCase& kernel : kernel_cases(banks_)) {
         if (kernel.name.find(only) != std::string::npos && rows <= kernel.most_rows) time_op(kernel, rows, table);
       }
@@ -111,7 +111,7 @@ class Bench : ExpertHost {
   std::vector<Pages> pages_;
   std::unique_ptr<Device> device_;
   Accelerator* card_;
-  Limits limits_;
+  Peaks peaks_;
   std::span<std::uint8_t> memory_;
   std::vector<ExpertBank> banks_;
 };

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "app/bench/kernel_cases.h"
-#include "app/bench/limits.h"
+#include "app/bench/peaks.h"
 #include "base/stopwatch.h"
 #include "cpu/cpu_device.h"
 #include "cpu/rows.h"

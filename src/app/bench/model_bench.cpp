@@ -66,7 +66,7 @@ void time_model(const BenchOptions& options) {
   const std::unique_ptr<Executor> executor = make_executor(std::move(owned));
   Device& device = loaded->device();
   // Before any recording, which would take the little that is left of the card.
-  const Limits limits = options.stages ? measure_limits(device, loaded->pool()) : Limits{};
+  const Peaks peaks = options.stages ? measure_peaks(device, loaded->pool()) : Peaks{};
   const int vocabulary = loaded->model().config().vocabulary;
   ServedReply(*executor, random_tokens(std::min(prompt_tokens, 2 * kNarrowRows), vocabulary, 0), 1)
       .write_until(1);  // warms up
@@ -95,9 +95,9 @@ void time_model(const BenchOptions& options) {
   phases.print_times(decode_seconds, drafts.rounds);
   if (!options.stages) return;
 
-  print_limits(device, limits);
-  StageTable("the prompt", limits, TimeUnit::kMilliseconds).add(prompt_profile, 1);
-  phases.print_stages(limits, drafts.rounds);
+  print_peaks(device, peaks);
+  StageTable("the prompt", peaks, TimeUnit::kMilliseconds).add(prompt_profile, 1);
+  phases.print_stages(peaks, drafts.rounds);
 }
 
 }  // namespace varve::bench

@@ -71,10 +71,10 @@ void RoundPhases::print_times(double seconds, int rounds) const {
   fmt::print("{:<26}{:>12.1f}\n", "the rest", seconds * scale);
 }
 
-void RoundPhases::print_stages(const bench::Limits& limits, int rounds) const {
+void RoundPhases::print_stages(const Peaks& peaks, int rounds) const {
   for (const Phase& phase : phases_) {
     if (phase.profile.stages.empty()) continue;
-    StageTable(message("a round: {}", phase.name), limits, TimeUnit::kMicroseconds).add(phase.profile, rounds);
+    StageTable(message("a round: {}", phase.name), peaks, TimeUnit::kMicroseconds).add(phase.profile, rounds);
   }
 }
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <vector>
 
-#include "app/bench/limits.h"
+#include "app/bench/peaks.h"
 #include "engine/executor.h"
 #include "ops/profile.h"
 
@@ -18,9 +18,9 @@ class RoundPhases final : public Executor {
   void restart(Profile* profile);
   /// What a round took on average, of `seconds` in all.
   void print_times(double seconds, int rounds) const;
-  void print_stages(const bench::Limits& limits, int rounds) const;
+  void print_stages(const Peaks& peaks, int rounds) const;
 
-  varve::Limits limits() const override { return executor_.limits(); }
+  Limits limits() const override { return executor_.limits(); }
   std::unique_ptr<Snapshot> save(const Reader& reader) override { return executor_.save(reader); }
   std::unique_ptr<Reader> open(const Snapshot* from) override { return executor_.open(from); }
   Parked park(std::size_t most_bytes) override { return executor_.park(most_bytes); }

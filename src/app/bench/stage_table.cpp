@@ -4,8 +4,8 @@
 
 namespace varve::bench {
 
-StageTable::StageTable(std::string_view title, const Limits& limits, TimeUnit unit)
-    : limits_(limits), units_per_second_(unit == TimeUnit::kMilliseconds ? 1e3 : 1e6) {
+StageTable::StageTable(std::string_view title, const Peaks& peaks, TimeUnit unit)
+    : peaks_(peaks), units_per_second_(unit == TimeUnit::kMilliseconds ? 1e3 : 1e6) {
   fmt::print("\n{:<34}{:>10}{:>10}{:>10}{:>10}{:>9}\n", title, unit == TimeUnit::kMilliseconds ? "ms" : "us", "MB",
              "GFLOP", "floor", "of floor");
 }
@@ -22,7 +22,7 @@ void StageTable::print_row(std::string_view name, double seconds, const Work& wo
 }
 
 void StageTable::add(const Profile::Stage& stage, int repeats) const {
-  print_row(stage.name, stage.seconds(), stage.work, limits_.floor_seconds(stage.work), repeats);
+  print_row(stage.name, stage.seconds(), stage.work, peaks_.floor_seconds(stage.work), repeats);
   if (stage.parts.size() == 1) return;
   for (const Profile::Part& part : stage.parts) {
     fmt::print("  {:<26}{:>5}x{:>10.2f}\n", part.kernel, part.launches / repeats,
@@ -37,7 +37,7 @@ void StageTable::add(const Profile& profile, int repeats, std::string_view total
     add(stage, repeats);
     work += stage.work;
     seconds += stage.seconds();
-    floor_seconds += limits_.floor_seconds(stage.work);
+    floor_seconds += peaks_.floor_seconds(stage.work);
   }
   print_row(total, seconds, work, floor_seconds, repeats);
 }

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "app/bench/limits.h"
+#include "app/bench/peaks.h"
 #include "ops/profile.h"
 
 namespace varve::bench {
@@ -13,7 +13,7 @@ enum class TimeUnit { kMilliseconds, kMicroseconds };
 class StageTable {
  public:
   /// Prints the heading.
-  StageTable(std::string_view title, const Limits& limits, TimeUnit unit);
+  StageTable(std::string_view title, const Peaks& peaks, TimeUnit unit);
 
   /// Shows what one of `repeats` took.
   void add(const Profile::Stage& stage, int repeats) const;
@@ -23,7 +23,7 @@ class StageTable {
  private:
   void print_row(std::string_view name, double seconds, const Work& work, double floor_seconds, int repeats) const;
 
-  Limits limits_;
+  Peaks peaks_;
   double units_per_second_;
 };
 

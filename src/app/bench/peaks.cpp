@@ -1,4 +1,4 @@
-#include "app/bench/limits.h"
+#include "app/bench/peaks.h"
 
 #include <algorithm>
 #include <atomic>
@@ -30,7 +30,7 @@ double cpu_arithmetic_rate(Device& device) {
   return best;
 }
 
-Limits card_limits(gpu::Driver& driver, double host_memory) {
+Peaks card_peaks(gpu::Driver& driver, double host_memory) {
   constexpr std::size_t kPieceBytes = std::size_t{16} << 20;
   // A loaded model leaves little of the card.
   const std::size_t bytes = std::min(driver.free_bytes() * 7 / 8 / kPieceBytes, std::size_t{16}) * kPieceBytes;
@@ -55,19 +55,18 @@ double host_read_rate(cpu::WorkerPool& pool) {
   return static_cast<double>(memory.size()) / least_seconds_of(kTries, [&] { pool.for_each(kPieces, read); });
 }
 
-double Limits::floor_seconds(const Work& work) const { return std::max(work.bytes / memory, work.flops / arithmetic); }
+double Peaks::floor_seconds(const Work& work) const { return std::max(work.bytes / memory, work.flops / arithmetic); }
 
-Limits measure_limits(Device& device, cpu::WorkerPool& pool) {
+Peaks measure_peaks(Device& device, cpu::WorkerPool& pool) {
   const double host_memory = host_read_rate(pool);
-  if (auto* card = dynamic_cast<gpu::GpuDevice*>(&device)) return card_limits(card->driver(), host_memory);
+  if (auto* card = dynamic_cast<gpu::GpuDevice*>(&device)) return card_peaks(card->driver(), host_memory);
   return {host_memory, cpu_arithmetic_rate(device), host_memory, std::nullopt};
 }
 
-void print_limits(const Device& device, const Limits& limits) {
-  fmt::print("{}: memory {:.0f} GB/s, arithmetic {:.3g} TFLOP/s", device.name(), limits.memory / 1e9,
-             limits.arithmetic / 1e12);
-  if (limits.link)
-    fmt::print(", link {:.1f} GB/s; host memory {:.1f} GB/s", *limits.link / 1e9, limits.host_memory / 1e9);
+void print_peaks(const Device& device, const Peaks& peaks) {
+  fmt::print("{}: memory {:.0f} GB/s, arithmetic {:.3g} TFLOP/s", device.name(), peaks.memory / 1e9,
+             peaks.arithmetic / 1e12);
+  if (peaks.link) fmt::print(", link {:.1f} GB/s; host memory {:.1f} GB/s", *peaks.link / 1e9, peaks.host_memory / 1e9);
   fmt::print("\n");
 }
 

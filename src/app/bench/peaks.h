@@ -9,7 +9,7 @@
 namespace varve::bench {
 
 /// What a device was measured to be capable of, in bytes and operations a second.
-struct Limits {
+struct Peaks {
   double memory;
   double arithmetic;  // a card's matrix units on halves, or the CPU's own kernels on floats in its cache
   double host_memory;
@@ -23,8 +23,8 @@ struct Limits {
 double host_read_rate(cpu::WorkerPool& pool);
 
 /// It takes about a second, and a card needs 256 MiB free.
-Limits measure_limits(Device& device, cpu::WorkerPool& pool);
+Peaks measure_peaks(Device& device, cpu::WorkerPool& pool);
 
-void print_limits(const Device& device, const Limits& limits);
+void print_peaks(const Device& device, const Peaks& peaks);
 
 }  // namespace varve::bench
