@@ -1,8 +1,9 @@
 #include "app/bench/image_bench.h"
 
 #include <algorithm>
-#include <array>
+#include <vector>
 
+#include "app/bench/median.h"
 #include "app/bench/stage_table.h"
 #include "base/stopwatch.h"
 #include "engine/verify_encoder.h"
@@ -17,11 +18,10 @@ void time_encoder(LoadedModel& loaded, const BenchOptions& options) {
 
   const auto time_once = [&] { return seconds_of([&] { encoder.encode(picture); }); };
   const double first = time_once();
-  std::array<double, 5> later;
+  std::vector<double> later(5);
   std::ranges::generate(later, time_once);
-  std::ranges::sort(later);
   fmt::print("image: {} x {}, {} tokens, in {:.3f} s the first time and then {:.3f} s\n", picture.width, picture.height,
-             picture.width / side * (picture.height / side), first, later[later.size() / 2]);
+             picture.width / side * (picture.height / side), first, median(later));
   if (!options.stages) return;
 
   Profile profile;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <memory>
-#include <random>
 #include <vector>
 
 #include "app/bench/kernel_cases.h"
@@ -10,6 +9,7 @@
 #include "app/bench/stage_table.h"
 #include "cpu/cpu_device.h"
 #include "engine/devices.h"
+#include "ops/no_misses.h"
 #include "platform/pages.h"
 
 namespace varve::bench {
@@ -32,7 +32,7 @@ std::unique_ptr<Device> open_device(const LoadOptions& options, cpu::WorkerPool&
 }
 
 /// A device with memory and cached experts.
-class Bench : ExpertHost {
+class Bench {
  public:
   explicit Bench(const LoadOptions& options)
       : pool_(options.threads.value_or(0)),
@@ -62,17 +62,14 @@ class Bench : ExpertHost {
   }
 
  private:
-  void compute(const ExpertBank& /*bank*/, std::span<const Miss> /*misses*/) override {
-    require(false, "every expert is cached");
-  }
-  void observe(int /*bank*/, std::span<const Route> /*routes*/, int /*used*/) override {}
-
   void cache_experts() {
     // A pass has at most as many expert ops as there are banks, so each is attached several times.
     std::vector<ExpertBank> attached(kCopies);
-    for (int i = 0; i < kCopies; ++i)
-      attached[i] = {i, kExperts, banks_[i % banks_.size()].shape, banks_[i % banks_.size()].records};
-    card_->attach(attached, *this);
+    for (int i = 0; i < kCopies; ++i) {
+      const ExpertBank& bank = banks_[i % banks_.size()];
+      attached[i] = {i, kExperts, bank.shape, bank.records};
+    }
+    card_->attach(attached, host_);
     for (const ExpertBank& bank : banks_) {
       const std::size_t bytes = bank.shape.record_bytes();
       std::uint8_t* records = card_->reserve(kExperts * bytes).data();
@@ -108,6 +105,7 @@ class Bench : ExpertHost {
   }
 
   cpu::WorkerPool pool_;
+  NoMisses host_;
   std::vector<Pages> pages_;
   std::unique_ptr<Device> device_;
   Accelerator* card_;

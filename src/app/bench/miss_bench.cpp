@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "app/bench/kernel_cases.h"
+#include "app/bench/median.h"
 #include "app/bench/peaks.h"
 #include "base/stopwatch.h"
 #include "cpu/cpu_device.h"
@@ -55,8 +56,7 @@ class ColdBank {
       std::ranges::sort(misses, {}, &Miss::expert);
       time = seconds_of([&] { kernels.compute(bank_, misses); });
     }
-    std::ranges::sort(times);
-    return times[kTries / 2];
+    return median(times);
   }
 
  private:

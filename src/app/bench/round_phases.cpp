@@ -1,9 +1,9 @@
 #include "app/bench/round_phases.h"
 
-#include <algorithm>
 #include <numeric>
 #include <utility>
 
+#include "app/bench/median.h"
 #include "app/bench/stage_table.h"
 #include "base/error.h"
 #include "base/stopwatch.h"
@@ -15,12 +15,6 @@ double stage_seconds(const Profile& profile) {
   double seconds = 0;
   for (const Profile::Stage& stage : profile.stages) seconds += stage.seconds();
   return seconds;
-}
-
-double median(std::vector<double> values) {
-  const auto middle = values.begin() + std::ssize(values) / 2;
-  std::ranges::nth_element(values, middle);
-  return *middle;
 }
 
 }  // namespace

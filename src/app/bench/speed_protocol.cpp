@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <numeric>
 #include <span>
 
 #include "app/bench/markdown.h"
+#include "app/bench/median.h"
 #include "base/log.h"
 
 namespace varve::bench {
@@ -42,10 +42,7 @@ std::vector<double> figures(std::span<const Answer> answers, Figure figure) {
   return values;
 }
 
-double median(std::span<const Answer> answers, Figure figure) {
-  const std::vector<double> values = figures(answers, figure);
-  return values.empty() ? 0 : std::midpoint(values[(values.size() - 1) / 2], values[values.size() / 2]);
-}
+double median(std::span<const Answer> answers, Figure figure) { return bench::median(figures(answers, figure)); }
 
 std::string rate_text(double rate) {
   if (rate <= 0) return "-";
@@ -108,8 +105,7 @@ void time_fresh_prompts(Session& session) {
   if (!own_rates.empty()) session.remarks += message("- Warm, by the server's own timings: {}.\n", own_rates);
   session.add_section(
       message("Fresh prompts and greedy replies of {} tokens of prose, in tokens a second by the client's clock. Cold "
-              "is the "
-              "first run of a size, and warm the median of the next {}.",
+              "is the first run of a size, and warm the median of the next {}.",
               options.reply_tokens, options.repeats),
       markdown_table({"Size", "Tokens", "Cold prompt", "Cold decode", "Warm prompt", "Warm decode", "Warm first token"},
                      rows));

@@ -43,7 +43,7 @@ struct Outcome {
   /// What came of each race, in words; empty if there was none. They are not remembered either.
   std::array<std::string, kAbilities.size()> races = {};
 
-  /// Takes from `handicap` what failed or was slower.
+  /// Makes `handicap` also withhold what failed or was slower.
   void withhold(gpu::Handicap& handicap) const;
   /// A sentence for each ability that failed.
   std::vector<std::string> warnings() const;

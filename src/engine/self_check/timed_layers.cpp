@@ -4,9 +4,9 @@
 #include <cmath>
 #include <vector>
 
-#include "base/error.h"
 #include "base/stopwatch.h"
 #include "gpu/gpu_device.h"
+#include "ops/no_misses.h"
 #include "ops/synthetic.h"
 
 namespace varve::self_check {
@@ -22,13 +22,6 @@ constexpr int kRows = 3, kUsed = 10, kExperts = 22;
 constexpr int kDistinctLayers = 3, kLayers = 12;
 constexpr std::size_t kMemoryBytes = std::size_t{448} << 20;
 constexpr double kSeconds = 0.2;
-
-class NoMisses final : public ExpertHost {
-  void compute(const ExpertBank& /*bank*/, std::span<const Miss> /*misses*/) override {
-    require(false, "every expert is on the card");
-  }
-  void observe(int /*bank*/, std::span<const Route> /*routes*/, int /*used*/) override {}
-};
 
 /// Each op reads the output of the one before, as in a model.
 struct Layer {
