@@ -4,7 +4,7 @@
 #include <string>
 #include <utility>
 
-#include "app/bench/server_bench.h"
+#include "app/bench/remote/server_bench.h"
 #include "app/model_options.h"
 
 namespace varve {

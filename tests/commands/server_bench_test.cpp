@@ -1,4 +1,4 @@
-#include "app/bench/server_bench.h"
+#include "app/bench/remote/server_bench.h"
 
 #include <gmock/gmock.h>
 #include <httplib.h>
@@ -7,8 +7,8 @@
 #include <sstream>
 #include <thread>
 
-#include "app/bench/questions.h"
-#include "app/bench/remote_server.h"
+#include "app/bench/remote/questions.h"
+#include "app/bench/remote/remote_server.h"
 #include "app/command_line.h"
 #include "support/files.h"
 #include "support/gguf_writer.h"

@@ -1,8 +1,8 @@
-#include "app/bench/server_bench.h"
+#include "app/bench/remote/server_bench.h"
 
-#include "app/bench/markdown.h"
-#include "app/bench/quality.h"
-#include "app/bench/speed_protocol.h"
+#include "app/bench/remote/markdown.h"
+#include "app/bench/remote/quality.h"
+#include "app/bench/remote/speed_protocol.h"
 #include "app/hub/http.h"
 #include "app/server_address.h"
 #include "app/typed_values.h"

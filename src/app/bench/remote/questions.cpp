@@ -1,4 +1,4 @@
-#include "app/bench/questions.h"
+#include "app/bench/remote/questions.h"
 
 #include <algorithm>
 #include <nlohmann/json.hpp>

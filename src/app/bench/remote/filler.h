@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string>
 
-#include "app/bench/remote_server.h"
+#include "app/bench/remote/remote_server.h"
 
 namespace varve::bench {
 

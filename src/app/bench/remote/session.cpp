@@ -1,9 +1,9 @@
-#include "app/bench/session.h"
+#include "app/bench/remote/session.h"
 
 #include <algorithm>
 #include <utility>
 
-#include "app/bench/markdown.h"
+#include "app/bench/remote/markdown.h"
 #include "base/log.h"
 
 namespace varve::bench {

@@ -1,12 +1,12 @@
-#include "app/bench/speed_protocol.h"
+#include "app/bench/remote/speed_protocol.h"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <span>
 
-#include "app/bench/markdown.h"
 #include "app/bench/median.h"
+#include "app/bench/remote/markdown.h"
 #include "base/log.h"
 
 namespace varve::bench {

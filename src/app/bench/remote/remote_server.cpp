@@ -1,4 +1,4 @@
-#include "app/bench/remote_server.h"
+#include "app/bench/remote/remote_server.h"
 
 #include <chrono>
 #include <nlohmann/json.hpp>

@@ -1,10 +1,10 @@
-#include "app/bench/quality.h"
+#include "app/bench/remote/quality.h"
 
 #include <algorithm>
 #include <array>
 #include <random>
 
-#include "app/bench/markdown.h"
+#include "app/bench/remote/markdown.h"
 #include "base/log.h"
 #include "text/utf8.h"
 

@@ -1,4 +1,4 @@
-#include "app/bench/filler.h"
+#include "app/bench/remote/filler.h"
 
 #include <array>
 #include <random>

@@ -1,4 +1,4 @@
-#include "app/bench/markdown.h"
+#include "app/bench/remote/markdown.h"
 
 namespace varve::bench {
 namespace {

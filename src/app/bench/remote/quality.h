@@ -2,8 +2,8 @@
 
 #include <span>
 
-#include "app/bench/questions.h"
-#include "app/bench/session.h"
+#include "app/bench/remote/questions.h"
+#include "app/bench/remote/session.h"
 
 namespace varve::bench {
 

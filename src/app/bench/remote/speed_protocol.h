@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/bench/session.h"
+#include "app/bench/remote/session.h"
 
 namespace varve::bench {
 

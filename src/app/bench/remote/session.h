@@ -2,8 +2,8 @@
 
 #include <functional>
 
-#include "app/bench/filler.h"
-#include "app/bench/server_bench.h"
+#include "app/bench/remote/filler.h"
+#include "app/bench/remote/server_bench.h"
 
 namespace varve::bench {
 
