@@ -7,7 +7,6 @@
 #include "base/log.h"
 #include "platform/folders.h"
 #include "platform/network.h"
-#include "tiers/host_work.h"
 
 namespace varve {
 namespace {
@@ -53,7 +52,7 @@ CoreSharing::CoreSharing(std::filesystem::path folder, const Plan& plan, std::ve
       if (core != cores_.end()) consider(*core);
     }
   }
-  claim_.count = static_cast<int>(computes_on_host(plan) ? claim_.cores.size() : plan.stages.size());
+  claim_.count = static_cast<int>(plan.computes_on_host() ? claim_.cores.size() : plan.stages.size());
   std::ranges::for_each(cores_, consider);
 }
 

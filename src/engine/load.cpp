@@ -22,7 +22,6 @@
 #include "platform/numa.h"
 #include "tiers/card_residence.h"
 #include "tiers/host_residence.h"
-#include "tiers/host_work.h"
 #include "tiers/parking_lot.h"
 
 namespace varve {
@@ -66,7 +65,7 @@ LoadedModel::LoadedModel(ModelFile file, const LoadOptions& options, const Progr
   }
   model_ = std::make_unique<Model>(file_, places, pool(), progress, draft_file_ ? &*draft_file_ : nullptr);
   if (encoder.file) {
-    const bool cpu_then_cards = uses_cards(plan_) && !plan_.on_cards();
+    const bool cpu_then_cards = plan_.uses_cards() && !plan_.on_cards();
     encoder_ = cpu_then_cards ? std::make_unique<VisionEncoder>(*encoder.file, residence(1), pool(), &residence(0))
                               : std::make_unique<VisionEncoder>(*encoder.file, residence(0), pool());
   }

@@ -328,7 +328,7 @@ void Card::conclude(const Script& script) {
   timeline_->collect(script.marks);
   if (!script.turns.empty()) {
     timeline_->profile().stage(script.marks.expert_stage).work.bytes -=
-        static_cast<double>(narrow_->shared_bytes(script.turns));
+        static_cast<double>(narrow_->spared_bytes(script.turns));
   }
   timeline_->profile().overhead_seconds += seconds_since(began);
 }

@@ -213,7 +213,6 @@ VARVE_DEVICE uint32_t load_from_host(const uint32_t* flag);
 VARVE_DEVICE void store_to_host(uint32_t* flag, uint32_t value);
 /// The same without ordering anything, and so without waiting.
 VARVE_DEVICE void hint_to_host(uint32_t* flag, uint32_t value);
-VARVE_DEVICE void system_fence();
 /// Sees what the host or another multiprocessor has written. T is 4, 8 or 16 bytes.
 template <class T>
 VARVE_DEVICE T load_fresh(const T* address);

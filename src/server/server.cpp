@@ -6,14 +6,13 @@
 #include "server/openai_replies.h"
 #include "server/page.h"
 #include "server/routes.h"
-#include "tiers/host_work.h"
 
 namespace varve {
 namespace {
 
 Hardware hardware_of(const LoadedModel& loaded) {
   const Plan& plan = loaded.plan();
-  Hardware hardware{.card = uses_cards(plan) ? loaded.device_names() : "", .threads = plan.threads};
+  Hardware hardware{.card = plan.uses_cards() ? loaded.device_names() : "", .threads = plan.threads};
   for (const StagePlan& stage : plan.stages) {
     if (!stage.card) continue;
     hardware.card_bytes += stage.device_bytes;

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "base/error.h"
-#include "tiers/host_work.h"
 #include "tiers/planner/planning.h"
 
 namespace varve {
@@ -19,7 +18,7 @@ void note_simulation(Planning& planning) {
   const Simulation& simulation = planning.options.simulate;
   if (simulation == Simulation{}) return;
   planning.note("simulating", simulation_text(simulation), "as asked: slower on purpose, for benchmarks");
-  if (!uses_cards(planning.plan) && (simulation.link_gb_per_s || simulation.no_overlap)) {
+  if (!planning.plan.uses_cards() && (simulation.link_gb_per_s || simulation.no_overlap)) {
     planning.plan.warnings.emplace_back("--simulate's link and no-overlap do nothing without a card");
   }
 }

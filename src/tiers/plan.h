@@ -63,8 +63,11 @@ struct Plan {
   std::vector<Choice> choices;
   std::vector<std::string> warnings;  // every slow path that is taken
 
-  /// Whether all layers are. For some, see `uses_cards`.
+  /// Whether all layers are on cards, and whether some are.
   bool on_cards() const { return stages.front().card.has_value(); }
+  bool uses_cards() const { return stages.back().card.has_value(); }
+  /// Whether the workers have anything to do once the model is loaded: layers of their own, or a card's misses.
+  bool computes_on_host() const { return !on_cards() || total(&StagePlan::expert_ram_bytes) > 0; }
   /// Of all stages together.
   std::uint64_t total(std::uint64_t StagePlan::* bytes) const;
   /// The first line about `subject`, which it has.

@@ -116,7 +116,7 @@ void NarrowExperts::report(std::span<const Turn> turns) {
   }
 }
 
-std::size_t NarrowExperts::shared_bytes(std::span<const Turn> turns) const {
+std::size_t NarrowExperts::spared_bytes(std::span<const Turn> turns) const {
   std::size_t bytes = 0;
   for (std::size_t i = 0; i < turns.size(); ++i) {
     const ExpertBank& bank = slots_.banks()[turns[i].bank];

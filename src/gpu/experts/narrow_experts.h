@@ -38,7 +38,7 @@ class NarrowExperts {
   /// Tells the host the routes and the pulls of a finished pass.
   void report(std::span<const Turn> turns);
   /// Of such a pass: what its ops did not have to read, because rows shared an expert.
-  std::size_t shared_bytes(std::span<const Turn> turns) const;
+  std::size_t spared_bytes(std::span<const Turn> turns) const;
 
  private:
   void serve_posted(std::span<const Turn> turns);

@@ -236,13 +236,7 @@ VARVE_KERNEL(convolved_read, kConvolvedRead) {
     store4(residual + column, values);
     squares += dot(values, values);
   }
-  float* of_warp = shared_memory<float>();
-  squares = warp_sum(squares);
-  if (lane_index() == 0) of_warp[warp_index()] = squares;
-  block_barrier();
-  squares = warp_sum(lane_index() < kWarps ? of_warp[lane_index()] : 0.0f);
-
-  const float factor = inverse_square_root(squares / static_cast<float>(width) + op.epsilon);
+  const float factor = rms_factor<kWarps>(squares, width, op.epsilon);
   for (int column = 4 * thread_index(); column - 4 * lane_index() < width; column += kStep) {
     const Float4 values = column < width ? load4(residual + column) * factor * load4(op.weight + column) : Float4{};
     if (column < width) store4(op.out + row * width + column, values);

@@ -65,11 +65,11 @@ class QuantisedChunks : public ChunkShape<Format::kType> {
       const bool counts =
           Shape::kAlwaysWhole || static_cast<int>(group) < groups;  // past a tile's end, bytes are stale
       VARVE_UNROLL
-      for (int row = 0; row < kQuads * kBlockRows; row += 2) {
+      for (int row = 0; row < kQuads * kQuadRows; row += 2) {
         // With many rows it pays to branch only between quads.
-        if (row > 0 && (kQuads == 1 || row % kBlockRows == 0) && row >= rows_) break;
-        LaneSums& sums = sums_[row / kBlockRows];
-        add_two_rows(even, odd, inputs + row * stride_, counts, sums[row % kBlockRows], sums[row % kBlockRows + 1]);
+        if (row > 0 && (kQuads == 1 || row % kQuadRows == 0) && row >= rows_) break;
+        LaneSums& sums = sums_[row / kQuadRows];
+        add_two_rows(even, odd, inputs + row * stride_, counts, sums[row % kQuadRows], sums[row % kQuadRows + 1]);
       }
     }
   }

@@ -98,7 +98,7 @@ VARVE_DEVICE void compute(const Args& args, const Args::Section& section, int bl
     fetch_input(tiling, 0, jobs[0].count, [&](int i) { return jobs[0].place(i) / kMaxExpertsUsed; });
     fetch_input(tiling, second_row, jobs[1].count, [&](int i) { return jobs[1].place(i) / kMaxExpertsUsed; });
   }
-  const int pair = lane_index() % kBlockRows;
+  const int pair = lane_index() % kQuadRows;
   product.multiply(uniform(second ? second_row : 0), uniform(own.count),
                    {section.out + own.place(pair) * section.out_stride, pair < own.count ? 1 : 0});
 }

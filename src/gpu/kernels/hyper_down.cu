@@ -1,4 +1,4 @@
-#include "gpu/kernels/matvec.h"
+#include "gpu/kernels/hyper.h"
 #include "gpu/kernels/tile_product.h"
 
 namespace varve::gpu {
@@ -14,16 +14,16 @@ class StreamRows {
  public:
   VARVE_DEVICE StreamRows(const HyperRead& op, int stream, int first_row, int rows) : op_(op), stream_(stream) {
     VARVE_UNROLL
-    for (int row = 0; row < kBlockRows; ++row) rows_[row] = first_row + minimum(row, rows - 1);
+    for (int row = 0; row < kQuadRows; ++row) rows_[row] = first_row + minimum(row, rows - 1);
   }
 
-  VARVE_DEVICE void load(int column, Float4 (&values)[kBlockRows]) const {
+  VARVE_DEVICE void load(int column, Float4 (&values)[kQuadRows]) const {
     const Residual& residual = op_.residual;
     const bool adds = op_.pending.values != nullptr, weighted = adds && op_.pending.stream_weights != nullptr;
     const float* added = adds ? op_.pending.values : residual.values;
     const float* weights = weighted ? op_.pending.stream_weights : residual.values;
     VARVE_UNROLL
-    for (int row = 0; row < kBlockRows; ++row) {
+    for (int row = 0; row < kQuadRows; ++row) {
       const unsigned index = rows_[row] * residual.streams + stream_;
       const float weight = weights[index];
       values[row] = load4(residual.values + (index * residual.width + column)) +
@@ -36,7 +36,7 @@ class StreamRows {
  private:
   const HyperRead& op_;
   int stream_;
-  int rows_[kBlockRows];
+  int rows_[kQuadRows];
 };
 
 VARVE_DEVICE void sum_squares(const HyperArgs& args, const Slice& slice, const StreamRows& stream, int first_row,
@@ -45,10 +45,10 @@ VARVE_DEVICE void sum_squares(const HyperArgs& args, const Slice& slice, const S
   LaneSums squares = {};
   VARVE_NO_UNROLL
   for (int column = slice.first + 4 * thread_index(); column < slice.end; column += 4 * kThreads) {
-    Float4 values[kBlockRows];
+    Float4 values[kQuadRows];
     stream.load(column, values);
     VARVE_UNROLL
-    for (int row = 0; row < kBlockRows; ++row) squares[row][0] += dot(values[row], values[row]);
+    for (int row = 0; row < kQuadRows; ++row) squares[row][0] += dot(values[row], values[row]);
   }
   float* of_warps = shared_memory<float>();  // [row, warp]
   const float of_row = lanes_sum<8>(sum_quarters(squares, 8).x);
@@ -65,7 +65,7 @@ VARVE_DEVICE void hyper_down(const HyperDownArgs& args) {
   const HyperRead& op = args.op;
   const Slice& slice = args.columns[block_y()];
   const int stream_index = block_y() / HyperArgs::kSlicesPerStream, stream_start = stream_index * op.residual.width;
-  const int first_row = block_z() * kBlockRows, rows = minimum(kBlockRows, op.residual.rows - first_row);
+  const int first_row = block_z() * kQuadRows, rows = minimum(kQuadRows, op.residual.rows - first_row);
   const StreamRows stream(op, stream_index, first_row, rows);
   if (block_x() == grid_x() - 1) return sum_squares(args, slice, stream, first_row, rows);
 
@@ -89,15 +89,15 @@ VARVE_DEVICE void hyper_down(const HyperDownArgs& args) {
     const Float4 norm = load_constant(reinterpret_cast<const Float4*>(op.weights.norm + stream_start + column));
     const Float4 factors = norm * (inside ? 1.0f : 0.0f);
     take_turn();
-    Float4 values[kBlockRows];
+    Float4 values[kQuadRows];
     stream.load(column, values);
     VARVE_UNROLL
-    for (int row = 0; row < kBlockRows; ++row) {
+    for (int row = 0; row < kQuadRows; ++row) {
       put_input<Formats>(tiling, matrix.columns, row, place, values[row] * factors);
     }
   }
   take_turn();
-  const int row = lane_index() % kBlockRows;
+  const int row = lane_index() % kQuadRows;
   float* out = args.partial(first_row + row, block_y()) + injects * args.inject_at();
   product.multiply(0, rows, {out, row < rows ? 1 : 0});
 }

@@ -1,4 +1,4 @@
-#include "gpu/kernels/matvec.h"
+#include "gpu/kernels/hyper.h"
 #include "gpu/kernels/tile_product.h"
 
 namespace varve::gpu {
@@ -6,7 +6,7 @@ namespace {
 
 constexpr int kSlices = HyperArgs::kSlicesPerStream;
 /// Of each row's warps, the last finishes it, a lane a column. The others make the product's input.
-constexpr int kRowWarps = HyperUpArgs::kWarps / kBlockRows;
+constexpr int kRowWarps = HyperUpArgs::kWarps / kQuadRows;
 
 /// What the first kernel left of one row. A whole warp uses it. Streams past the last stand in for it, with no weight,
 /// so that all loads start together.
@@ -104,7 +104,7 @@ VARVE_DEVICE void hyper_up(const HyperUpArgs& args) {
   const HyperRead& op = args.op;
   const Tiling& tiling = args.tiling;
   const int width = op.residual.width, rank = op.weights.down.rows;
-  const int first_row = block_y() * kBlockRows, rows = minimum(kBlockRows, op.residual.rows - first_row);
+  const int first_row = block_y() * kQuadRows, rows = minimum(kQuadRows, op.residual.rows - first_row);
   if (block_x() == grid_x() - 1) return weigh_streams(args, first_row, rows);
 
   const int warp = uniform_warp(), stream_warps = tiling.warps / kMaxStreams, stream = quotient(warp, stream_warps);
@@ -115,7 +115,7 @@ VARVE_DEVICE void hyper_up(const HyperUpArgs& args) {
       tiling, {op.weights.up.data, first_gate / kTileRows, tiles, warp - stream * stream_warps, stream_warps}, warp);
   product.prefetch();
 
-  const int row = warp % kBlockRows, part = warp / kBlockRows, column = first_column + lane_index();
+  const int row = warp % kQuadRows, part = warp / kQuadRows, column = first_column + lane_index();
   const bool finishes = row < rows && part == kRowWarps - 1;
   Column own;
   if (finishes) own.load_norms(op, column);
@@ -132,7 +132,7 @@ VARVE_DEVICE void hyper_up(const HyperUpArgs& args) {
   }
 
   auto& gates = *reinterpret_cast<HyperUpArgs::Gates*>(shared_at(tiling.end_of_shared()));
-  product.multiply(0, rows, {gates[lane_index() % kBlockRows][stream % kMaxStreams] - first_gate, 1});
+  product.multiply(0, rows, {gates[lane_index() % kQuadRows][stream % kMaxStreams] - first_gate, 1});
   block_barrier();
   if (!finishes) return;
   const float mean = own.mix(gates[row], op.residual.streams);

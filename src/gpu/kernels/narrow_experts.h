@@ -28,7 +28,7 @@ struct alignas(16) ExpertJob {
   VARVE_INLINE static constexpr int place_of(int row, int rank) { return row * kMaxExpertsUsed + rank; }
   VARVE_INLINE int place(int index) const { return static_cast<int>(places >> (8 * index) & 0xff); }
 };
-static_assert(kMaxPairs <= 256 && kBlockRows <= 4);
+static_assert(kMaxPairs <= 256 && kQuadRows <= 4);
 
 struct ExpertBuffers {
   float* gates;

@@ -1,4 +1,4 @@
-#include "gpu/kernels/matvec.h"
+#include "gpu/kernels/project.h"
 #include "gpu/kernels/tile_product.h"
 
 namespace varve::gpu {
@@ -13,7 +13,7 @@ VARVE_DEVICE void project(const ProjectArgs& args) {
   const Matrix& matrix = tiling.weights.matrix;
   const int block = block_x() - part.first_block, share = quotient(block, part.row_groups);
   const int first_row = (block - share * part.row_groups) * part.block_rows;
-  const int rows = minimum(part.block_rows, args.rows - first_row), row = lane_index() % kBlockRows;
+  const int rows = minimum(part.block_rows, args.rows - first_row), row = lane_index() % kQuadRows;
   const int first_tile = share * part.tiles, warp = uniform_warp();
 
   fetch_codebook(tiling);
@@ -22,11 +22,11 @@ VARVE_DEVICE void project(const ProjectArgs& args) {
   product.prefetch();
   await_previous();
   VARVE_UNROLL
-  for (int first = 0; first < kQuads * kBlockRows; first += kBlockRows) {
+  for (int first = 0; first < kQuads * kQuadRows; first += kQuadRows) {
     fetch_input(tiling, first, rows - first, [&](int i) { return first_row + first + i; });
   }
   product.multiply(0, rows,
-                   {part.out + (first_row + row) * matrix.rows, ceil_div(rows - row, kBlockRows), args.adds != 0});
+                   {part.out + (first_row + row) * matrix.rows, ceil_div(rows - row, kQuadRows), args.adds != 0});
 }
 
 }  // namespace

@@ -25,12 +25,12 @@ VARVE_DEVICE uint8_t* shared_at(unsigned offset) { return shared_memory<uint8_t>
 VARVE_DEVICE unsigned kept(unsigned value) { return shuffle(value, lane_index()); }
 
 /// For each input row, a lane's two weight rows.
-using LaneSums = float[kBlockRows][2];
+using LaneSums = float[kQuadRows][2];
 
 /// Sums over the quarters, which are the lanes that differ in `low_bit` and the next. At each exchange a lane keeps
 /// half of what it has.
 VARVE_DEVICE Float2 sum_quarters(const LaneSums& sums, int low_bit) {
-  static_assert(kBlockRows == 4);
+  static_assert(kQuadRows == 4);
   const auto exchange = [](float low, float high, int mask) {
     const bool keeps_high = (lane_index() & mask) != 0;
     return (keeps_high ? high : low) + shuffle_xor(keeps_high ? low : high, mask);
@@ -87,7 +87,7 @@ class PortableFloatDots {
       const Words4 a = own[0], b = own[8];
       const typename Reader::Raw raw{{a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w}};
       VARVE_UNROLL
-      for (int row = 0; row < kBlockRows; ++row) {
+      for (int row = 0; row < kQuadRows; ++row) {
         if (row > 0 && row >= input_.rows) break;
         const uint8_t* values = shared_at(input_.at + inputs + row * input_.stride);
         add_field(raw, reinterpret_cast<const float*>(values) + field * kFieldColumns, sums_[row]);

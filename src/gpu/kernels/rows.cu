@@ -11,16 +11,6 @@ VARVE_DEVICE void for_own_columns(int width, Visit visit) {
   for (int column = 4 * (thread_index() % kThreads); column < width; column += 4 * kThreads) visit(column);
 }
 
-/// From each thread's sum of squares.
-VARVE_DEVICE float rms_factor(float squares, int width, float epsilon) {
-  float* of_warp = shared_memory<float>();
-  squares = warp_sum(squares);
-  if (lane_index() == 0) of_warp[warp_index()] = squares;
-  block_barrier();
-  squares = lanes_sum<kRowWarps>(of_warp[lane_index() % kRowWarps]);
-  return inverse_square_root(squares / static_cast<float>(width) + epsilon);
-}
-
 /// Applies the pending output to a stream, and stores rms(stream) * weight.
 template <class Element>
 VARVE_DEVICE void normalise(const UpdatedStream& stream, int width, float epsilon, const float* weight, Element* out) {
@@ -29,7 +19,7 @@ VARVE_DEVICE void normalise(const UpdatedStream& stream, int width, float epsilo
     const auto values = stream.apply<Float4>(column);
     squares += dot(values, values);
   });
-  const float factor = rms_factor(squares, width, epsilon);
+  const float factor = rms_factor<kRowWarps>(squares, width, epsilon);
   for_own_columns(width, [&](int column) {
     store4(out + column, load4(stream.stored() + column) * factor * load4(weight + column));
   });
@@ -119,7 +109,7 @@ VARVE_KERNEL(short_norm, kShortNorm) {
   VARVE_UNROLL
   for (int i = 0; i < kShortNormSweeps; ++i) squares += column(i) < width ? dot(values[i], values[i]) : 0.0f;
 
-  const float factor = rms_factor(squares, width, op.epsilon);
+  const float factor = rms_factor<kRowWarps>(squares, width, op.epsilon);
   VARVE_UNROLL
   for (int i = 0; i < kShortNormSweeps; ++i) {
     if (i * kRowSweep >= width) break;

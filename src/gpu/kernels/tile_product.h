@@ -38,12 +38,12 @@ VARVE_DEVICE void fetch_codebook(const Tiling& tiling) {
 /// Starts copying `rows` rows to the block's input, from `first` on. `source(i)` names the ith in the tiling's input.
 template <class Source>
 VARVE_DEVICE void fetch_input(const Tiling& tiling, int first, int rows, Source source) {
-  const int warps = block_threads() / kWarpLanes / kBlockRows, row = warp_index() % kBlockRows;
-  if (row >= rows || warp_index() >= warps * kBlockRows) return;
+  const int warps = block_threads() / kWarpLanes / kQuadRows, row = warp_index() % kQuadRows;
+  if (row >= rows || warp_index() >= warps * kQuadRows) return;
   const uint8_t* from = tiling.input.bytes + source(row) * tiling.input.stride;
   uint8_t* to = shared_at(tiling.input_at + (first + row) * tiling.input_stride);
   VARVE_NO_UNROLL
-  for (int offset = 16 * (warp_index() / kBlockRows * kWarpLanes + lane_index()); offset < tiling.input_bytes;
+  for (int offset = 16 * (warp_index() / kQuadRows * kWarpLanes + lane_index()); offset < tiling.input_bytes;
        offset += 16 * kWarpLanes * warps) {
     copy_async_16(to + offset, from + offset);
   }
@@ -68,7 +68,7 @@ struct TileRange {
   int warps;
 };
 
-/// Where a lane's results go. They are for input row lane_index() % kBlockRows of each quad.
+/// Where a lane's results go. They are for input row lane_index() % kQuadRows of each quad.
 struct ProductOutput {
   float* row;         // of the first quad; the later ones follow, as rows of the matrix's length
   int quads;          // that have such a row
@@ -202,7 +202,7 @@ class TileProduct {
     for (int quad = 0; quad < Formats::kQuads; ++quad) {
       const Float2 sums = all.of_quad[quad];
       const int end = quad < output.quads ? length : 0;
-      float* row = output.row + quad * kBlockRows * length;
+      float* row = output.row + quad * kQuadRows * length;
       if (first < end) row[first] = output.adds ? row[first] + sums.x : sums.x;
       if (second < end) row[second] = output.adds ? row[second] + sums.y : sums.y;
     }

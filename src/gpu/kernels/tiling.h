@@ -7,7 +7,7 @@
 namespace varve::gpu {
 
 /// The input rows of a narrow product come in quads. A block takes one, except in a projection of many rows.
-inline constexpr int kBlockRows = 4;
+inline constexpr int kQuadRows = 4;
 inline constexpr int kMostQuads = 4;
 /// Such a block takes half of a multiprocessor's registers, which leaves room for the next kernel's.
 inline constexpr int kProductWarps = 12;
@@ -18,13 +18,19 @@ constexpr int group_bytes(WeightType type) {
   return kTileRows * kGroupWeights * info_of(type).block_bytes / info_of(type).block_weights;
 }
 
+inline constexpr int kFloatChunkBytes = 2048;
+/// A warp's share of shared memory holds three chunks of up to this size, or two larger ones.
+inline constexpr int kSmallChunkBytes = 2400;
+
 /// A tile's columns are cut into chunks: whole blocks of the format, and enough to keep every lane of a warp busy.
 constexpr int chunk_groups(WeightType type) {
-  if (!is_quantised(type)) return 2048 / group_bytes(type);
-  return info_of(type).block_weights == 8 * kGroupWeights || group_bytes(type) <= 300 ? 8 : 4;
+  if (!is_quantised(type)) return kFloatChunkBytes / group_bytes(type);
+  return info_of(type).block_weights == 8 * kGroupWeights || 8 * group_bytes(type) <= kSmallChunkBytes ? 8 : 4;
 }
 
-constexpr int ring_chunks(WeightType type) { return chunk_groups(type) * group_bytes(type) > 2400 ? 2 : 3; }
+constexpr int ring_chunks(WeightType type) {
+  return chunk_groups(type) * group_bytes(type) <= kSmallChunkBytes ? 3 : 2;
+}
 
 inline constexpr int kMaxChunkBytes = chunk_groups(WeightType::Q6_K) * group_bytes(WeightType::Q6_K);
 

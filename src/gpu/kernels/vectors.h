@@ -1,6 +1,6 @@
 #pragma once
 
-// Arithmetic on four floats at a time, and the residual's update, which several kernels apply on the way.
+// Arithmetic on four floats at a time, a row's norm and the residual's update, which several kernels apply on the way.
 
 #include "gpu/primitives.h"
 #include "ops/residual.h"
@@ -26,6 +26,17 @@ VARVE_DEVICE Float4 sigmoid(Float4 a) { return {sigmoid(a.x), sigmoid(a.y), sigm
 VARVE_DEVICE Float4 silu(Float4 a) { return a * sigmoid(a); }
 VARVE_DEVICE float largest_magnitude(Float4 a) {
   return maximum(maximum(absolute(a.x), absolute(a.y)), maximum(absolute(a.z), absolute(a.w)));
+}
+
+/// Of a block's row, from each thread's sum of squares. It takes a float of shared memory for each warp.
+template <int kWarps>
+VARVE_DEVICE float rms_factor(float squares, int width, float epsilon) {
+  float* of_warp = shared_memory<float>();
+  squares = warp_sum(squares);
+  if (lane_index() == 0) of_warp[warp_index()] = squares;
+  block_barrier();
+  squares = warp_sum(lane_index() < kWarps ? of_warp[lane_index()] : 0.0f);
+  return inverse_square_root(squares / static_cast<float>(width) + epsilon);
 }
 
 /// One stream of one row of the residual, seen with a block's output added. T is float or Float4.

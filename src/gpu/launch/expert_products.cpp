@@ -22,7 +22,7 @@ int job_rows(const Experts& op) {
   for (const Matrix& matrix : {routed.gate, routed.up, routed.down, op.shared.down}) {
     row_bytes = std::max(row_bytes, input_bytes(matrix.type, matrix.columns));
   }
-  return op.rows > 2 && kBlockRows * row_bytes <= kMostInputBytes ? kBlockRows : 2;
+  return op.rows > 2 && kQuadRows * row_bytes <= kMostInputBytes ? kQuadRows : 2;
 }
 
 }  // namespace
@@ -52,7 +52,7 @@ ExpertProducts::ExpertProducts(Products& products, const Experts& op, const Rout
             hidden(Work::kCached, routed.up, buffers.ups, shares_.small)},
            false);
   }
-  launch({{Work::kPull, 1},
+  launch({{.work = Work::kPull, .down = 1},
           down(Work::kShared),
           hidden(Work::kPulled, first, buffers.gates, shares_.small),
           down(Work::kCached)},

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "gpu/kernels/hyper.h"
 #include "gpu/launch/tiling.h"
 
 namespace varve::gpu {
@@ -35,7 +36,7 @@ void narrow_down(Products& products, const HyperArgs& common) {
   HyperDownArgs args{common};
   const int columns = cut_slices(args, std::max({kGroupWeights, info_of(matrices[0].type).block_weights,
                                                  info_of(matrices[1].type).block_weights}));
-  const int row_groups = ceil_div(common.op.residual.rows, kBlockRows);
+  const int row_groups = ceil_div(common.op.residual.rows, kQuadRows);
   args.tiles = row_groups;  // so that there are about as many blocks for any number of rows
   args.down_blocks = ceil_div(weights.down.tiles(), args.tiles);
   int shared_bytes = 0;
@@ -43,7 +44,7 @@ void narrow_down(Products& products, const HyperArgs& common) {
   for (int i = 0; i < 2; ++i) {
     args.tilings[i] = make_tiling(
         products.weights(some_columns(matrices[i], 0, columns)),
-        {.rows = kBlockRows, .warps = HyperDownArgs::kWarps, .shared_bytes = SharedShares(queue.card()).small});
+        {.rows = kQuadRows, .warps = HyperDownArgs::kWarps, .shared_bytes = SharedShares(queue.card()).small});
     args.group_bytes[i] = group_bytes(matrices[i].type);
     shared_bytes = std::max(shared_bytes, args.tilings[i].end_of_shared());
     bf16 &= matrices[i].type == WeightType::BF16;
@@ -58,12 +59,12 @@ void narrow_up(Products& products, const HyperArgs& common) {
   const int rows = op.residual.rows, width = op.residual.width;
   constexpr int kGateBytes = sizeof(HyperUpArgs::Gates);
   const Tiling tiling =
-      make_tiling(products.weights(op.weights.up), {.rows = std::min(rows, kBlockRows),
+      make_tiling(products.weights(op.weights.up), {.rows = std::min(rows, kQuadRows),
                                                     .warps = HyperUpArgs::kWarps,
                                                     .shared_bytes = SharedShares(queue.card()).small - kGateBytes,
                                                     .warp_step = kMaxStreams});
   queue.launch(op.weights.up.type == WeightType::BF16 ? kHyperUp.bf16 : kHyperUp.any,
-               {width / kGroupWeights + 1, ceil_div(rows, kBlockRows)}, tiling.end_of_shared() + kGateBytes,
+               {width / kGroupWeights + 1, ceil_div(rows, kQuadRows)}, tiling.end_of_shared() + kGateBytes,
                {common, tiling, queue.int8_copy().promise(op.out, rows, width)});
 }
 

@@ -29,12 +29,12 @@ int input_share(const CardInfo& card) { return static_cast<int>(card.max_shared_
 int piece_columns(std::span<const Projection> parts, int rows, const CardInfo& card) {
   constexpr int kUnit = 256;  // whole blocks of every format
   // With several quads the warps' posts are larger, which matters on a card with 64 KiB.
-  const int most_float_bytes = rows > kBlockRows ? std::min(40 * 1024, input_share(card)) : 40 * 1024;
+  const int most_float_bytes = rows > kQuadRows ? std::min(40 * 1024, input_share(card)) : 40 * 1024;
   const int columns = parts.front().weights.columns;
   int pieces = 1;
   for (const Projection& part : parts) {
     const int most_bytes = is_of_quantised(part) ? 30 * 1024 : most_float_bytes;
-    const int bytes = held_rows(std::min(rows, kBlockRows)) * input_bytes(part.weights.type, columns);
+    const int bytes = held_rows(std::min(rows, kQuadRows)) * input_bytes(part.weights.type, columns);
     pieces = std::max(pieces, ceil_div(bytes, most_bytes));
   }
   return pieces == 1 ? columns : round_up(ceil_div(columns, pieces), kUnit);
@@ -42,16 +42,16 @@ int piece_columns(std::span<const Projection> parts, int rows, const CardInfo& c
 
 /// The input rows that a block takes of a part: several quads if it has to unpack, and they leave room for the weights.
 int block_rows(const Matrix& matrix, int rows, const CardInfo& card) {
-  const int fitting = input_share(card) / (kBlockRows * input_bytes(matrix.type, matrix.columns));
+  const int fitting = input_share(card) / (kQuadRows * input_bytes(matrix.type, matrix.columns));
   const int quads = is_quantised(matrix.type) ? std::clamp(fitting, 1, kMostQuads) : 1;
-  return ceil_div(rows, ceil_div(rows, quads * kBlockRows));
+  return ceil_div(rows, ceil_div(rows, quads * kQuadRows));
 }
 
 /// Of a block, in bytes. Unpacking a quantised weight takes about as long as reading a third of a byte, and so does
 /// multiplying it with each further quad.
 double tile_cost(const ProjectArgs::Part& part) {
   const Matrix& matrix = part.tiling.weights.matrix;
-  const int quads = is_quantised(matrix.type) ? ceil_div(part.block_rows, kBlockRows) : 0;
+  const int quads = is_quantised(matrix.type) ? ceil_div(part.block_rows, kQuadRows) : 0;
   return matrix.tile_bytes + quads * kTileRows * matrix.columns / 3.0;
 }
 
@@ -142,14 +142,14 @@ void Products::project_columns(const Operand& input, int rows, std::span<const P
   const auto rows_of = [&](const Projection& part) {
     return block_rows(some_columns(part.weights, first, columns), rows, card);
   };
-  const bool many = std::ranges::any_of(parts, [&](const Projection& part) { return rows_of(part) > kBlockRows; });
+  const bool many = std::ranges::any_of(parts, [&](const Projection& part) { return rows_of(part) > kQuadRows; });
   ProjectArgs args{.rows = rows, .adds = first > 0 ? 1 : 0};
   int shared_bytes = 0;
   for (const Projection& part : parts) {
     const Matrix matrix = some_columns(part.weights, first, columns);
     const int own_rows = rows_of(part);
     const TilingWish few_rows{.rows = own_rows, .warps = kProductWarps, .shared_bytes = shares.large};
-    const TilingWish many_rows{.rows = round_up(own_rows, kBlockRows),
+    const TilingWish many_rows{.rows = round_up(own_rows, kQuadRows),
                                .warps = kProductWarps,
                                .shared_bytes = static_cast<int>(card.max_shared_bytes),
                                .post_bytes = sizeof(WarpPost<kMostQuads>)};

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "gpu/kernels/matmul.h"
-#include "gpu/kernels/matvec.h"
+#include "gpu/kernels/project.h"
 #include "gpu/kernels/rows.h"
 #include "gpu/queue.h"
 #include "ops/device.h"

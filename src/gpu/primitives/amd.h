@@ -191,7 +191,6 @@ VARVE_DEVICE void store_to_host(uint32_t* flag, uint32_t value) {
 VARVE_DEVICE void hint_to_host(uint32_t* flag, uint32_t value) {
   __hip_atomic_store(flag, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM);
 }
-VARVE_DEVICE void system_fence() { __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, ""); }
 template <class T>
 VARVE_DEVICE T load_fresh(const T* address) {
   using Words = detail::Vector<uint32_t, sizeof(T) / sizeof(uint32_t)>;

@@ -215,7 +215,6 @@ inline void await_run(uint64_t* /*flag*/, int /*nth*/) {
 inline uint32_t load_from_host(const uint32_t* flag) { return __atomic_load_n(flag, __ATOMIC_ACQUIRE); }
 inline void store_to_host(uint32_t* flag, uint32_t value) { __atomic_store_n(flag, value, __ATOMIC_RELEASE); }
 inline void hint_to_host(uint32_t* flag, uint32_t value) { store_to_host(flag, value); }
-inline void system_fence() {}  // the flags order everything that their host thread did
 template <class T>
 inline T load_fresh(const T* address) {
   return load_constant(address);

@@ -313,7 +313,6 @@ VARVE_DEVICE void store_to_host(uint32_t* flag, uint32_t value) {
 VARVE_DEVICE void hint_to_host(uint32_t* flag, uint32_t value) {
   asm volatile("st.relaxed.sys.global.u32 [%0], %1;" ::"l"(flag), "r"(value));
 }
-VARVE_DEVICE void system_fence() { __threadfence_system(); }
 VARVE_DEVICE void pause() { __nanosleep(20); }
 VARVE_DEVICE uint64_t clock_ns() {
   uint64_t time;

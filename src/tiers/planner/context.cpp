@@ -5,7 +5,6 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "tiers/host_work.h"
 #include "tiers/planner/planning.h"
 #include "tiers/planner/prediction.h"
 
@@ -29,7 +28,7 @@ class ContextFitter {
       : planning_(planning), options_(planning.options), plan_(planning.plan), rooms_(planning.rooms) {}
 
   void choose_parallel() {
-    const int most_checkpoints = uses_cards(plan_) ? kMostCardCheckpoints : kMostCpuCheckpoints;
+    const int most_checkpoints = plan_.uses_cards() ? kMostCardCheckpoints : kMostCpuCheckpoints;
     const int extra_states = least([&](const Room& room) {
       const Bytes allowance = std::min(room.spare - planning_.least_spare_bytes(room), room.spare / 8);
       const Bytes states = allowance / std::max<Bytes>(room.layers.state_bytes, 1);

@@ -5,7 +5,6 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "tiers/host_work.h"
 #include "tiers/planner/planning.h"
 
 namespace varve {
@@ -22,13 +21,13 @@ void choose_prefix_cache(Planning& planning, Bytes spare_ram) {
   PrefixCachePlan& cache = plan.prefix_cache;
   const Bytes state_bytes = plan.total(&StagePlan::state_bytes), page_bytes = plan.total(&StagePlan::page_bytes);
   // The other half is left to the file cache, which n-gram rows are read through.
-  if (uses_cards(plan)) cache.ram_bytes = std::min(spare_ram / 2, kMostParkingBytes);
+  if (plan.uses_cards()) cache.ram_bytes = std::min(spare_ram / 2, kMostParkingBytes);
   const Bytes parked_states = cache.ram_bytes / std::max<Bytes>(state_bytes, 1);
   // Two are the least that serve a chat: before its last reply, and after.
   cache.checkpoints = static_cast<int>(std::clamp<Bytes>(plan.checkpoints + parked_states, 2, kMostCheckpoints));
   cache.state_tokens =
       static_cast<int>(std::min<Bytes>(state_bytes * kPageTokens / std::max<Bytes>(page_bytes, 1), plan.context));
-  if (!uses_cards(plan)) {
+  if (!plan.uses_cards()) {
     cache.idle_bytes = plan.total(&StagePlan::device_bytes);
     return planning.note("prompt cache", message("{} checkpoints", cache.checkpoints),
                          "they give way to running requests");

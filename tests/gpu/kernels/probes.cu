@@ -104,7 +104,6 @@ VARVE_KERNEL(probe_handshake, kProbeHandshake) {
     block_barrier();
     const Float4 answer = load_fresh(reinterpret_cast<const Float4*>(mailbox.answer));
     total += answer.x + answer.y + answer.z + answer.w;
-    system_fence();
     block_barrier();
   }
   if (thread_index() == kProbeThreads - 1) mailbox.total = total;

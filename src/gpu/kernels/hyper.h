@@ -1,32 +1,11 @@
 #pragma once
 
-// The dense kernels of narrow batches. Each is built on TileProduct.
+// The hyper-connection read of a narrow batch, built on TileProduct.
 
 #include "gpu/kernels/tiling.h"
-#include "ops/linear.h"
 #include "ops/residual.h"
 
 namespace varve::gpu {
-
-/// Grid: the parts' blocks end to end. Within a part, the blocks that take the same tiles for other rows are adjacent.
-struct ProjectArgs {
-  struct Part {
-    Tiling tiling;
-    float* out;
-    int32_t first_block;
-    int32_t tiles;  // of a block
-    int32_t block_rows;
-    int32_t row_groups;
-  };
-
-  int32_t rows;
-  int32_t adds;  // to what `out` holds
-  int32_t count;
-  Part parts[kMaxProjections];
-};
-inline constexpr Kernel<ProjectArgs> kProject{"project", kProductThreads, 2};
-/// Its blocks take up to kMostQuads, and so unpack a weight once for them all.
-inline constexpr Kernel<ProjectArgs> kProjectMany{"project_many", kProductThreads};
 
 /// A hyper-connection read is two kernels. A stream's norm is one scalar, so the first multiplies the streams as they
 /// are, in slices, and sums their squares on the side; the second scales and adds the slices' products.
@@ -78,7 +57,7 @@ inline constexpr HyperKernels<HyperDownArgs> kHyperDown{"hyper_down_bf16", "hype
 /// gathered behind the rings.
 struct HyperUpArgs : HyperArgs {
   static constexpr int kWarps = 16;
-  using Gates = float[kBlockRows][kMaxStreams][kGroupWeights];
+  using Gates = float[kQuadRows][kMaxStreams][kGroupWeights];
 
   Tiling tiling;
   Int8Rows int8_out;
