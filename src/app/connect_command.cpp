@@ -102,7 +102,7 @@ int run_connect(const ConnectOptions& options) {
     std::fflush(stdout);
     log_info("add these settings to {}, or let --write do it", client.file().string());
   }
-  log_line(client.next_step);
+  log_info(fmt::runtime(client.next_step), client.file().string());
   return 0;
 }
 

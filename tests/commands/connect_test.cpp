@@ -115,6 +115,13 @@ TEST_F(Connect, PrintsEachClientsSettingsAndWritesNothing) {
   EXPECT_THROW(run({"codex", "--url", "ftp://desk"}), Error);
 }
 
+TEST_F(Connect, StartsOpenWebUiWithItsFileOnAnotherPortThanVarves) {
+  ::testing::internal::CaptureStderr();
+  run({"open-webui"});
+  EXPECT_THAT(::testing::internal::GetCapturedStderr(),
+              HasSubstr("open-webui.env\") open-webui serve --host 127.0.0.1 --port 3000\n"));
+}
+
 TEST_F(Connect, LetsOpenCodeSendImages) { EXPECT_THAT(run({"opencode"}), HasSubstr(R"("input": ["text", "image"])")); }
 
 TEST_F(Connect, KeepsEveryBackupTheLineEndsAndALink) {

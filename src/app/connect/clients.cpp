@@ -107,8 +107,9 @@ constexpr std::array<Client, 6> kClients = {{
     {"cline", cline_file, edit_json, cline,
      "then run: cline; in an editor, choose the provider OpenAI Compatible and enter the same values"},
     {"open-webui", open_webui_file, edit_environment, open_webui,
-     "then give Open WebUI these variables at its first start, as with docker run --network host --env-file FILE; "
-     "after that, enter them under Admin Settings, Connections"},
+     // Left to itself it would take Varve's port, and on every address.
+     "then run: env $(cat \"{}\") open-webui serve --host 127.0.0.1 --port 3000\n"
+     "if Open WebUI has run before, enter the values under Admin Settings, Connections instead"},
 }};
 
 std::string bare(std::string_view name) {

@@ -21,7 +21,7 @@ struct Client {
   std::filesystem::path (*file)();
   Edit edit;
   std::vector<Setting> (*settings)(const Endpoint& server);
-  std::string_view next_step;
+  std::string_view next_step;  // {} stands for the file
   int least_context = 0;
 };
 
