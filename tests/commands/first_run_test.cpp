@@ -10,6 +10,7 @@
 #include "app/plan_json.h"
 #include "app/proposal.h"
 #include "app/welcome.h"
+#include "base/log.h"
 #include "mock_hub.h"
 #include "platform/file.h"
 #include "support/files.h"
@@ -133,6 +134,10 @@ TEST(Catalogue, KnowsNamesInAnyCase) {
   EXPECT_EQ(hub::find_in_catalogue("flash-next:ud-q4_k_xl")->id.repository, "unsloth/Qwen3.8-Flash-Next-GGUF");
   EXPECT_EQ(hub::find_in_catalogue("flash"), nullptr);
   EXPECT_THAT([] { hub::find_in_catalogue("flash-next:IQ3"); }, ThrowsMessage<Error>(HasSubstr("flash-next:IQ3_XXS")));
+}
+
+TEST(Catalogue, GivesTheSmallModelTheSizeOfItsDownload) {
+  EXPECT_EQ(byte_count(hub::find_in_catalogue("smollm2")->bytes_with_companions()), "259 MiB");
 }
 
 TEST(Welcome, GivesAddressesThatWorkAndNoKey) {

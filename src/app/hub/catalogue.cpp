@@ -132,6 +132,7 @@ void add_smaller_models(std::vector<CatalogueEntry>& entries) {
   add("qwen3.5-4b", {"unsloth/Qwen3.5-4B-MTP-GGUF", "Q4_K_M"}, 2'835, 0, {262144, 32, 4, 2560, 1024, 32});
   add("qwen3.5-0.8b", {"ggml-org/Qwen3.5-0.8B-GGUF", "Q8_0"}, 834, 0, {262144, 24, 4, 1024, 512, 16});
   add("smollm2", {"HuggingFaceTB/SmolLM2-135M-Instruct"}, 271, 0, {8192, 30, 1, 576, 192, 0});
+  entries.back().bytes = 271'169'865;  // whole megabytes would round to another size than its download shows
 }
 
 }  // namespace
