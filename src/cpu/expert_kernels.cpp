@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <exception>
 
 #include "cpu/rows.h"
 #include "ops/expert_store.h"
@@ -61,6 +62,26 @@ void ExpertKernels::compute_from_store(const ExpertBank& bank, const FeedForward
 }
 
 void ExpertKernels::compute_at_hand(const ExpertBank& bank, const FeedForward& shared, std::span<const Miss> misses) {
+  plan(bank, shared, misses);
+  pool_.on_free_threads([this](int thread) { work(thread); });
+}
+
+void ExpertKernels::compute_beside(const ExpertBank& bank, std::span<const Miss> misses,
+                                   const std::function<void()>& chore) {
+  plan(bank, {}, misses);
+  std::exception_ptr error;
+  pool_.on_free_threads([&](int thread) {
+    try {
+      if (thread == 0) chore();
+    } catch (...) {
+      error = std::current_exception();
+    }
+    work(thread);
+  });
+  if (error) std::rethrow_exception(error);
+}
+
+void ExpertKernels::plan(const ExpertBank& bank, const FeedForward& shared, std::span<const Miss> misses) {
   misses_ = misses;
   input_groups_ = bank.shape.gate.groups();
   hidden_groups_ = std::max(bank.shape.down.groups(), shared.down.groups());
@@ -77,7 +98,6 @@ void ExpertKernels::compute_at_hand(const ExpertBank& bank, const FeedForward& s
   constexpr int kGap = 8;  // so that two threads do not write to one cache line
   thread_stretches_ = ceil_div(hidden_tiles_, threads) + runs + kGap;
   stretches_.take(static_cast<std::size_t>(threads) * thread_stretches_);
-  pool_.on_free_threads([this](int thread) { work(thread); });
 }
 
 void ExpertKernels::plan_runs(const ExpertBank& bank, const FeedForward& shared) {

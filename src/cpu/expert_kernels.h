@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -24,6 +25,9 @@ class ExpertKernels {
 
   /// The same, where a miss of expert number `bank.experts` means `shared`.
   void compute(const ExpertBank& bank, const FeedForward& shared, std::span<const Miss> misses);
+
+  /// For a bank without a store. The caller does `chore` before it joins the workers, and throws what that does.
+  void compute_beside(const ExpertBank& bank, std::span<const Miss> misses, const std::function<void()>& chore);
 
  private:
   /// Consecutive misses of one expert, no more than a tile kernel takes.
@@ -54,6 +58,7 @@ class ExpertKernels {
 
   void compute_from_store(const ExpertBank& bank, const FeedForward& shared, std::span<const Miss> misses);
   void compute_at_hand(const ExpertBank& bank, const FeedForward& shared, std::span<const Miss> misses);
+  void plan(const ExpertBank& bank, const FeedForward& shared, std::span<const Miss> misses);
   const std::uint8_t* record_of(const ExpertBank& bank, int expert) const {
     return bank.store == nullptr ? bank.record(expert) : held_[expert];
   }

@@ -1,6 +1,7 @@
 #include "model/batch_runner.h"
 
 #include <algorithm>
+#include <future>
 #include <utility>
 
 namespace varve {
@@ -88,10 +89,13 @@ void BatchRunner::enter(std::size_t s) {
 
 void BatchRunner::run(std::size_t s) {
   Stage& stage = stages_[s];
-  stage.run(options_->probe, [&] {
+  // A card computes the layers before the n-grams' meanwhile, and would otherwise wait for them.
+  const bool early = wide() && stage.reads_ngrams_on_card();
+  std::future<void> ngrams = std::async(early ? std::launch::async : std::launch::deferred, [&] {
     if (wide()) rows_.read_upcoming();
     rows_.write_ngrams(stage.host_inputs().ngram);
   });
+  stage.run(options_->probe, [&] { ngrams.get(); });
   for (int tap = 0; tap < std::ssize(shape_.tapped_layers); ++tap) {
     const int layer = shape_.tapped_layers[tap];
     if (stage.range().contains(layer)) options_->on_tap(layer, stage.read_tap(tap));

@@ -92,6 +92,7 @@ void HostRows::write_embeddings(float* out) const {
 }
 
 void HostRows::write_ngrams(float* out) {
+  const auto turn = pool_.take_turn();
   NgramRows& ngrams = *ngrams_;
   const std::size_t width = ngrams.width();
   for (const Run& run : runs_) {

@@ -27,6 +27,7 @@ class HostRows {
 
   void write_rotary(int first, int rows, float* out) const;
   void write_embeddings(float* out) const;
+  /// A wide pass that is under way may want the workers too, so this takes its turn at them.
   void write_ngrams(float* out);
 
   /// Says that a narrow run of the next batch may start at `cursor`, with these tokens.

@@ -7,6 +7,7 @@
 #include "model/layers.h"
 #include "model/probed_device.h"
 #include "model/weight_upload.h"
+#include "ops/accelerator.h"
 
 namespace varve {
 namespace {
@@ -67,6 +68,8 @@ std::vector<KvLayout> Stage::page_parts() const {
   }
   return parts;
 }
+
+bool Stage::reads_ngrams_on_card() const { return role_.has_ngram && dynamic_cast<Accelerator*>(&device_) != nullptr; }
 
 SharedBlock Stage::take_zero_state() {
   SharedBlock state = take_state();

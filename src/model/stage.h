@@ -27,6 +27,7 @@ class Stage {
 
   StageRole role() const { return role_; }
   LayerRange range() const { return range_; }
+  bool reads_ngrams_on_card() const;
   std::span<const ExpertBank> banks() const { return banks_; }
   const HeadWeights& head() const { return weights_.head.value(); }
 
@@ -49,8 +50,8 @@ class Stage {
   void shorten_segment(int rows) { host_inputs_.segments[added_.segments - 1].rows = rows; }
   /// Adds the next of the shape's legs, which starts after `start` tokens of the last segment's sequence.
   void add_leg(int start, const SharedBlock& state_in, const SharedBlock& state_out);
-  /// `write_ngrams` fills that input, if the pass has it. A wide pass calls it only when the layers before are under
-  /// way.
+  /// `write_ngrams` returns when that input is filled, if the pass has it. A wide pass calls it only when the layers
+  /// before are under way.
   void run(Probe* probe = nullptr, const std::function<void()>& write_ngrams = {});
 
   /// Only the last stage has logits, and only the others a residual to hand on. Logits are read a slice at a time, in

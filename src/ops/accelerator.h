@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -30,6 +31,12 @@ class ExpertHost {
 
   /// The card waits for this, so every microsecond counts. `misses` is sorted by expert.
   virtual void compute(const ExpertBank& bank, std::span<const Miss> misses) = 0;
+  /// The same in a wide pass, whose own thread has a `chore` to do first. Other threads may begin without it.
+  virtual void compute_beside(const ExpertBank& bank, std::span<const Miss> misses,
+                              const std::function<void()>& chore) {
+    chore();
+    compute(bank, misses);
+  }
   /// Reports a layer's routes, [rows, used], once a pass.
   virtual void observe(int bank, std::span<const Route> routes, int used) = 0;
   /// After that: the card pulled this expert to one of the bank's landings, where it still is.

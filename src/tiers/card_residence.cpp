@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/stopwatch.h"
 #include "cpu/worker_pool.h"
+#include "tiers/clear_pages.h"
 #include "tiers/ram_tier.h"
 
 namespace varve {
@@ -119,8 +120,9 @@ void CardResidence::on_end() {
 }
 
 // Pinned memory is sent or filled in a fifth of the time.
-void CardResidence::on_new_box(std::span<const std::uint8_t> before, std::span<const std::uint8_t> box) {
+void CardResidence::on_new_box(std::span<const std::uint8_t> before, std::span<std::uint8_t> box) {
   if (std::erase_if(pinned_, [&](auto memory) { return memory.data() == before.data(); }) > 0) card_.unpin(before);
+  clear_pages(box, pool_);
   if (card_.pin(box)) pinned_.push_back(box);
 }
 
@@ -135,6 +137,13 @@ void CardResidence::compute(const ExpertBank& bank, std::span<const Miss> misses
   std::size_t experts = 1;
   for (std::size_t i = 1; i < misses.size(); ++i) experts += misses[i].expert != misses[i - 1].expert ? 1 : 0;
   host_rate_.add(experts * bank.shape.record_bytes(), seconds);
+}
+
+void CardResidence::compute_beside(const ExpertBank& bank, std::span<const Miss> misses,
+                                   const std::function<void()>& chore) {
+  if (banks_[bank.index].store != nullptr) return ExpertHost::compute_beside(bank, misses, chore);
+  const auto turn = pool_.take_turn();
+  compute_seconds_ += seconds_of([&] { kernels_.compute_beside(banks_[bank.index], misses, chore); });
 }
 
 void CardResidence::observe(int bank, std::span<const Route> routes, int used) { cache_->observe(bank, routes, used); }

@@ -39,9 +39,11 @@ class CardResidence final : public Residence, private ExpertHost {
   void on_return(ByteRange range) override;
   void on_begin(int rows) override;
   void on_end() override;
-  void on_new_box(std::span<const std::uint8_t> before, std::span<const std::uint8_t> box) override;
+  void on_new_box(std::span<const std::uint8_t> before, std::span<std::uint8_t> box) override;
 
   void compute(const ExpertBank& bank, std::span<const Miss> misses) override;
+  void compute_beside(const ExpertBank& bank, std::span<const Miss> misses,
+                      const std::function<void()>& chore) override;
   void observe(int bank, std::span<const Route> routes, int used) override;
   void pulled(int bank, int expert, const std::uint8_t* landing) override;
   std::vector<int> likeliest(int bank) override;

@@ -7,7 +7,7 @@
 
 #include "base/log.h"
 #include "base/portable.h"
-#include "cpu/worker_pool.h"
+#include "tiers/clear_pages.h"
 
 namespace varve {
 
@@ -126,11 +126,7 @@ void ParkingLot::prepare_during(std::size_t bytes, const std::function<void()>& 
 
 void ParkingLot::add_plot() {
   Pages pages(std::min(kPlotFrames, most_frames_ - frames_) * kFrameBytes);
-  // The system clears a page on its first touch, which on one thread would take longer than a round of a reply.
-  pool_.for_each(static_cast<int>(ceil_div(pages.size(), kHugePageBytes)), [&](int page) {
-    const std::size_t first = page * kHugePageBytes;
-    std::fill_n(pages.data() + first, std::min(kHugePageBytes, pages.size() - first), 0);
-  });
+  clear_pages(pages.bytes(), pool_);
   if (pinning_ && !card_.pin(pages.bytes())) {
     pinning_ = false;
     log_warning("the system refused to pin more RAM, so going back to a conversation will be slower");

@@ -84,7 +84,7 @@ class Residence {
   virtual void on_begin(int /*rows*/) {}
   virtual void on_end() {}
   /// The inbox or the outbox moves. `before` is empty the first time.
-  virtual void on_new_box(std::span<const std::uint8_t> /*before*/, std::span<const std::uint8_t> /*box*/) {}
+  virtual void on_new_box(std::span<const std::uint8_t> /*before*/, std::span<std::uint8_t> /*box*/) {}
 
  private:
   std::span<std::uint8_t> grown(Pages& box, std::size_t bytes);

@@ -1,3 +1,6 @@
+#include <thread>
+
+#include "base/error.h"
 #include "cpu/each_instruction_set.h"
 #include "cpu/expert_kernels.h"
 
@@ -91,6 +94,24 @@ TEST_P(CpuExperts, AMissIsTheSameAloneAndAmongOthers) {
     kernels.compute(bank, {&miss, 1});
     EXPECT_EQ(alone, outs[i]);
   }
+}
+
+TEST_P(CpuExperts, AChoreIsDoneByTheCallerAndMayFail) {
+  const ExpertBank bank = random_bank(WeightType::IQ3_XXS, WeightType::IQ3_XXS, WeightType::IQ4_NL);
+  const std::vector<float> input = activations(1, kWidth);
+  std::vector<float> out = unwritten(kWidth);
+  const Miss misses[] = {{2, input.data(), out.data()}};
+  WorkerPool pool(3);
+  ExpertKernels kernels(pool, GetParam());
+  kernels.compute(bank, misses);
+  const std::vector<float> expected = out;
+
+  EXPECT_THROW(kernels.compute_beside(bank, misses, [] { fail("the card has gone"); }), Error);
+  std::ranges::fill(out, 0);
+  std::vector<std::thread::id> doers;
+  kernels.compute_beside(bank, misses, [&] { doers.push_back(std::this_thread::get_id()); });
+  EXPECT_EQ(doers, std::vector{std::this_thread::get_id()});
+  EXPECT_EQ(out, expected);
 }
 
 TEST_P(CpuExperts, AnInputOfSeveralPieces) {

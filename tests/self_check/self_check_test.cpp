@@ -69,6 +69,11 @@ TEST(FaultyCard, IsRefusedIfAKernelDoesNothing) {
   EXPECT_EQ(outcome.refusal, "row ops, 3 rows: no valid result (SwiGLU)");
 }
 
+TEST(FaultyCard, IsRefusedIfItLosesTheExpertsThatAPromptKeeps) {
+  const Outcome outcome = outcome_with([](EmulatedLaunch& launch) { launch.lost = launch.kernel == "copy_records"; });
+  EXPECT_THAT(outcome.refusal, HasSubstr("experts, 19 rows"));
+}
+
 TEST(FaultyCard, IsRefusedIfAKernelIsOnePercentOff) {
   const Outcome outcome = outcome_with([](EmulatedLaunch& launch) {
     if (launch.kernel == "short_norm") {

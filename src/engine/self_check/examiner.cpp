@@ -59,12 +59,9 @@ class Examiner final : ExpertHost {
   void place_experts() {
     const std::span<const std::uint8_t> records = banks_.records();
     const bool pinned = card_->pin(records);
-    std::uint8_t* copies = card_->reserve(records.size()).data();
-    card_->upload(copies, records.data(), records.size());
+    copies_ = card_->reserve(records.size()).data();
+    card_->upload(copies_, records.data(), records.size());
     card_->attach(banks_.banks(), *this);
-    const auto slot_of = [&](const ExpertBank& bank, int expert) {
-      return copies + (bank.record(expert) - records.data());
-    };
     for (const ExpertBank& bank : banks_.banks()) {
       for (int expert = 0; expert < bank.experts; ++expert) card_->set_slot(bank.index, expert, slot_of(bank, expert));
     }
@@ -77,6 +74,10 @@ class Examiner final : ExpertHost {
       std::uint8_t* landing = slot_of(bank, 1);
       if (pinned) card_->offer_landings(bank.index, {&landing, 1}, link_share());
     }
+  }
+
+  std::uint8_t* slot_of(const ExpertBank& bank, int expert) const {
+    return copies_ + (bank.record(expert) - banks_.records().data());
   }
 
   template <class Value>
@@ -105,12 +106,18 @@ class Examiner final : ExpertHost {
   }
   void observe(int /*bank*/, std::span<const Route> /*routes*/, int /*used*/) override {}
   float link_share() override { return 0.5F; }
+  std::vector<Placement> keep_streamed(int bank, std::span<const int> experts) override {
+    std::vector<Placement> placements;
+    for (const int expert : experts) placements.push_back({expert, slot_of(banks_.banks()[bank], expert)});
+    return placements;
+  }
 
   cpu::ReferenceDevice reference_;
   Pages host_memory_{kMemoryBytes};
   SmallBanks banks_{reference_};  // outlives the card that pins it
   std::unique_ptr<gpu::GpuDevice> card_;
   std::span<std::uint8_t> card_memory_;
+  std::uint8_t* copies_ = nullptr;
   std::uint64_t keys_ = 0;
 };
 

@@ -376,9 +376,8 @@ std::vector<Trial> trials(std::span<const ExpertBank> banks, bool reads_pinned) 
                            {"hyper-connections", rows, hyper_reads},
                            {"DeltaNet", rows, delta_net},
                            {"n-gram mix", rows, ngram_mix},
-                           {"indexer", rows, indexer},
-                           // Wide experts share their kernels with projections, so one format is enough.
-                           {"experts", rows, experts_of(rows == kFewRows ? banks : banks.last(1))}});
+                           {"indexer", rows, indexer}});
+    if (rows == kFewRows) all.push_back({"experts", rows, experts_of(banks)});
     if (reads_pinned) all.push_back(attention(KvType::kF16, kAttentionHeadSize, rows, Reads::kBlocksInRam));
   }
   for (const KvType type : {KvType::kF16, KvType::kInt8}) {
@@ -394,6 +393,9 @@ std::vector<Trial> trials(std::span<const ExpertBank> banks, bool reads_pinned) 
                    return long_pass(device, data, rows, bank);
                  },
                  2});
+  // Wide experts share their kernels with projections, so one format is enough. The second run reads what the first has
+  // kept on the card, which leaves no misses for a later trial.
+  all.push_back({"experts", kWideRows, experts_of(banks.last(1)), 2});
   return all;
 }
 

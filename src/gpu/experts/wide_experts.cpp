@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <utility>
 
 #include "gpu/kernels/experts.h"
 
@@ -19,7 +20,12 @@ WideExperts::WideExperts(Products& products, Uploader& uploader, SlotTable& slot
       counts_(queue_.driver()),
       routes_(queue_.driver()),
       host_inputs_(queue_.driver()),
-      host_outputs_(queue_.driver()) {}
+      host_outputs_(queue_.driver()) {
+  constexpr std::size_t kUsualHostRows = 512;  // growing takes milliseconds, in the middle of a layer
+  const std::size_t floats = kUsualHostRows * slots.banks().front().shape.down.rows;
+  host_inputs_.resize(floats);
+  host_outputs_.resize(floats);
+}
 
 void WideExperts::begin_pass(std::span<std::uint8_t> scratch) {
   scratch_ = scratch;
@@ -40,8 +46,8 @@ void WideExperts::launch(const Experts& op) {
   guess_until_counted(slots_.banks()[op.bank.index]);
   order_turns(op);
   place_pairs(op, scratch);
-  compute_on_card(op, scratch);
-  compute_on_host(op, scratch);
+  const auto feed_card = [&, begun = begin_on_card(op.bank, scratch)] { finish_on_card(op, scratch, begun); };
+  card_end_ == turns_.size() ? feed_card() : compute_on_host(op, scratch, feed_card);
   queue_.launch(kSumWideExperts, {op.rows}, 0, {op, scratch.places, scratch.routed.out, scratch.shared.out});
 }
 
@@ -197,15 +203,26 @@ void WideExperts::send_what_fits(const ExpertBank& bank) {
   while (sent_end_ < card_end_ && send(bank, turns_[sent_end_])) ++sent_end_;
 }
 
-void WideExperts::compute_on_card(const Experts& op, const Scratch& scratch) {
-  const std::span turns = std::span(turns_).first(card_end_);
-  const auto end_of_those_before = [&](ExpertStream::Position end) -> std::size_t {
-    return std::ranges::upper_bound(turns.first(sent_end_), end, {}, &Turn::end) - turns.begin();
-  };
-  std::size_t done = end_of_those_before(stream_.landed());
-  send_what_fits(op.bank);
-  compute_turns(op.bank, turns.first(done), scratch);  // before any of their slots changes hands
+std::size_t WideExperts::end_of_those_before(ExpertStream::Position end) const {
+  const std::span sent = std::span(turns_).first(sent_end_);
+  return std::ranges::upper_bound(sent, end, {}, &Turn::end) - sent.begin();
+}
 
+// The link refills a third of the ring while the card works on the rest.
+std::size_t WideExperts::end_of_group(std::size_t first) const {
+  return end_of_those_before(turns_[first].end + stream_.capacity() / 3);
+}
+
+std::size_t WideExperts::begin_on_card(const ExpertBank& bank, const Scratch& scratch) {
+  std::size_t end = end_of_those_before(stream_.landed());
+  send_what_fits(bank);
+  if (sent_end_ < card_end_) end = std::min(end, end_of_group(cached_end_));
+  compute_turns(bank, std::span(turns_).first(end), scratch);  // before any of their slots changes hands
+  return end;
+}
+
+void WideExperts::finish_on_card(const Experts& op, const Scratch& scratch, std::size_t done) {
+  const std::span turns = std::span(turns_).first(card_end_);
   host_.observe(op.bank.index, routes_.span(), op.used);
   std::vector<int> streamed;
   for (const Turn& turn : turns.subspan(cached_end_)) streamed.push_back(turn.expert);
@@ -219,7 +236,7 @@ void WideExperts::compute_on_card(const Experts& op, const Scratch& scratch) {
   finish_with(turns.subspan(cached_end_, done - cached_end_));
 
   while (done < turns.size()) {
-    const std::span group = turns.subspan(done, end_of_those_before(turns[done].end + stream_.capacity() / 3) - done);
+    const std::span group = turns.subspan(done, end_of_group(done) - done);
     stream_.acquire(group.back().end);
     compute_turns(op.bank, group, scratch);
     finish_with(group);
@@ -243,16 +260,21 @@ void WideExperts::compute_turns(const ExpertBank& bank, std::span<const Turn> tu
 }
 
 void WideExperts::keep(const ExpertBank& bank, std::span<const Turn> turns, std::span<const Placement> placements) {
+  CopyRecordsArgs args{.pieces = static_cast<std::int32_t>(bank.shape.record_bytes() / CopyRecordsArgs::kPieceBytes)};
+  const int blocks = ceil_div(args.pieces, CopyRecordsArgs::kThreadPieces * kCopyRecords.threads);
+  int count = 0;
+  const auto copy = [&] { queue_.launch(kCopyRecords, {blocks, std::exchange(count, 0)}, 0, args); };
   for (const auto [expert, slot] : placements) {
     const auto turn = std::ranges::find(turns, expert, &Turn::expert);
     if (turn == turns.end()) continue;
-    queue_.driver().copy(slot, turn->record, bank.shape.record_bytes(), queue_.stream());
+    args.copies[count++] = {slot, turn->record};
     slots_.set(bank.index, expert, slot);
+    if (count == std::ssize(args.copies)) copy();
   }
+  copy();
 }
 
-void WideExperts::compute_on_host(const Experts& op, const Scratch& scratch) {
-  if (card_end_ == turns_.size()) return;
+void WideExperts::compute_on_host(const Experts& op, const Scratch& scratch, const std::function<void()>& chore) {
   const int width = op.shared.down.rows;
   const std::span outputs = host_outputs_.resize(host_inputs_.span().size());
   std::vector<Miss> misses;
@@ -262,7 +284,7 @@ void WideExperts::compute_on_host(const Experts& op, const Scratch& scratch) {
     }
   }
   queue_.driver().synchronize(ready_for_host_);
-  host_.compute(op.bank, misses);
+  host_.compute_beside(op.bank, misses, chore);
   shares_.learn(stream_.landed() == stream_.sent());
 
   fetch_mapped(queue_, scratch.from_host, outputs.data(), outputs.size_bytes());

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -73,10 +74,14 @@ class WideExperts {
   void place_pairs(const Experts& op, const Scratch& scratch);
   bool send(const ExpertBank& bank, Turn& turn);
   void send_what_fits(const ExpertBank& bank);
-  void compute_on_card(const Experts& op, const Scratch& scratch);
+  std::size_t end_of_those_before(ExpertStream::Position end) const;
+  std::size_t end_of_group(std::size_t first) const;
+  /// Launches what needs no waiting, and returns how many turns that is.
+  std::size_t begin_on_card(const ExpertBank& bank, const Scratch& scratch);
+  void finish_on_card(const Experts& op, const Scratch& scratch, std::size_t done);
   void compute_turns(const ExpertBank& bank, std::span<const Turn> turns, const Scratch& scratch);
   void keep(const ExpertBank& bank, std::span<const Turn> turns, std::span<const Placement> placements);
-  void compute_on_host(const Experts& op, const Scratch& scratch);
+  void compute_on_host(const Experts& op, const Scratch& scratch, const std::function<void()>& chore);
 
   Products& products_;
   Queue& queue_;

@@ -21,6 +21,21 @@ inline constexpr Kernel<SortPairsArgs> kCountPairs{"count_pairs", 256};
 /// Adds `of_expert`, each one's first place, and fills `input_rows`.
 inline constexpr Kernel<SortPairsArgs> kPlacePairs{"place_pairs", 256};
 
+/// Within the card. A layer keeps a hundred streamed experts, and the driver would take 10 µs over each.
+/// Grid: a record's pieces, by copies.
+struct CopyRecordsArgs {
+  static constexpr int kPieceBytes = 16, kThreadPieces = 4;
+
+  struct Copy {
+    uint8_t* to;
+    const uint8_t* from;
+  };
+
+  int32_t pieces;  // of a record
+  Copy copies[8];
+};
+inline constexpr Kernel<CopyRecordsArgs> kCopyRecords{"copy_records", 256};
+
 struct SumWideExpertsArgs {
   Experts op;
   const int32_t* places;  // [rows, used]: the pair's row in `routed`
