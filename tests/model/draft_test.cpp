@@ -150,9 +150,11 @@ TEST_P(DraftCells, GoOnFromACheckpointThatAnotherSequenceHasLeft) {
     stray(first);
     Sequence third = model().resume(checkpoint);
     read_to_cell(third, cells_.front() + 2);
-    for (Sequence* sequence : {&second, &third, &second, &third}) {
-      golden_->read(model(), *sequence, 3);
-      check_draft(*sequence);
+    // Int8 rounding turns a choice in one cell of five, whichever way the misses fall, so a median needs many cells.
+    for (int turn = 0; turn < 16; ++turn) {
+      Sequence& sequence = turn % 2 == 0 ? second : third;
+      golden_->read(model(), sequence, 3);
+      check_draft(sequence);
     }
   }
 }
