@@ -10,6 +10,7 @@
 #include "app/last_model.h"
 #include "app/load_progress.h"
 #include "app/random_tokens.h"
+#include "base/log.h"
 #include "base/stopwatch.h"
 #include "engine/model_executor.h"
 
@@ -95,6 +96,8 @@ void time_model(const BenchOptions& options) {
   phases.print_times(decode_seconds, drafts.rounds);
   if (!options.stages) return;
 
+  if (loaded->plan().stages.size() > 1)
+    log_warning("these stages are only those of the first device, {}", device.name());
   print_peaks(device, peaks);
   StageTable("the prompt", peaks, TimeUnit::kMilliseconds).add(prompt_profile, 1);
   phases.print_stages(peaks, drafts.rounds);
