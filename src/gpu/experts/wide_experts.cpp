@@ -261,7 +261,7 @@ void WideExperts::compute_turns(const ExpertBank& bank, std::span<const Turn> tu
 
 void WideExperts::keep(const ExpertBank& bank, std::span<const Turn> turns, std::span<const Placement> placements) {
   CopyRecordsArgs args{.pieces = static_cast<std::int32_t>(bank.shape.record_bytes() / CopyRecordsArgs::kPieceBytes)};
-  const int blocks = ceil_div(args.pieces, CopyRecordsArgs::kThreadPieces * kCopyRecords.threads);
+  const int blocks = ceil_div(args.pieces, kCopyRecords.threads);
   int count = 0;
   const auto copy = [&] { queue_.launch(kCopyRecords, {blocks, std::exchange(count, 0)}, 0, args); };
   for (const auto [expert, slot] : placements) {

@@ -22,9 +22,9 @@ inline constexpr Kernel<SortPairsArgs> kCountPairs{"count_pairs", 256};
 inline constexpr Kernel<SortPairsArgs> kPlacePairs{"place_pairs", 256};
 
 /// Within the card. A layer keeps a hundred streamed experts, and the driver would take 10 µs over each.
-/// Grid: a record's pieces, by copies.
+/// A thread takes a piece, and the grid's y is the copy.
 struct CopyRecordsArgs {
-  static constexpr int kPieceBytes = 16, kThreadPieces = 4;
+  static constexpr int kPieceBytes = 16;
 
   struct Copy {
     uint8_t* to;
