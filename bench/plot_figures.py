@@ -10,11 +10,20 @@ Rows = dict[str, list[float]]
 
 
 def table(heading: str) -> Rows:
-    """The one whose first cell is `heading`."""
+    """The one whose first cell is `heading`. An empty cell is 0."""
     text = PAGE.read_text(encoding="utf-8")
     lines = text[text.index(f"| {heading} |") :].split("\n\n")[0].splitlines()[2:]
-    rows = (line.strip("| ").split(" | ") for line in lines)
-    return {name: [float(cell.replace(",", "")) for cell in cells] for name, *cells in rows}
+    rows = (line.split("|")[1:-1] for line in lines)
+    return {name.strip(): [float(cell.strip(" *%").replace(",", "") or 0) for cell in cells] for name, *cells in rows}
+
+
+def beside_the_peer(column: int) -> Rows:
+    """Reading (0) or decoding (1): Varve's rate, and the peer's at its fastest."""
+    own, peer = table("Prompt"), [row for name, row in table("llama.cpp's settings").items() if "ratio" not in name]
+    return {
+        length: [own[length][column], max(row[2 * i + column] for row in peer)]
+        for i, length in enumerate(("1K", "32K"))
+    }
 
 
 def draw(axes: plt.Axes, title: str, rows: Rows, first: int, names: tuple[str, str]) -> None:
@@ -31,10 +40,9 @@ def main() -> None:
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "varve", "font.size": 9})
     figure, (above, below) = plt.subplots(2, 2, figsize=(10, 5), height_ratios=(1, 3), layout="constrained")
     figure.suptitle("Measured on the stand-in, on an H100")
-    rates, stages = table("Tokens a second"), table("Stage")
-    for axes, work in zip(above, ("Decoding", "Reading"), strict=True):
-        rows = {name: row for name, row in rates.items() if name.startswith(work)}
-        draw(axes, "Tokens a second", rows, 0, ("Varve", "llama.cpp"))
+    draw(above[0], "Decoding after a prompt, tokens a second", beside_the_peer(1), 0, ("Varve", "llama.cpp"))
+    draw(above[1], "Reading a prompt, tokens a second", beside_the_peer(0), 0, ("Varve", "llama.cpp"))
+    stages = table("Stage")
     del stages["All of the pass"]
     draw(below[0], "Four rows on the whole card, µs", stages, 0, ("Time", "Floor"))
     draw(below[1], "The prompt of 128K, ms", stages, 6, ("Time", "Floor"))
