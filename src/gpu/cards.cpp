@@ -80,10 +80,11 @@ const CardInfo& CardList::at(int index) const {
 
 CardList list_cards(std::span<const std::string> lib_dirs) { return survey(lib_dirs).list; }
 
-std::unique_ptr<Driver> open_driver(int index, std::span<const std::string> lib_dirs) {
+std::unique_ptr<Driver> open_driver(int index, std::span<const std::string> lib_dirs, std::chrono::seconds hang_limit) {
   const Survey found = survey(lib_dirs);
   found.list.at(index);
-  const VendorCard& card = found.usable[index];
+  VendorCard card = found.usable[index];
+  card.hang_limit = hang_limit;
   return card.api->open(card);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <span>
 #include <string>
@@ -27,7 +28,9 @@ struct CardList {
 /// `lib_dirs` first. Once one is loaded, the process keeps it.
 CardList list_cards(std::span<const std::string> lib_dirs = {});
 
-/// Opens `list_cards().cards[index]`, with every kernel loaded. A card may be open more than once.
-std::unique_ptr<Driver> open_driver(int index, std::span<const std::string> lib_dirs = {});
+/// Opens `list_cards().cards[index]`, with every kernel loaded. A card may be open more than once. If it
+/// keeps a call waiting for `hang_limit`, the process ends with a message.
+std::unique_ptr<Driver> open_driver(int index, std::span<const std::string> lib_dirs = {},
+                                    std::chrono::seconds hang_limit = std::chrono::minutes(5));
 
 }  // namespace varve::gpu

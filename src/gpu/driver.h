@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -70,6 +71,10 @@ class Driver {
   virtual Stream create_stream() = 0;
   virtual bool idle(Stream stream) = 0;
   virtual void synchronize(Stream stream) = 0;
+  /// The same, doing `chore` over and over meanwhile.
+  virtual void synchronize_doing(Stream stream, const std::function<void()>& chore) {
+    while (!idle(stream)) chore();
+  }
 
   /// Between any two of host and card.
   virtual void copy(void* to, const void* from, std::size_t bytes, Stream stream) = 0;

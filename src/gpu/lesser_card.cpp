@@ -95,6 +95,9 @@ class LesserCard final : public Driver {
   void unpin(std::span<const std::uint8_t> memory) override { card_->unpin(memory); }
   bool idle(Stream stream) override { return card_->idle(stream); }
   void synchronize(Stream stream) override { card_->synchronize(stream); }
+  void synchronize_doing(Stream stream, const std::function<void()>& chore) override {
+    card_->synchronize_doing(stream, chore);
+  }
   Event create_event() override { return card_->create_event(); }
   void record(Event event, Stream stream) override { card_->record(event, stream); }
   bool reached(Event event) override { return card_->reached(event); }

@@ -34,7 +34,8 @@ constexpr Row kRows[] = {
     {kUnsupported, "anthropic_thinking", R"("on_request")"},
     {kUnsupported, "effort_position", R"("start")"},
     {kUnsupported, "undeclared_tool_calls", R"("call")"},
-    {kUnsupported, "engine_silence_s repeat_stop_tokens", "0"},
+    {kUnsupported, "repeat_stop_tokens", "0"},
+    {kUnsupported, "engine_silence_s", "300", "Varve ends when a card has not answered for 300 s"},
     {kUnsupported,
      "open_browser prevent_sleep api_monitor answer_room reasoning_loop_recovery reasoning_close_retry "
      "tool_markup_retry env_to_user codex_thread_titles return_progress",

@@ -88,10 +88,10 @@ void NarrowExperts::serve(std::span<const Turn> turns, const std::function<void(
     if (std::exchange(summed, latest) != latest) between(latest == turns.size());
   };
   try {
-    while (!queue.driver().idle(queue.stream())) {
+    queue.driver().synchronize_doing(queue.stream(), [this, &poll] {
       for (int i = 0; i < kPollsPerLull; ++i) poll();
       host_.use_lull();
-    }
+    });
     poll();
   } catch (...) {
     write_flag(mailbox_.flags->served, std::numeric_limits<uint32_t>::max());  // lets the card run to the end

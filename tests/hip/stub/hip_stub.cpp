@@ -6,6 +6,7 @@
 #include <map>
 #include <mutex>
 #include <set>
+#include <thread>
 
 #include "base/error.h"
 #include "gpu/emulator/emulator.h"
@@ -69,6 +70,7 @@ int count(int& counter, int more) {
 /// Turns an exception into the result `failure`.
 template <class Call>
 int attempt(const Call& call, int failure = kLaunchFailure) {
+  while (machine.hung) std::this_thread::sleep_for(std::chrono::seconds(1));
   try {
     if (machine.faulted != nullptr && *machine.faulted) fail("an illegal address was accessed");
     call();
@@ -87,6 +89,7 @@ int create(const Call& call, int failure = kLaunchFailure) {
 
 template <class Query>
 int readiness(const Query& query) {
+  if (machine.hung) return kNotReady;
   bool ready = false;
   const int result = attempt([&] { ready = query(); });
   return result == 0 && !ready ? kNotReady : result;

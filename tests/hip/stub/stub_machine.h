@@ -24,6 +24,7 @@ struct StubMachine {
   bool loses_recorded = false;        // launches in graphs do nothing
   /// Once it is true, at any time, all work fails as it does after a kernel's fault.
   const std::atomic<bool>* faulted = nullptr;
+  bool hung = false;  // no query finds it ready, and every other call to it waits for ever; may be set while it is open
 
   int held = 0;  // allocations, pins, streams, events, graphs and modules
   int launches = 0;
