@@ -92,6 +92,12 @@ VARVE_DEVICE void leave_without_waiting();
 /// Lets the next kernel start as far as its own await_previous(). Called at the top of a kernel; or just after
 /// await_previous(), and then later kernels may load_fresh() what earlier ones wrote without waiting.
 VARVE_DEVICE void release_next();
+/// For short launches. Were the next to start any earlier, its blocks would crowd onto whichever multiprocessors come
+/// free first.
+VARVE_DEVICE void await_then_release() {
+  await_previous();
+  release_next();
+}
 
 // Exchanges, which all 32 lanes call together. T is float, int32_t or uint32_t.
 
@@ -112,6 +118,9 @@ template <class T>
 VARVE_DEVICE T warp_max(T value) {
   return lanes_max<kWarpLanes>(value);
 }
+/// The same in every lane as far as the compiler can tell, so that what follows from it is worked out once.
+VARVE_DEVICE int uniform(int value) { return shuffle(value, 0); }
+VARVE_DEVICE int uniform_warp() { return uniform(warp_index()); }
 /// Bit i is lane i's vote.
 VARVE_DEVICE uint32_t ballot(bool vote);
 
@@ -167,6 +176,10 @@ VARVE_DEVICE T maximum(T a, T b) {
 VARVE_DEVICE float log_one_plus(float x) {
   const float sum = 1.0f + x;
   return sum == 1.0f ? x : logarithm(sum) * (x / (sum - 1.0f));  // the quotient undoes the rounding of the sum
+}
+/// Rounded down, for numbers below a million, without the cost of a division.
+VARVE_DEVICE int quotient(int value, int divisor) {
+  return static_cast<int>((static_cast<float>(value) + 0.5f) * reciprocal(static_cast<float>(divisor)));
 }
 VARVE_DEVICE float sigmoid(float x) { return reciprocal(1.0f + exponential(-x)); }
 VARVE_DEVICE float silu(float x) { return x * sigmoid(x); }

@@ -52,10 +52,10 @@ class RunningSoftmax {
   template <int kSize>
   VARVE_DEVICE void step(AttendShared<kSize>& shared, int visible) {
     const int column = thread_index() % kLanes * 4;
-    Quad scores = {};
+    FourFloats scores = {};
     VARVE_UNROLL
     for (int warp = 0; warp < kAttendWarps; ++warp) {
-      const Quad part = load_quad(&shared.scores[warp][query()][column]);
+      const FourFloats part = load_floats(&shared.scores[warp][query()][column]);
       VARVE_UNROLL
       for (int i = 0; i < 4; ++i) scores.v[i] += part.v[i];
     }
@@ -68,7 +68,7 @@ class RunningSoftmax {
     highest_ = highest;
     sum_ *= factor;
 
-    Quad weights;
+    FourFloats weights;
     VARVE_UNROLL
     for (int i = 0; i < 4; ++i) {
       weights.v[i] = column + i < visible ? exponential(scores.v[i] - highest) : 0.0f;
@@ -119,8 +119,7 @@ template <int kSize, template <int, int> class Fetch>
 VARVE_DEVICE void attend_tile(const AttendArgs& args) {
   release_next();
   const Attend& op = args.op;
-  // Later tokens have more to read, so they go first.
-  const TokenRun run = find_run(op.batch, 0, op.batch.rows, args.tile_tokens, grid_x() - 1 - block_x());
+  const TokenRun run = own_tokens(args);
   await_previous();
   if (run.rows == 0) return;
 
@@ -128,9 +127,8 @@ VARVE_DEVICE void attend_tile(const AttendArgs& args) {
   const QueryTile tile(op, run, block_y());
   const PositionList list(op, run);
   const KvLayout kv = known_layout<kSize>(op.kv, Fetch<kSize, 1>::kType);
-  const int share = round_up(ceil_div(list.length(), args.splits), kStepPositions);
-  const int begin = block_z() * share;
-  const int end = minimum(begin + share, list.length());
+  const int share = split_length(args, list.length());
+  const int begin = block_z() * share, end = minimum(begin + share, list.length());
 
   const size_t keys_to_values = kv.values(0) - kv.keys(0);
   Fetch<kSize, 1> keys;

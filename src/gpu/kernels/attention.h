@@ -77,8 +77,8 @@ union alignas(16) DenseShared {
   struct {
     Half keys[kStepPositions][kHeadStride];
     Half values[kStepPositions][kHeadStride];
-    float scores[kDenseWarps][kStepPositions / 8][kWarpLanes]
-                [4];  // over each warp's dimensions, as its lanes hold them
+    // Over each warp's dimensions, as its lanes hold them.
+    float scores[kDenseWarps][kStepPositions / 8][kWarpLanes][4];
   } step;
 };
 static_assert(sizeof(DenseShared) <= kPortableSharedBytes);

@@ -22,16 +22,16 @@ VARVE_DEVICE void post_scores(DenseShared& shared, const Scores& scores) {
   VARVE_UNROLL
   for (int i = 0; i < 2 * kParts; ++i) {
     const float* v = scores[i / 2].v + i % 2 * 4;
-    *reinterpret_cast<Quad*>(shared.step.scores[warp_index()][i][lane_index()]) = {v[0], v[1], v[2], v[3]};
+    *reinterpret_cast<FourFloats*>(shared.step.scores[warp_index()][i][lane_index()]) = {v[0], v[1], v[2], v[3]};
   }
 }
 
 VARVE_DEVICE void add_partners_scores(const DenseShared& shared, Scores& scores) {
   VARVE_UNROLL
   for (int i = 0; i < 2 * kParts; ++i) {
-    const Quad quad = load_quad(shared.step.scores[warp_index() ^ 1][i][lane_index()]);
+    const FourFloats four = load_floats(shared.step.scores[warp_index() ^ 1][i][lane_index()]);
     VARVE_UNROLL
-    for (int j = 0; j < 4; ++j) scores[i / 2].v[i % 2 * 4 + j] += quad.v[j];
+    for (int j = 0; j < 4; ++j) scores[i / 2].v[i % 2 * 4 + j] += four.v[j];
   }
 }
 
@@ -39,8 +39,7 @@ template <class Fetch>
 VARVE_DEVICE void attend_dense(const AttendArgs& args) {
   release_next();
   const Attend& op = args.op;
-  // Later tokens have more to read, so they go first.
-  const TokenRun run = find_run(op.batch, 0, op.batch.rows, args.tile_tokens, grid_x() - 1 - block_x());
+  const TokenRun run = own_tokens(args);
   await_previous();
   if (run.rows == 0) return;
 
@@ -59,7 +58,7 @@ VARVE_DEVICE void attend_dense(const AttendArgs& args) {
   block_barrier();
 
   const int length = run.first_position + run.rows;
-  const int share = round_up(ceil_div(length, args.splits), kStepPositions);
+  const int share = split_length(args, length);
   const int begin = block_z() * share, end = minimum(begin + share, length);
 
   const KvLayout kv = known_layout<kSize>(op.kv, Fetch::kType);

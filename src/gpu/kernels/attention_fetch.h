@@ -4,7 +4,7 @@
 // block of four tokens. A fetch is `start` and then `finish`, and the thread starts kOthers in between.
 
 #include "gpu/kernels/attention.h"
-#include "gpu/kernels/attention_parts.h"
+#include "gpu/primitives.h"
 
 namespace varve::gpu {
 

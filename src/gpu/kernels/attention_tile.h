@@ -3,14 +3,19 @@
 // A block's queries: what they read, and how they get into shared memory and their results out.
 
 #include "gpu/kernels/attention_fetch.h"
+#include "gpu/kernels/rotated_head.h"
+#include "gpu/kernels/token_run.h"
 
 namespace varve::gpu {
 
-/// 1 / sqrt(kSize).
-template <int kSize>
-inline constexpr float kScoreScale = kSize == 64    ? 0.125f
-                                     : kSize == 128 ? 0.0883883476f
-                                                    : 0.0625f;
+/// This block's. Later tokens have more to read, so they go first.
+VARVE_DEVICE TokenRun own_tokens(const AttendArgs& args) {
+  return find_run(args.op.batch, 0, args.op.batch.rows, args.tile_tokens, grid_x() - 1 - block_x());
+}
+
+VARVE_DEVICE int split_length(const AttendArgs& args, int positions) {
+  return round_up(ceil_div(positions, args.splits), kStepPositions);
+}
 
 VARVE_DEVICE const float* query_of(const Attend& op, int row_head) {
   return op.queries_gates + static_cast<size_t>(row_head) * op.query_stride();

@@ -62,8 +62,8 @@ class QuantisedChunks : public ChunkShape<Format::kType> {
       const auto both = Format::load(rows, within);
       const Group even = Format::unpack(row_of<Format>(both, 0), within, codebook);
       const Group odd = Format::unpack(row_of<Format>(both, 1), within, codebook);
-      const bool counts =
-          Shape::kAlwaysWhole || static_cast<int>(group) < groups;  // past a tile's end, bytes are stale
+      // Past a tile's end, bytes are stale.
+      const bool counts = Shape::kAlwaysWhole || static_cast<int>(group) < groups;
       VARVE_UNROLL
       for (int row = 0; row < kQuads * kQuadRows; row += 2) {
         // With many rows it pays to branch only between quads.

@@ -4,17 +4,17 @@
 
 namespace varve::gpu {
 
-/// A depthwise convolution of four taps, for four adjacent channels.
-class Convolution {
+/// Of four taps, for four adjacent channels.
+class DepthwiseConvolution {
  public:
   /// `weights` is [channels, 4].
-  VARVE_DEVICE Convolution(const float* weights, int first_channel) {
+  VARVE_DEVICE DepthwiseConvolution(const float* weights, int first_channel) {
     VARVE_UNROLL
     for (int i = 0; i < 4; ++i) taps_[i] = load_constant(reinterpret_cast<const Float4*>(weights) + first_channel + i);
   }
 
-  VARVE_DEVICE static Convolution in_shared_memory(const float* weights, int first_channel) {
-    Convolution convolution;
+  VARVE_DEVICE static DepthwiseConvolution in_shared_memory(const float* weights, int first_channel) {
+    DepthwiseConvolution convolution;
     VARVE_UNROLL
     for (int i = 0; i < 4; ++i) convolution.taps_[i] = load4(weights + 4 * (first_channel + i));
     return convolution;
@@ -29,7 +29,7 @@ class Convolution {
   }
 
  private:
-  Convolution() = default;
+  DepthwiseConvolution() = default;
 
   Float4 taps_[4];
 };

@@ -91,7 +91,7 @@ VARVE_KERNEL(delta_chunks, kDeltaChunks) {
   const DeltaNet& op = args.op;
   const int head = block_x();
   const int channel = delta_channel(op, kValuePart, head);
-  const Convolution convolve(op.convolution, channel);
+  const DepthwiseConvolution convolve(op.convolution, channel);
   const DeltaOutput output(op);
   await_previous();
 

@@ -62,7 +62,7 @@ VARVE_KERNEL(delta_prepare, kDeltaPrepare) {
   const int key_head = block_y();
   const int part = warp_index() % 2;
   const int channel = delta_channel(op, part, key_head);
-  const Convolution convolve(op.convolution, channel);
+  const DepthwiseConvolution convolve(op.convolution, channel);
   await_previous();
 
   const int index = segment_of_chunk(op.batch, block_x());

@@ -70,7 +70,7 @@ VARVE_DEVICE void convolve(const DeltaTaps& taps, int part, const DeltaRow* raw,
   Float4 window[kConvolutionTaps];
   VARVE_UNROLL
   for (int tap = 0; tap < kConvolutionTaps; ++tap) window[tap] = load4(raw[tap].parts[part] + column);
-  const Float4 values = silu(Convolution::in_shared_memory(taps.parts[part], column)(window));
+  const Float4 values = silu(DepthwiseConvolution::in_shared_memory(taps.parts[part], column)(window));
   store4(mixed.parts[part] + column, part == kValuePart ? values : unit_length(values));
 }
 

@@ -1,6 +1,6 @@
-#include "gpu/kernels/attention_parts.h"
 #include "gpu/kernels/hot_blocks.h"
 #include "gpu/kernels/link_limit.h"
+#include "gpu/kernels/token_run.h"
 
 namespace varve::gpu {
 namespace {

@@ -41,7 +41,7 @@ class StreamRows {
 
 VARVE_DEVICE void sum_squares(const HyperArgs& args, const Slice& slice, const StreamRows& stream, int first_row,
                               int rows) {
-  take_turn();
+  await_then_release();
   LaneSums squares = {};
   VARVE_NO_UNROLL
   for (int column = slice.first + 4 * thread_index(); column < slice.end; column += 4 * kThreads) {
@@ -88,7 +88,7 @@ VARVE_DEVICE void hyper_down(const HyperDownArgs& args) {
     const int column = inside ? wanted : 0;
     const Float4 norm = load_constant(reinterpret_cast<const Float4*>(op.weights.norm + stream_start + column));
     const Float4 factors = norm * (inside ? 1.0f : 0.0f);
-    take_turn();
+    await_then_release();
     Float4 values[kQuadRows];
     stream.load(column, values);
     VARVE_UNROLL
@@ -96,7 +96,7 @@ VARVE_DEVICE void hyper_down(const HyperDownArgs& args) {
       put_input<Formats>(tiling, matrix.columns, row, place, values[row] * factors);
     }
   }
-  take_turn();
+  await_then_release();
   const int row = lane_index() % kQuadRows;
   float* out = args.partial(first_row + row, block_y()) + injects * args.inject_at();
   product.multiply(0, rows, {out, row < rows ? 1 : 0});

@@ -48,7 +48,7 @@ class Partials {
 };
 
 VARVE_DEVICE void weigh_streams(const HyperArgs& args, int first_row, int rows) {
-  take_turn();
+  await_then_release();
   if (warp_index() >= rows) return;
   const int row = first_row + warp_index(), streams = args.op.weights.inject.rows;
   const auto product =
@@ -119,7 +119,7 @@ VARVE_DEVICE void hyper_up(const HyperUpArgs& args) {
   const bool finishes = row < rows && part == kRowWarps - 1;
   Column own;
   if (finishes) own.load_norms(op, column);
-  take_turn();
+  await_then_release();
   if (finishes) {
     own.update(args, first_row + row, column);
   } else if (row < rows) {

@@ -1,7 +1,8 @@
 // The indexer's keys and scores. indexer_pick.cu chooses among them.
 
-#include "gpu/kernels/attention_parts.h"
 #include "gpu/kernels/indexer.h"
+#include "gpu/kernels/rotated_head.h"
+#include "gpu/kernels/token_run.h"
 #include "ops/page_stub.h"
 
 namespace varve::gpu {
@@ -38,10 +39,10 @@ VARVE_DEVICE void store_block_key(const SelectBlocks& op, const Segment& segment
   const IndexHistory history(op, segment);
   const int first = block * kBlockTokens - segment.start;
   const auto mean = [&](int index) {
-    Quad sum = {};
+    FourFloats sum = {};
     VARVE_UNROLL
     for (int token = 0; token < kBlockTokens; ++token) {
-      const Quad raw = load_quad(history.key(first + token) + index);
+      const FourFloats raw = load_floats(history.key(first + token) + index);
       VARVE_UNROLL
       for (int i = 0; i < 4; ++i) sum.v[i] += raw.v[i] * (1.0f / kBlockTokens);
     }
@@ -58,18 +59,18 @@ VARVE_DEVICE void store_index_state(const SelectBlocks& op, const Segment& segme
   const IndexHistory history(op, segment);
   const int index = 4 * lane_index();
   const bool has_angles = index < op.batch.rotary_dims;
-  Quad keys[kKept];
-  Quad angles[kKept];
+  FourFloats keys[kKept];
+  FourFloats angles[kKept];
   VARVE_UNROLL
   for (int i = 0; i < kKept; ++i) {
-    keys[i] = load_quad(history.key(segment.rows - kKept + i) + index);
-    angles[i] = load_quad(history.rotary(segment.rows - kKept + i) + (has_angles ? index : 0));
+    keys[i] = load_floats(history.key(segment.rows - kKept + i) + index);
+    angles[i] = load_floats(history.rotary(segment.rows - kKept + i) + (has_angles ? index : 0));
   }
   float* state = reinterpret_cast<float*>(segment.state_out + op.state_offset) + index;
   VARVE_UNROLL
   for (int i = 0; i < kKept; ++i, state += kIndexHeadSize + op.batch.rotary_dims) {
-    *reinterpret_cast<Quad*>(state) = keys[i];
-    if (has_angles) *reinterpret_cast<Quad*>(state + kIndexHeadSize) = angles[i];
+    *reinterpret_cast<FourFloats*>(state) = keys[i];
+    if (has_angles) *reinterpret_cast<FourFloats*>(state + kIndexHeadSize) = angles[i];
   }
 }
 
@@ -124,13 +125,13 @@ VARVE_DEVICE void store_scores(ScoreShared& shared, const ScoreArgs& args, const
   VARVE_UNROLL
   for (int half = 0; half < 2; ++half) {
     const int column = 8 * half + lane_index() % 2 * 4;
-    Quad quad = load_quad(&tile[token][column]);
+    FourFloats four = load_floats(&tile[token][column]);
     VARVE_UNROLL
     for (int i = 0; i < 4; ++i) {
-      quad.v[i] = column + i < count ? quad.v[i] : 0.0f;
-      best = maximum(best, quad.v[i]);
+      four.v[i] = column + i < count ? four.v[i] : 0.0f;
+      best = maximum(best, four.v[i]);
     }
-    if (token < run.rows) *reinterpret_cast<Quad*>(args.scores + row_page * kPageBlocks + column) = quad;
+    if (token < run.rows) *reinterpret_cast<FourFloats*>(args.scores + row_page * kPageBlocks + column) = four;
   }
   best = lanes_max<2>(best);
   if (token < run.rows && lane_index() % 2 == 0) args.page_bests[row_page] = best;

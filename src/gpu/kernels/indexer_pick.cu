@@ -4,8 +4,8 @@
 // The best n blocks lie in the n pages whose own best are highest. So a long row's pages are chosen first, in the same
 // way, and the scores of the others are never read.
 
-#include "gpu/kernels/attention_parts.h"
 #include "gpu/kernels/indexer.h"
+#include "gpu/kernels/token_run.h"
 
 namespace varve::gpu {
 namespace {

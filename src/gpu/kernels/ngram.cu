@@ -62,7 +62,7 @@ VARVE_KERNEL(ngram_add, kNgramAdd) {
   const int channels = op.residual.streams * width;
   const int channel = block_y() * kNgramBlockChannels + 4 * thread_index();
   if (channel >= channels) return await_previous();
-  const Convolution convolve(op.convolution, channel);
+  const DepthwiseConvolution convolve(op.convolution, channel);
   const Float4 norm = load_constant(reinterpret_cast<const Float4*>(op.convolution_norm + channel));
   await_previous();
 

@@ -1,48 +1,8 @@
 #include "gpu/kernels/link_limit.h"
 #include "gpu/kernels/quantise.h"
-#include "gpu/kernels/rows.h"
+#include "gpu/kernels/row_parts.h"
 
 namespace varve::gpu {
-namespace {
-
-/// Calls `visit` with the first of each four columns that are this thread's.
-template <int kThreads = kRowThreads, class Visit>
-VARVE_DEVICE void for_own_columns(int width, Visit visit) {
-  for (int column = 4 * (thread_index() % kThreads); column < width; column += 4 * kThreads) visit(column);
-}
-
-/// Applies the pending output to a stream, and stores rms(stream) * weight.
-template <class Element>
-VARVE_DEVICE void normalise(const UpdatedStream& stream, int width, float epsilon, const float* weight, Element* out) {
-  float squares = 0;
-  for_own_columns(width, [&](int column) {
-    const auto values = stream.apply<Float4>(column);
-    squares += dot(values, values);
-  });
-  const float factor = rms_factor<kRowWarps>(squares, width, epsilon);
-  for_own_columns(width, [&](int column) {
-    store4(out + column, load4(stream.stored() + column) * factor * load4(weight + column));
-  });
-}
-
-/// A warp stores `values(column)` as one of the rows of `out`.
-template <class Values>
-VARVE_DEVICE void store_scaled(const HalfRows& out, size_t row, int width, Values values) {
-  // Far from overflow, and small values keep their precision down to a ten-millionth of the largest.
-  constexpr float kLargest = 1024;
-  float largest = 1e-30f;
-  for_own_columns<kWarpLanes>(width,
-                              [&](int column) { largest = maximum(largest, largest_magnitude(values(column))); });
-  // A power of two, so that scaling rounds nothing.
-  const float scale = bits_to_float(float_to_bits(warp_max(largest) / kLargest) & 0x7f800000u), inverse = 1 / scale;
-  if (lane_index() == 0) out.scales[row] = scale;
-  for_own_columns<kWarpLanes>(width,
-                              [&](int column) { store4(out.halves + row * width + column, values(column) * inverse); });
-}
-
-VARVE_DEVICE int row_of_warp() { return block_x() * kRowWarps + warp_index(); }
-
-}  // namespace
 
 VARVE_KERNEL(fetch_words, kFetchWords) {
   release_next();
@@ -147,53 +107,6 @@ VARVE_KERNEL(gate_hidden, kGateHidden) {
   store_scaled(args.out, row, args.width, [&](int column) {
     return silu(load4(args.gate.halves + start + column) * gate_scale) *
            (load4(args.up.halves + start + column) * up_scale);
-  });
-}
-
-VARVE_KERNEL(normalise_streams, kNormaliseStreams) {
-  release_next();
-  await_previous();
-  const HyperRead& op = args.op;
-  const int width = op.residual.width, row = block_x() / op.residual.streams, stream = block_x() % op.residual.streams;
-  normalise(UpdatedStream(op.residual, op.pending, row, stream), width, op.epsilon, op.weights.norm + stream * width,
-            args.normalised + static_cast<size_t>(block_x()) * width);
-}
-
-VARVE_KERNEL(activate_rank, kActivateRank) {
-  release_next();
-  await_previous();
-  const HyperRead& op = args.op;
-  const int row = row_of_warp(), rows = op.residual.rows, streams = op.residual.streams, rank = op.weights.down.rows;
-  if (row >= rows) return;
-  const float share = 1 / static_cast<float>(streams);
-  store_scaled(args.activated, row, rank, [&](int column) {
-    Float4 sum{};
-    for (int slice = 0; slice < args.slices; ++slice) {
-      sum = sum + load4(args.low_rank + static_cast<size_t>(slice * rows + row) * rank + column);
-    }
-    return silu(sum * share);
-  });
-  if (lane_index() >= op.weights.inject.rows) return;
-  float sum = 0;
-  for (int slice = 0; slice < args.slices; ++slice) sum += args.injected[(slice * rows + row) * streams + lane_index()];
-  op.stream_weights[row * streams + lane_index()] = 2 * sigmoid(sum * share);
-}
-
-VARVE_KERNEL(mix_streams, kMixStreams) {
-  release_next();
-  await_previous();
-  const int streams = args.op.residual.streams;
-  const size_t row = block_x(), width = args.op.residual.width;
-  const float share = 1 / static_cast<float>(streams), gate_scale = args.gates.scales[row];
-  for_own_columns<kMixStreams.threads>(args.op.residual.width, [&](int column) {
-    Float4 sum{};
-    VARVE_UNROLL
-    for (int i = 0; i < kMaxStreams; ++i) {
-      const size_t at = (row * streams + minimum(i, streams - 1)) * width + column;  // no branch: loads start together
-      sum = sum + sigmoid(load4(args.gates.halves + at) * gate_scale) * load4(args.normalised + at) *
-                      (i < streams ? share : 0);
-    }
-    store4(args.op.out + row * width + column, sum);
   });
 }
 

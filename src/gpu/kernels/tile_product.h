@@ -15,22 +15,6 @@
 
 namespace varve::gpu {
 
-/// For numbers below a million, without the cost of a division.
-VARVE_DEVICE int quotient(int value, int divisor) {
-  return static_cast<int>((static_cast<float>(value) + 0.5f) * reciprocal(static_cast<float>(divisor)));
-}
-
-/// The same in every lane as far as the compiler can tell, so that what follows from it is worked out once.
-VARVE_DEVICE int uniform(int value) { return shuffle(value, 0); }
-VARVE_DEVICE int uniform_warp() { return uniform(warp_index()); }
-
-/// For short launches. Were the next to start any earlier, its blocks would crowd onto whichever multiprocessors come
-/// free first.
-VARVE_DEVICE void take_turn() {
-  await_previous();
-  release_next();
-}
-
 VARVE_DEVICE void fetch_codebook(const Tiling& tiling) {
   fetch_codebook(tiling.weights.codebook, shared_memory<uint32_t>(), block_threads());
 }

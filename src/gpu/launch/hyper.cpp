@@ -4,6 +4,7 @@
 #include <array>
 
 #include "gpu/kernels/hyper.h"
+#include "gpu/kernels/hyper_wide.h"
 #include "gpu/launch/tiling.h"
 
 namespace varve::gpu {

@@ -1,28 +1,12 @@
-#include "gpu/kernels/attention_parts.h"
+// A block drafter's attention, over its own rows and a ring of cells.
+
 #include "gpu/kernels/block_draft.h"
 #include "gpu/kernels/quantise.h"
-#include "gpu/kernels/sample_parts.h"
+#include "gpu/kernels/rotated_head.h"
+#include "gpu/kernels/row_softmax.h"
 
 namespace varve::gpu {
 namespace {
-
-constexpr float kScoreScale = 0.0883883476f;  // 1 / sqrt(kCellHeadSize)
-/// Below any score, yet finite, so that the difference of two is never NaN.
-constexpr float kNoScore = -1e30f;
-
-VARVE_DEVICE int own_column() { return 4 * (block_x() * kDraftThreads + thread_index()); }
-
-VARVE_DEVICE Float4 convolved(const Convolution& conv, const BlockRows& rows, int row, int column) {
-  const float* shifts = conv.shifts + row * conv.shift_stride + column / conv.group;
-  const auto tap = [&](int k, int of_row) {
-    const float shift = shifts[k * (conv.width / conv.group)];
-    const Float4 weights = load4(conv.base + k * conv.width + column) + Float4{shift, shift, shift, shift};
-    return weights * load4(conv.z + of_row * conv.width + column);
-  };
-  const bool follows = row % rows.length > 0;
-  const Float4 own = tap(0, row), before = tap(1, follows ? row - 1 : row);  // no branch: loads start together
-  return follows ? own + before : own;
-}
 
 /// A warp stores rope(rms(head) * norm) * scale.
 VARVE_DEVICE void store_rotated(Half* to, const float* head, const float* norm, const float* rotary, float epsilon,
@@ -95,7 +79,7 @@ class Split {
     }
     VARVE_UNROLL
     for (int i = 0; i < kWarpQueries; ++i) {
-      heads[i].store(shared_.queries[warp_index() * kWarpQueries + i], op_.epsilon, kScoreScale);
+      heads[i].store(shared_.queries[warp_index() * kWarpQueries + i], op_.epsilon, kScoreScale<kCellHeadSize>);
     }
   }
 
@@ -183,66 +167,7 @@ class Split {
   int first_position_;  // of its entries, if they are cells
 };
 
-/// Lane i gets the warp's ith highest key, up to kCandidates.
-template <int kCount>
-VARVE_DEVICE RankKey highest_keys(const RankKey (&keys)[kCount]) {
-  RankKey own = 0, last = ~RankKey{0};
-  for (int place = 0; place < kCandidates; ++place) {
-    RankKey next = 0;
-    VARVE_UNROLL
-    for (int i = 0; i < kCount; ++i) next = maximum(next, keys[i] < last ? keys[i] : 0);
-    last = reduce_lanes(next, Higher{});
-    if (lane_index() == place) own = last;
-  }
-  return own;
-}
-
 }  // namespace
-
-VARVE_KERNEL(tap_residual, kTapResidual) {
-  release_next();
-  const int row = load_constant(args.indices + block_y()), column = own_column(), streams = args.residual.streams;
-  await_previous();
-  if (column >= args.residual.width) return;
-  Float4 sum{};
-  VARVE_UNROLL
-  for (int stream = 0; stream < kMaxStreams; ++stream) {
-    if (stream < streams) sum = sum + UpdatedStream(args.residual, args.pending, row, stream).get<Float4>(column);
-  }
-  store4(args.out + static_cast<size_t>(block_y()) * args.out_stride + column, sum * (1 / static_cast<float>(streams)));
-}
-
-VARVE_KERNEL(convolve, kConvolve) {
-  release_next();
-  await_previous();
-  const Convolve& op = args.op;
-  const int row = block_y(), column = own_column(), width = op.convolution.width;
-  const Float4 values = column < width ? convolved(op.convolution, op.rows, row, column) : Float4{};
-  if (column < width) store4(op.out + row * width + column, values);
-  store_int8(args.int8_out, row, column, values);
-}
-
-VARVE_KERNEL(convolved_read, kConvolvedRead) {
-  constexpr int kStep = 4 * kConvolvedRead.threads, kWarps = kConvolvedRead.threads / kWarpLanes;
-  release_next();
-  await_previous();
-  const ConvolvedRead& op = args.op;
-  const int row = block_x(), width = op.pending.width;
-  float* residual = op.residual + row * width;
-  float squares = 0;
-  for (int column = 4 * thread_index(); column < width; column += kStep) {
-    Float4 values = load4(residual + column);
-    if (op.pending.z != nullptr) values = values + convolved(op.pending, op.rows, row, column);
-    store4(residual + column, values);
-    squares += dot(values, values);
-  }
-  const float factor = rms_factor<kWarps>(squares, width, op.epsilon);
-  for (int column = 4 * thread_index(); column - 4 * lane_index() < width; column += kStep) {
-    const Float4 values = column < width ? load4(residual + column) * factor * load4(op.weight + column) : Float4{};
-    if (column < width) store4(op.out + row * width + column, values);
-    store_int8(args.int8_out, row, column, values);
-  }
-}
 
 VARVE_KERNEL(store_cells, kStoreCells) {
   release_next();
@@ -312,38 +237,6 @@ VARVE_KERNEL(merge_cells, kMergeCells) {
   sum = sum * reciprocal(total);
   store4(op.out + row_head * kCellHeadSize + 4 * lane_index(), sum);
   store_int8(args.int8_out, row, head * kCellHeadSize + 4 * lane_index(), sum);
-}
-
-VARVE_KERNEL(sift_candidates, kSiftCandidates) {
-  release_next();
-  await_previous();
-  const size_t row = block_y();
-  RankKey keys[kSieveLaneItems];
-  VARVE_UNROLL
-  for (int i = 0; i < kSieveLaneItems; ++i) {
-    const int item = block_x() * kSieveItems + i * kDraftThreads + thread_index();
-    const size_t at = row * args.items + minimum(item, args.items - 1);
-    const RankKey key = args.keys != nullptr ? args.keys[at] : key_of(args.op.logits[at], item);
-    keys[i] = item < args.items ? key : 0;
-  }
-  RankKey* of_warps = shared_memory<RankKey>();
-  const RankKey of_warp = highest_keys(keys);
-  if (lane_index() < kCandidates) of_warps[warp_index() * kCandidates + lane_index()] = of_warp;
-  block_barrier();
-  if (warp_index() > 0) return;
-
-  RankKey finalists[kDraftWarps * kCandidates / kWarpLanes];
-  VARVE_UNROLL
-  for (int i = 0; i < kDraftWarps * kCandidates / kWarpLanes; ++i)
-    finalists[i] = of_warps[i * kWarpLanes + lane_index()];
-  const RankKey key = highest_keys(finalists);
-  if (lane_index() >= kCandidates) return;
-  const size_t at = (row * grid_x() + block_x()) * kCandidates + lane_index();
-  if (grid_x() > 1) {
-    args.kept[at] = key;
-  } else {
-    args.op.out[at] = {key != 0 ? token_of(key) : DraftCandidate::kNone, score_of(key)};
-  }
 }
 
 }  // namespace varve::gpu
