@@ -8,6 +8,7 @@
 #include "app/connect/clients.h"
 #include "app/hub/http.h"
 #include "app/server_address.h"
+#include "app/shell_word.h"
 #include "base/log.h"
 #include "format/saved_text.h"
 #include "platform/file.h"
@@ -102,7 +103,7 @@ int run_connect(const ConnectOptions& options) {
     std::fflush(stdout);
     log_info("add these settings to {}, or let --write do it", client.file().string());
   }
-  log_info(fmt::runtime(client.next_step), client.file().string());
+  log_info(fmt::runtime(client.next_step), shell_word(client.file().string()));
   return 0;
 }
 

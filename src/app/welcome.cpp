@@ -1,5 +1,6 @@
 #include "app/welcome.h"
 
+#include "app/shell_word.h"
 #include "base/error.h"
 
 namespace varve {
@@ -23,8 +24,8 @@ std::string welcome(const ServerOptions& server, int port, const std::string& pr
       "  Any OpenAI client:  {0}/v1, with any model name\n"
       "  A coding agent:     {1} connect claude-code{2}{3}\n"
       "                      or codex, opencode, hermes, cline, open-webui\n",
-      url, program.find(' ') == program.npos ? program : message("\"{}\"", program),
-      at_usual_address ? "" : " --url " + url, server.needs_key() ? " --api-key KEY" : "");
+      url, shell_word(program), at_usual_address ? "" : " --url " + shell_word(url),
+      server.needs_key() ? " --api-key KEY" : "");
 }
 
 }  // namespace varve

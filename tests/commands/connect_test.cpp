@@ -118,8 +118,17 @@ TEST_F(Connect, PrintsEachClientsSettingsAndWritesNothing) {
 TEST_F(Connect, StartsOpenWebUiWithItsFileOnAnotherPortThanVarves) {
   ::testing::internal::CaptureStderr();
   run({"open-webui"});
-  EXPECT_THAT(::testing::internal::GetCapturedStderr(),
-              HasSubstr("open-webui.env\") open-webui serve --host 127.0.0.1 --port 3000\n"));
+  EXPECT_THAT(
+      ::testing::internal::GetCapturedStderr(),
+      ::testing::ContainsRegex("dotenv -f .*open-webui.env.? run -- open-webui serve --host 127.0.0.1 --port 3000"));
+}
+
+TEST_F(Connect, RefusesAKeyThatAnEnvFileWouldChange) {
+  EXPECT_THAT(run({"open-webui", "--api-key", "two words#$x'"}), HasSubstr("OPENAI_API_KEY=two words#$x'\n"));
+  for (const char* key : {"'a'", "\"a", "a #b", "a${HOME}"}) {
+    EXPECT_THAT([&] { run({"open-webui", "--api-key", key}); }, ThrowsMessage<Error>(HasSubstr("Admin Settings")))
+        << key;
+  }
 }
 
 TEST_F(Connect, LetsOpenCodeSendImages) { EXPECT_THAT(run({"opencode"}), HasSubstr(R"("input": ["text", "image"])")); }

@@ -96,6 +96,12 @@ std::vector<Setting> cline(const Endpoint& server) {
 fs::path open_webui_file() { return user_folder("XDG_CONFIG_HOME", ".config") / "varve/open-webui.env"; }
 
 std::vector<Setting> open_webui(const Endpoint& server) {
+  // Docker would take quotes as part of the key, and without them dotenv misreads these.
+  const std::string& key = server.key;
+  if (key.find_first_of("'\"") == 0 || key.find(" #") != key.npos || key.find("${") != key.npos) {
+    fail(R"(an env file cannot hold a key that starts with a quote, or has " #" or "${{"; enter it in Open WebUI, )"
+         "under Admin Settings, Connections");
+  }
   return {{{"OPENAI_API_BASE_URL"}, server.url + "/v1"}, {{"OPENAI_API_KEY"}, server.key}};
 }
 
@@ -108,7 +114,7 @@ constexpr std::array<Client, 6> kClients = {{
      "then run: cline; in an editor, choose the provider OpenAI Compatible and enter the same values"},
     {"open-webui", open_webui_file, edit_environment, open_webui,
      // Left to itself it would take Varve's port, and on every address.
-     "then run: env $(cat \"{}\") open-webui serve --host 127.0.0.1 --port 3000\n"
+     "then run: dotenv -f {} run -- open-webui serve --host 127.0.0.1 --port 3000\n"
      "if Open WebUI has run before, enter the values under Admin Settings, Connections instead"},
 }};
 
