@@ -1,7 +1,7 @@
 #include "gpu/card_rates.h"
 
 #include "base/stopwatch.h"
-#include "gpu/kernels/limits.h"
+#include "gpu/kernels/peaks.h"
 #include "gpu/queue.h"
 
 namespace varve::gpu {

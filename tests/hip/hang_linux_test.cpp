@@ -77,7 +77,7 @@ TEST_P(HangDeathTest, EndsTheProgramWithTheCause) {
 }
 
 INSTANTIATE_TEST_SUITE_P(In, HangDeathTest, ::testing::ValuesIn(kCalls),
-                         [](const auto& info) { return info.param.name; });
+                         [](const auto& call) { return call.param.name; });
 
 }  // namespace
 }  // namespace varve::testing

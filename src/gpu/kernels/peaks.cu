@@ -1,4 +1,4 @@
-#include "gpu/kernels/limits.h"
+#include "gpu/kernels/peaks.h"
 #include "gpu/primitives.h"
 
 namespace varve::gpu {
