@@ -116,23 +116,21 @@ ModelNeeds estimated_needs(const Shape& shape, std::uint64_t dense_bytes, std::u
 }
 
 void add_smaller_models(std::vector<CatalogueEntry>& entries) {
-  const auto add = [&](const char* name, const ModelId& id, std::uint64_t megabytes, std::uint64_t expert_megabytes,
+  const auto add = [&](const char* name, const ModelId& id, std::uint64_t bytes, std::uint64_t expert_bytes,
                        const Shape& shape) {
-    entries.push_back(
-        {.name = name,
-         .id = id,
-         .bytes = megabytes * kMegabyte,
-         .licence = "Apache-2.0",
-         .needs = estimated_needs(shape, (megabytes - expert_megabytes) * kMegabyte, expert_megabytes * kMegabyte),
-         .proposed = true});
+    entries.push_back({.name = name,
+                       .id = id,
+                       .bytes = bytes,
+                       .licence = "Apache-2.0",
+                       .needs = estimated_needs(shape, bytes - expert_bytes, expert_bytes),
+                       .proposed = true});
   };
-  add("qwen3.6-35b-a3b", {"unsloth/Qwen3.6-35B-A3B-MTP-GGUF", "UD-Q4_K_XL"}, 22'854, 20'100,
+  add("qwen3.6-35b-a3b", {"unsloth/Qwen3.6-35B-A3B-MTP-GGUF", "UD-Q4_K_XL"}, 22'854 * kMegabyte, 20'100 * kMegabyte,
       {262144, 40, 4, 2048, 512, 32});
-  add("qwen3.5-9b", {"unsloth/Qwen3.5-9B-GGUF", "Q4_K_M"}, 5'681, 0, {262144, 32, 4, 4096, 1024, 32});
-  add("qwen3.5-4b", {"unsloth/Qwen3.5-4B-MTP-GGUF", "Q4_K_M"}, 2'835, 0, {262144, 32, 4, 2560, 1024, 32});
-  add("qwen3.5-0.8b", {"ggml-org/Qwen3.5-0.8B-GGUF", "Q8_0"}, 834, 0, {262144, 24, 4, 1024, 512, 16});
-  add("smollm2", {"HuggingFaceTB/SmolLM2-135M-Instruct"}, 271, 0, {8192, 30, 1, 576, 192, 0});
-  entries.back().bytes = 271'169'865;  // whole megabytes would round to another size than its download shows
+  add("qwen3.5-9b", {"unsloth/Qwen3.5-9B-GGUF", "Q4_K_M"}, 5'681 * kMegabyte, 0, {262144, 32, 4, 4096, 1024, 32});
+  add("qwen3.5-4b", {"unsloth/Qwen3.5-4B-MTP-GGUF", "Q4_K_M"}, 2'835 * kMegabyte, 0, {262144, 32, 4, 2560, 1024, 32});
+  add("qwen3.5-0.8b", {"ggml-org/Qwen3.5-0.8B-GGUF", "Q8_0"}, 834 * kMegabyte, 0, {262144, 24, 4, 1024, 512, 16});
+  add("smollm2", {"HuggingFaceTB/SmolLM2-135M-Instruct"}, 271'169'865, 0, {8192, 30, 1, 576, 192, 0});
 }
 
 }  // namespace
