@@ -1,16 +1,14 @@
 #include <gtest/gtest.h>
 
 #include "app/shell_word.h"
-#include "platform/child_process.h"
+#include "support/child_output.h"
 
 namespace varve::testing {
 namespace {
 
 std::string as_a_shell_reads(const std::string& words) {
   ChildProcess shell({.command = "sh", .arguments = {"-c", "printf '<%s>' " + words}});
-  std::string output;
-  for (std::string more = shell.read(); !more.empty(); more = shell.read()) output += more;
-  return output;
+  return all_output(shell);
 }
 
 TEST(ShellWord, ReachesAProgramUnchanged) {

@@ -8,12 +8,14 @@
 #include <thread>
 
 #include "base/error.h"
+#include "support/child_output.h"
 
 namespace varve {
 namespace {
 
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
+using testing::all_output;
 
 /// This program, running one of the two parts below.
 Program playing(const std::string& part) {
@@ -31,12 +33,6 @@ TEST(DISABLED_Child, Tells) {
 }
 
 TEST(DISABLED_Child, Sleeps) { std::this_thread::sleep_for(10min); }
-
-std::string all_output(ChildProcess& child) {
-  std::string all;
-  for (std::string text = child.read(); !text.empty(); text = child.read()) all += text;
-  return all;
-}
 
 TEST(ChildProcess, GetsItsWordsAsTheyAre) {
   Program program = playing("Tells");

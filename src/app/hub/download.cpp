@@ -1,14 +1,13 @@
 #include "app/hub/download.h"
 
 #include <atomic>
-#include <condition_variable>
 #include <deque>
 #include <fstream>
 #include <future>
-#include <mutex>
 
 #include "app/hub/http.h"
 #include "app/hub/local_files.h"
+#include "base/pause.h"
 #include "platform/file.h"
 
 namespace varve::hub {
@@ -22,12 +21,6 @@ constexpr std::chrono::milliseconds kProgressInterval(200);
 /// Named for its contents, so that the start of one release is never joined to the end of another.
 fs::path partial_path(const RemoteFile& file, fs::path target) {
   return target += message(".{}-{}.part", file.size, file.sha256.substr(0, 12));
-}
-
-void pause(std::chrono::milliseconds time, const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_for(lock, stop, time, [] { return false; });
 }
 
 /// Fetches what a partial file lacks. Pieces arrive side by side but are written in order, so the file's length is all
@@ -122,7 +115,7 @@ class Fetch {
           fail("{}; run this again to resume. {}", interruption.what(), kOtherRoutes);
         }
         log_warning("{}; trying again", interruption.what());
-        pause(settings_.retry_pause * (1 << fruitless), stop);
+        pause_unless_stopped(settings_.retry_pause * (1 << fruitless), stop);
       }
     }
   }
