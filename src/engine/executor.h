@@ -75,10 +75,10 @@ class Executor {
     bool tentative() const { return samples.size() > 1; }
   };
 
-  /// A reader to draft for, and the token that it will read next.
+  /// A reader to draft for.
   struct DraftStart {
     Reader* reader;
-    TokenId next;
+    std::span<const TokenId> text;  // what it has read, and the token that it will read next
   };
 
   /// How many tokens of a reader's tentative run stay: at least one.

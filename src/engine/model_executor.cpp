@@ -149,7 +149,10 @@ class ModelExecutor final : public Executor {
 
   void draft(std::span<const DraftStart> starts, const GuessSink& sink) override {
     std::vector<varve::DraftStart> sequences;
-    for (const auto& [reader, next] : starts) sequences.push_back({&sequence_of(*reader), next});
+    for (const auto& [reader, text] : starts) {
+      sequences.push_back(
+          {&sequence_of(*reader), text.back(), Shortlist::eighths_for(text, model_.config().vocabulary)});
+    }
     model_.guess(sequences, sink);
   }
 

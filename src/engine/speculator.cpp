@@ -67,7 +67,7 @@ std::vector<Speculator::Draft> Speculator::ask_drafter(double rival_gain) {
   std::vector<Executor::DraftStart> starts;
   int most = 0;
   for (Job* job : jobs_) {
-    starts.push_back({&job->reader(), job->text().back()});
+    starts.push_back({&job->reader(), job->text()});
     most = std::max(most, most_guesses(*job));
   }
   const bool in_blocks = drafting_ == Drafting::kBlock;

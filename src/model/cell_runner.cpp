@@ -50,7 +50,7 @@ CellRunner::CellShape CellRunner::shape_of(std::span<const CellRun> runs) const 
     longest = std::max(longest, cells.start + rows_of(cells));
   }
   pass.context_bound = context_bound(config_, pass.rows, longest);
-  return {kind, pass};
+  return {kind, pass, std::ranges::max(runs, {}, &CellRun::shortlist).shortlist};
 }
 
 PassNeeds CellRunner::needs_of(const CellShape& shape) {
@@ -87,6 +87,10 @@ void CellRunner::run(std::span<const CellRun> runs, std::span<std::uint8_t> work
   device_.run({.issue = [&] { issue(shape, values); }, .key = needs.key, .meanwhile = meanwhile},
               needs.scratch_in(workspace));
   logits_ = values.activations.head.logits;
+  const Shortlist list(config_.vocabulary, shape.shortlist);
+  for (TokenChoice& guess : std::span(guesses_, shape.pass.picked_rows)) {
+    if (guess.token != TokenChoice::kNone) guess.token = list.token_of_row(guess.token);
+  }
 }
 
 void CellRunner::send_inputs(std::span<const CellRun> runs, const PassShape& shape, std::size_t input_bytes,
@@ -137,9 +141,10 @@ void CellRunner::issue(const CellShape& shape, const CellValues& values) {
   }
   Layers last(device_, config_, last_rows, values.inputs, of_last);
   last.feed_forward(layer);
-  last.head({draft.head_read, trunk_head_.output}, 0);
+  const HeadWeights head{draft.head_read, Shortlist(config_.vocabulary, shape.shortlist).rows_of(trunk_head_.output)};
+  last.head(head, 0);
   last.copy_residual(draft.carried);
-  last.sample(guesses_);
+  last.sample(head, guesses_);
 }
 
 }  // namespace varve

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "model/host_rows.h"
 #include "model/sequence.h"
+#include "model/shortlist.h"
 #include "model/weights.h"
 #include "tiers/residence.h"
 
@@ -28,6 +29,7 @@ struct CellRun {
   const std::uint8_t* state_in;
   std::uint8_t* state_out;
   std::span<const SharedBlock> pages;
+  int shortlist = Shortlist::kWhole;
 };
 
 /// The draft layer's weights on a device, and passes over them.
@@ -47,12 +49,14 @@ class CellRunner {
            const std::function<void()>& meanwhile = {});
   /// One for each run of the last pass, which was not silent. They last until the next pass on the device.
   const TokenChoice* guesses() const { return guesses_; }
+  /// Of the first, if its list was whole.
   std::span<const float> read_logits() { return residence_.receive(logits_, config_.vocabulary); }
 
  private:
   struct CellShape {
     CellRun::Kind kind;
     PassShape pass;
+    int shortlist;
 
     auto operator<=>(const CellShape&) const = default;
   };

@@ -134,7 +134,8 @@ void DraftLayer::draft(std::span<const Start> starts, const GuessSink& on_guesse
                  .positions = {&positions[i], 1},
                  .state_in = step == 0 ? memory.state.get() + layout_.index(memory.side) : runs[i].state_out,
                  .state_out = memory.state.get() + layout_.provisional_index(step % 2),
-                 .pages = memory.pages};
+                 .pages = memory.pages,
+                 .shortlist = starts[i].shortlist};
     }
     run_alone(runs, meanwhile);
   }
@@ -164,6 +165,7 @@ void DraftLayer::catch_up(std::span<const Start> starts, CellRun::Kind kind, int
     runs.push_back(true_cells(memory, kind, std::span(tokens).subspan(first, rows),
                               std::span(positions).subspan(first, rows),
                               reinterpret_cast<const float*>(memory.state.get() + layout_.waiting(0))));
+    if (kind == kGuessing) runs.back().shortlist = start.shortlist;
     first += rows;
   }
   run_alone(runs, meanwhile);

@@ -26,6 +26,7 @@ class DraftLayer {
     DraftMemory* memory;
     TokenId next;
     int next_position;  // rotary
+    int shortlist = Shortlist::kWhole;
   };
 
   /// As for CellRunner.

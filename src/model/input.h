@@ -6,6 +6,7 @@
 #include <span>
 
 #include "base/ids.h"
+#include "model/shortlist.h"
 #include "ops/sample.h"
 
 namespace varve {
@@ -51,6 +52,7 @@ struct KeptRun {
 struct DraftStart {
   Sequence* sequence;
   TokenId next;
+  int shortlist = Shortlist::kWhole;  // of a draft layer, in eighths
 };
 
 /// Receives the logits that follow `tokens[row]` of the run `batch[run]`, in order. It may change them, and may not

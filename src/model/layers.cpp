@@ -110,10 +110,10 @@ void Layers::head(const HeadWeights& weights, int first) {
   device_.project({picked.rows, a_.block_input, 1, {{weights.output, a_.head.logits}}});
 }
 
-void Layers::sample(TokenChoice* choices) {
+void Layers::sample(const HeadWeights& weights, TokenChoice* choices) {
   device_.begin_stage("sampling");
   device_.sample({.rows = shape_.picked_rows,
-                  .vocabulary = config_.vocabulary,
+                  .vocabulary = weights.output.rows,
                   .logits = a_.head.logits,
                   .settings = inputs_.samples,
                   .logprobs = shape_.choices == PassShape::Choices::kWithLogprobs,

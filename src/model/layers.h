@@ -30,7 +30,7 @@ class Layers {
   /// The logits of the picked rows from the `first` on, as many as a slice holds.
   void head(const HeadWeights& weights, int first);
   /// Chooses a token from each row of those logits.
-  void sample(TokenChoice* choices);
+  void sample(const HeadWeights& weights, TokenChoice* choices);
 
   /// Advances the layer's state as `layer` did in the last tentative pass, for the rows of this batch alone.
   void replay(const LayerWeights& weights);

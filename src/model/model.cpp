@@ -120,12 +120,15 @@ class Model::Parts {
     };
     if (stages_.block_drafter) {
       std::vector<BlockDrafter::Start> drafted;
-      for (const auto& [sequence, next] : starts) drafted.push_back({&sequence->draft_, sequence->length(), next});
+      for (const DraftStart& start : starts) {
+        drafted.push_back({&start.sequence->draft_, start.sequence->length(), start.next});
+      }
       return stages_.block_drafter->draft(drafted, on_guesses, expect_windows);
     }
     std::vector<DraftLayer::Start> drafted;
-    for (const auto& [sequence, next] : starts)
-      drafted.push_back({&sequence->draft_, next, sequence->cursor_.next_position});
+    for (const auto& [sequence, next, shortlist] : starts) {
+      drafted.push_back({&sequence->draft_, next, sequence->cursor_.next_position, shortlist});
+    }
     stages_.draft.value().draft(drafted, note_guesses, expect_windows);
   }
 

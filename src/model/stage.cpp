@@ -225,7 +225,7 @@ void Stage::issue(Probe* probe, int first_logits, const std::function<void()>& b
   if (weights_.head && shape_.picked_rows > 0) {
     begin_layer(range_.end);
     layers.head(*weights_.head, first_logits);
-    if (shape_.choices != PassShape::Choices::kNone) layers.sample(choices_);
+    if (shape_.choices != PassShape::Choices::kNone) layers.sample(*weights_.head, choices_);
   } else if (!weights_.head || role_.feeds_draft) {
     layers.settle();
   }

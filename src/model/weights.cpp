@@ -4,6 +4,8 @@
 #include <string>
 #include <utility>
 
+#include "model/shortlist.h"
+
 namespace varve {
 namespace {
 
@@ -61,7 +63,18 @@ class WeightPlacer {
     prefix_.clear();
     const char* output = tensors_.contains("output.weight") ? "output.weight" : kEmbeddingTensor;
     return {config_.hyper_rank > 0 ? final_read("output_hc") : norm_read("output_norm.weight"),
-            matrix(output, width_, config_.vocabulary)};
+            after_its_last_rows(rows(output, width_, config_.vocabulary))};
+  }
+
+  /// As a Shortlist needs it.
+  Matrix after_its_last_rows(const TensorRows& source) {
+    const int count = Shortlist::repeated_rows(source.rows);
+    const TensorRows last{source.tensor, source.rows - count, count};
+    const Matrix shape = shape_of(last);
+    memory_.take<std::uint8_t>(shape.bytes());
+    const auto* end = memory_.take<std::uint8_t>(0);
+    stage_.loads.emplace_back(MatrixLoad{last, shape.at(end - shape.bytes())});
+    return matrix(source);
   }
 
   HyperWeights norm_read(const std::string& name) { return {.norm = vector(name, {width_})}; }

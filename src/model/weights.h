@@ -69,7 +69,7 @@ struct LayerWeights {
 
 struct HeadWeights {
   HyperWeights read;
-  Matrix output;
+  Matrix output;  // its last rows are repeated before it, for a Shortlist
 };
 
 /// A cell of the draft layer enters its residual as R_s = hidden * (rms(Q) * hidden_norm)_s + embedding * (rms(e) *

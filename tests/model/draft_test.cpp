@@ -237,6 +237,31 @@ TEST_P(DraftChains, AreTheSameForSequencesInStep) {
   }
 }
 
+TEST_P(DraftChains, GuessTheLikeliestOfTheirShortlist) {
+  const int vocabulary = model().config().vocabulary, markers = vocabulary - kTileRows;
+  ASSERT_LE(vocabulary, 256 * kTileRows);
+  Sequence original = model().start();
+  golden_->read(model(), original, cells_.front());
+  for (int eighths = 1; eighths < Shortlist::kWhole; ++eighths) {
+    golden_->read(model(), original, 1);
+    const Checkpoint checkpoint = model().save(original);
+    Sequence whole = model().resume(checkpoint), listed = model().resume(checkpoint);
+    std::vector<Logits> steps = draft(whole, {7, 8});
+    std::size_t step = 0;
+    const DraftStart start{&listed, golden_->tokens(listed.length(), 1).front(), eighths};
+    model().guess({&start, 1}, [&](std::span<TokenChoice> guesses) {
+      Logits& logits = steps[step];
+      std::fill(logits.begin() + ceil_div(markers * eighths, 8), logits.begin() + markers, -INFINITY);
+      expect_likeliest(guesses.front(), logits);
+      guesses.front().token = static_cast<TokenId>(7 + step);
+      return ++step < steps.size();
+    });
+  }
+  Sequence judged = model().start();
+  read_to_cell(judged, cells_.front());
+  check_draft(judged);
+}
+
 class ParkedDrafts : public DraftCells {};
 
 INSTANTIATE_TEST_SUITE_P(Cards, ParkedDrafts,

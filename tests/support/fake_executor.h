@@ -132,9 +132,9 @@ class FakeExecutor : public Executor {
   void draft(std::span<const DraftStart> starts, const GuessSink& sink) override {
     std::vector<Tokens> histories;
     std::vector<TokenChoice> guesses;
-    for (const auto& [reader, next] : starts) {
+    for (const auto& [reader, text] : starts) {
       histories.push_back(dynamic_cast<State&>(*reader).history);
-      guesses.push_back({next});
+      guesses.push_back({text.back()});
     }
     do {
       for (std::size_t i = 0; i < starts.size(); ++i) {

@@ -53,7 +53,7 @@ void WindowedReply::run_round() {
   const Drafting drafting = executor_.limits().drafting;
   if (guesses > 0 && (drafting == Drafting::kLayer || drafting == Drafting::kBlock)) {
     int steps = 0;
-    const Executor::DraftStart start{reader_.get(), text_[read_]};
+    const Executor::DraftStart start{reader_.get(), std::span(text_).first(read_ + 1)};
     executor_.draft({&start, 1}, [&](std::span<TokenChoice> guess) {
       guess.front().token = text_[read_ + ++steps];
       return steps < guesses;
