@@ -19,8 +19,10 @@ namespace varve {
 /// Logits are computed for this many rows at a time: a row of them is a megabyte.
 inline constexpr int kLogitSliceRows = 64;
 
-/// The draft layer reads a prompt this many rows at a time, so that it needs little memory beside the trunk's.
+/// A drafter reads a prompt this many rows at a time, so that it needs little memory beside the trunk's.
 inline constexpr int kCellSliceRows = 512;
+/// The draft layer's are longer in a long run, since the card waits for the host between two.
+constexpr int cell_slice_rows(int run_rows) { return std::max(kCellSliceRows, run_rows / 8); }
 
 /// All that decides which ops a stage issues, and with which arguments.
 struct PassShape {

@@ -91,11 +91,14 @@ void BatchRunner::run(std::size_t s) {
   Stage& stage = stages_[s];
   // A card computes the layers before the n-grams' meanwhile, and would otherwise wait for them.
   const bool early = wide() && stage.reads_ngrams_on_card();
-  std::future<void> ngrams = std::async(early ? std::launch::async : std::launch::deferred, [&] {
+  const std::launch when = early ? std::launch::async : std::launch::deferred;
+  const std::shared_future<void> ngrams = std::async(when, [&] { rows_.write_ngrams(stage.host_inputs().ngram); });
+  std::future<void> upcoming = std::async(when, [this, ngrams] {
+    ngrams.get();
     if (wide()) rows_.read_upcoming();
-    rows_.write_ngrams(stage.host_inputs().ngram);
   });
-  stage.run(options_->probe, [&] { ngrams.get(); });
+  stage.run(options_->probe, [&] { early ? ngrams.get() : upcoming.get(); });
+  if (early) upcoming.get();
   for (int tap = 0; tap < std::ssize(shape_.tapped_layers); ++tap) {
     const int layer = shape_.tapped_layers[tap];
     if (stage.range().contains(layer)) options_->on_tap(layer, stage.read_tap(tap));

@@ -18,7 +18,7 @@ std::vector<int> slice_ends(int rows, std::span<const int> marks) {
   std::vector<int> ends;
   int done = 0;
   const auto slice_until = [&](int cells) {
-    while (done < cells) done = ends.emplace_back(std::min(done + kCellSliceRows, cells));
+    while (done < cells) done = ends.emplace_back(std::min(done + cell_slice_rows(rows), cells));
   };
   for (const int mark : marks) slice_until(mark - 1);
   slice_until(cells_at_once(rows));

@@ -34,7 +34,7 @@ LayerSizes sizes_of(const StageWeights& weights, const Arena& memory) {
 std::size_t DraftSizes::kv_page_bytes(KvType type) const { return page_part_bytes(config.model.attention, type); }
 
 std::size_t DraftSizes::activation_bytes(int rows) const {
-  const PassShape shape{.rows = std::min(rows, kCellSliceRows),
+  const PassShape shape{.rows = std::min(rows, cell_slice_rows(rows)),
                         .context_bound = config.model.context_length,
                         .picked_rows = 1,
                         .choices = PassShape::Choices::kTokens};

@@ -44,7 +44,8 @@ void WideExperts::launch(const Experts& op) {
   products_.to_halves(op.input, op.rows, op.shared.gate.columns, scratch.input);
   feed_forward(op.shared, scratch.input, {op.rows}, 0, scratch.shared);  // keeps the card busy while the host plans
   guess_until_counted(slots_.banks()[op.bank.index]);
-  order_turns(op);
+  constexpr int kLongRows = 4096;  // the workers prepare so many rows' n-grams for longer than a first layer takes
+  order_turns(op, first_of_pass && op.rows >= kLongRows ? 0 : MissShares::most_host_rows(op.rows * op.used));
   place_pairs(op, scratch);
   const auto feed_card = [&, begun = begin_on_card(op.bank, scratch)] { finish_on_card(op, scratch, begun); };
   card_end_ == turns_.size() ? feed_card() : compute_on_host(op, scratch, feed_card);
@@ -133,7 +134,7 @@ void WideExperts::guess_until_counted(const ExpertBank& bank) {
   driver.synchronize(ready_for_host_);
 }
 
-void WideExperts::order_turns(const Experts& op) {
+void WideExperts::order_turns(const Experts& op, int most_host_rows) {
   std::array<bool, kMaxExperts> has_turn{};
   for (const Turn& turn : turns_) has_turn.at(turn.expert) = true;
   for (int expert = 0; expert < op.bank.experts; ++expert) {
@@ -152,7 +153,7 @@ void WideExperts::order_turns(const Experts& op) {
                                                 .backlog = in_copies(stream_.sent() - stream_.landed()),
                                                 .row_return = in_copies(sizeof(float) * op.shared.down.rows),
                                                 .link_share = host_.link_share(),
-                                                .most_host_rows = MissShares::most_host_rows(op.rows * op.used)});
+                                                .most_host_rows = most_host_rows});
   if (const ExpertBank& bank = slots_.banks()[op.bank.index]; bank.store != nullptr) order_by_place(bank);
   std::ranges::sort(std::span(turns_).subspan(card_end_), {}, &Turn::expert);  // as the host takes them
 }

@@ -69,7 +69,7 @@ class WideExperts {
 
   void request_counts(const Experts& op, const Scratch& scratch);
   void guess_until_counted(const ExpertBank& bank);
-  void order_turns(const Experts& op);
+  void order_turns(const Experts& op, int most_host_rows);
   void order_by_place(const ExpertBank& bank);
   void place_pairs(const Experts& op, const Scratch& scratch);
   bool send(const ExpertBank& bank, Turn& turn);
