@@ -321,6 +321,16 @@ TEST_P(ExpertOps, LeaveTheHostThoseOfAWideBatchWithFewRows) {
   }
 }
 
+TEST_P(ExpertOps, LeaveTheHostNothingOfALongChunksFirstLayer) {
+  cache_every(4);
+  std::vector<Route> routes;
+  for (int row = 0; row < 4096; ++row) routes.insert(routes.end(), {{2, 0.25f}, {1, 0.5f}, {4, 0.25f}});
+  routes[3].expert = 7;
+  host_.share_of_link = 0.3f;
+  expect_agreement(routed_layer(routes, routes), kWideError);
+  EXPECT_EQ(host_.computed, 0U);
+}
+
 TEST_P(ExpertOps, KeepAStreamedExpertInASlotThatTheSameBatchReads) {
   cache_every(2);
   std::vector<Host::Pull> kept;

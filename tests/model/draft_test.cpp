@@ -329,7 +329,7 @@ TEST_P(DraftChains, MatchInTheirSecondStep) {
 /// The fixtures' prompts are shorter than a slice.
 TEST(DraftSlices, GiveWhatNarrowPassesGive) {
   TestModel model(*path_of(kDense), {}, {}, TestModel::kMemoryBytes, path_of(kDense));
-  Tokens text(kCellSliceRows + 5);
+  Tokens text(8 * kCellSliceRows + 21);
   for (int i = 0; i < std::ssize(text); ++i) text[i] = i * i % 359;
   const auto draft_after_runs_of = [&](std::size_t rows) {
     Sequence sequence = model->start();
@@ -345,7 +345,9 @@ TEST(DraftSlices, GiveWhatNarrowPassesGive) {
     });
     return result;
   };
-  EXPECT_LT(relative_error(draft_after_runs_of(text.size()), draft_after_runs_of(kNarrowRows)), 1e-4);
+  const Logits expected = draft_after_runs_of(kNarrowRows);
+  EXPECT_LT(relative_error(draft_after_runs_of(kCellSliceRows + 5), expected), 1e-4);
+  EXPECT_LT(relative_error(draft_after_runs_of(text.size()), expected), 1e-4);
 }
 
 }  // namespace
