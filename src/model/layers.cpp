@@ -195,7 +195,8 @@ void Layers::block(const MixtureWeights& w) {
                    .input = a_.block_input,
                    .routes = a.routes,
                    .shared_scores = a.shared_scores,
-                   .out = a_.block_output});
+                   .out = a_.block_output,
+                   .host_is_busy = host_is_busy_});
 }
 
 void Layers::block(const FeedForward& w) {

@@ -16,6 +16,8 @@ class Layers {
   /// Starts the residual as cells of the draft layer. A model of one stream first reads what they follow as its head
   /// would, through `head_norm`.
   void enter_cells(const DraftWeights& weights, const CellValues& cells, const float* head_norm);
+  /// For the experts of the layers that follow.
+  void set_host_busy(bool busy) { host_is_busy_ = busy; }
   void layer(const LayerWeights& weights);
   // The two halves of a layer.
   void mix(const LayerWeights& weights);
@@ -66,6 +68,7 @@ class Layers {
   Residual residual_;
   BlockOutput pending_{};
   int reads_ = 0;
+  bool host_is_busy_ = false;
 };
 
 }  // namespace varve

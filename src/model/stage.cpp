@@ -208,9 +208,13 @@ void Stage::issue(Probe* probe, int first_logits, const std::function<void()>& b
   if (first_logits == 0) {
     if (role_.first) layers.embed();
     const std::vector<int>& tapped = shape_.tapped_layers;
+    layers.set_host_busy(before_ngrams != nullptr);
     for (int layer = range_.first; layer < range_.end; ++layer) {
       const LayerWeights& weights = weights_.layers[layer - range_.first];
-      if (weights.ngram && before_ngrams) before_ngrams();
+      if (weights.ngram && before_ngrams) {
+        before_ngrams();
+        layers.set_host_busy(false);
+      }
       begin_layer(layer);
       layers.layer(weights);
       for (std::size_t i = 0; i < drafter_taps_.size() && shape_.cell_rows > 0; ++i) {

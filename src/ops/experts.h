@@ -65,6 +65,7 @@ struct Experts {
   const Route* routes;         // [rows, used]
   const float* shared_scores;  // [rows]
   float* out;                  // [rows, width]
+  bool host_is_busy = false;   // preparing inputs of this pass's later layers
 };
 
 }  // namespace varve

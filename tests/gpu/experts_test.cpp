@@ -162,7 +162,8 @@ class ExpertOps : public Twins {
   }
 
   /// The first layer alone, with the card's routes and the reference's given.
-  Twins::Setup routed_layer(const std::vector<Route>& on_card, const std::vector<Route>& on_reference) {
+  Twins::Setup routed_layer(const std::vector<Route>& on_card, const std::vector<Route>& on_reference,
+                            bool host_is_busy = false) {
     return [=, this](Device& device, SyntheticData& data) {
       const std::size_t count = on_card.size() / kUsed;
       const int rows = static_cast<int>(count);
@@ -174,7 +175,8 @@ class ExpertOps : public Twins {
                        data.floats(count * kWidth),
                        data.place(&device == &card() ? on_card : on_reference),
                        data.floats(count),
-                       poisoned(data, rows * kWidth)};
+                       poisoned(data, rows * kWidth),
+                       host_is_busy};
       Trial trial;
       trial.outputs.push_back({op.out, rows, kWidth});
       trial.issue = [&device, op] { device.experts(op); };
@@ -321,14 +323,16 @@ TEST_P(ExpertOps, LeaveTheHostThoseOfAWideBatchWithFewRows) {
   }
 }
 
-TEST_P(ExpertOps, LeaveTheHostNothingOfALongChunksFirstLayer) {
+TEST_P(ExpertOps, LeaveABusyHostNothingOfALongChunk) {
   cache_every(4);
   std::vector<Route> routes;
   for (int row = 0; row < 4096; ++row) routes.insert(routes.end(), {{2, 0.25f}, {1, 0.5f}, {4, 0.25f}});
   routes[3].expert = 7;
   host_.share_of_link = 0.3f;
-  expect_agreement(routed_layer(routes, routes), kWideError);
+  expect_agreement(routed_layer(routes, routes, true), kWideError);
   EXPECT_EQ(host_.computed, 0U);
+  expect_agreement(routed_layer(routes, routes, false), kNarrowError);
+  EXPECT_EQ(host_.computed, 1U);
 }
 
 TEST_P(ExpertOps, KeepAStreamedExpertInASlotThatTheSameBatchReads) {

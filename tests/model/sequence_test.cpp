@@ -1,7 +1,9 @@
 #include <array>
 
+#include "cpu/reference/reference_device.h"
 #include "cpu/sample.h"
 #include "model/harness.h"
+#include "tiers/host_residence.h"
 
 namespace varve::testing {
 namespace {
@@ -161,6 +163,30 @@ TEST_P(Sequences, RewindTheRunsOfABatchTogether) {
     golden_->forward(model(), std::array{golden_->next(a, 4), golden_->next(b, 4), golden_->next(c, 4)});
   }
   EXPECT_EQ(c.length(), 22);
+}
+
+std::vector<int> layers_with_a_busy_host(const Tiny& tiny, int rows) {
+  struct Watcher : cpu::ReferenceDevice {
+    void experts(const Experts& op) override {
+      if (op.host_is_busy) layers.push_back(op.bank.index);
+      ReferenceDevice::experts(op);
+    }
+    std::vector<int> layers;
+  } device;
+  const ModelFile file = ModelFile::open(*path_of(tiny));
+  cpu::WorkerPool pool(2);
+  HostResidence residence(device, pool, TestModel::kMemoryBytes);
+  const StagePlace place{.layers = {0, read_config(file).layers()}, .residence = &residence};
+  Model model(file, {&place, 1}, pool);
+  Sequence sequence = model.start();
+  run_blind(model, sequence, Tokens(rows, 3));
+  return device.layers;
+}
+
+TEST(TheHost, IsBusyOnlyBeforeTheNgramsOfAWidePass) {
+  EXPECT_EQ(layers_with_a_busy_host(kQuantisedFlash, kNarrowRows + 1), std::vector{0});
+  EXPECT_EQ(layers_with_a_busy_host(kQuantisedFlash, kNarrowRows), std::vector<int>{});
+  EXPECT_EQ(layers_with_a_busy_host(kMixture, kNarrowRows + 1), std::vector<int>{});
 }
 
 TEST(Memory, ComesBackWhenSequencesAndCheckpointsEnd) {

@@ -44,8 +44,8 @@ void WideExperts::launch(const Experts& op) {
   products_.to_halves(op.input, op.rows, op.shared.gate.columns, scratch.input);
   feed_forward(op.shared, scratch.input, {op.rows}, 0, scratch.shared);  // keeps the card busy while the host plans
   guess_until_counted(slots_.banks()[op.bank.index]);
-  constexpr int kLongRows = 4096;  // the workers prepare so many rows' n-grams for longer than a first layer takes
-  order_turns(op, first_of_pass && op.rows >= kLongRows ? 0 : MissShares::most_host_rows(op.rows * op.used));
+  constexpr int kLongRows = 4096;  // a host that prepares fewer is free again in time to help
+  order_turns(op, op.host_is_busy && op.rows >= kLongRows ? 0 : MissShares::most_host_rows(op.rows * op.used));
   place_pairs(op, scratch);
   const auto feed_card = [&, begun = begin_on_card(op.bank, scratch)] { finish_on_card(op, scratch, begun); };
   card_end_ == turns_.size() ? feed_card() : compute_on_host(op, scratch, feed_card);
