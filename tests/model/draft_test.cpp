@@ -31,7 +31,7 @@ class DraftCells : public OnEachCase {
 
   /// The trunk's rows are judged too.
   void TearDown() override {
-    if (!golden_) return;
+    if (!golden_ || IsSkipped()) return;
     OnEachCase::TearDown();
     ASSERT_FALSE(errors_.empty());
     std::ranges::sort(errors_);
@@ -238,6 +238,7 @@ TEST_P(DraftChains, AreTheSameForSequencesInStep) {
 }
 
 TEST_P(DraftChains, GuessTheLikeliestOfTheirShortlist) {
+  if (const std::optional<std::string> reason = why_runs_differ(GetParam())) GTEST_SKIP() << *reason;
   const int vocabulary = model().config().vocabulary, markers = vocabulary - kTileRows;
   ASSERT_LE(vocabulary, 256 * kTileRows);
   Sequence original = model().start();

@@ -123,6 +123,11 @@ std::optional<std::string> why_not_here(const Case& test_case) {
   return std::nullopt;
 }
 
+std::optional<std::string> why_runs_differ(const Case& test_case) {
+  if (!test_case.tiny.quantised || test_case.backend.cached != Backend::Cached::kSome) return std::nullopt;
+  return "an expert may move between the two runs, and its last bits then tip the rounding to int8";
+}
+
 void OnEachCase::SetUp() {
   if (const std::optional<std::string> reason = why_not_here(GetParam())) GTEST_SKIP() << *reason;
   const auto& [tiny, backend] = GetParam();

@@ -126,6 +126,9 @@ void PrintTo(const Case& test_case, std::ostream* out);  // NOLINT(readability-i
 /// Nothing if the case can run on this machine.
 std::optional<std::string> why_not_here(const Case& test_case);
 
+/// Nothing if two runs of the same rows can be compared closely.
+std::optional<std::string> why_runs_differ(const Case& test_case);
+
 /// Skips what cannot run here.
 class OnEachCase : public ::testing::TestWithParam<Case> {
  protected:

@@ -65,9 +65,7 @@ TEST_P(Sequences, GetOnlyTheLogitsAskedFor) {
 }
 
 TEST_P(Sequences, SampleAsTheirLogitsSay) {
-  if (GetParam().tiny.quantised && GetParam().backend.cached == Backend::Cached::kSome) {
-    GTEST_SKIP() << "an expert may move between the two runs, and its last bits then tip the rounding to int8";
-  }
+  if (const std::optional<std::string> reason = why_runs_differ(GetParam())) GTEST_SKIP() << *reason;
   Sequence shown = model().start(), sampled = model().start();
   // Passes of one shape, so that a recording meets other settings and ever more adjustments.
   for (const int adjusted : {0, 3, 100}) {
