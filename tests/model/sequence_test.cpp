@@ -3,7 +3,7 @@
 #include "cpu/reference/reference_device.h"
 #include "cpu/sample.h"
 #include "model/harness.h"
-#include "tiers/host_residence.h"
+#include "model/model_on.h"
 
 namespace varve::testing {
 namespace {
@@ -170,15 +170,11 @@ std::vector<int> layers_with_a_busy_host(const Tiny& tiny, int rows) {
       ReferenceDevice::experts(op);
     }
     std::vector<int> layers;
-  } device;
-  const ModelFile file = ModelFile::open(*path_of(tiny));
-  cpu::WorkerPool pool(2);
-  HostResidence residence(device, pool, TestModel::kMemoryBytes);
-  const StagePlace place{.layers = {0, read_config(file).layers()}, .residence = &residence};
-  Model model(file, {&place, 1}, pool);
-  Sequence sequence = model.start();
-  run_blind(model, sequence, Tokens(rows, 3));
-  return device.layers;
+  };
+  ModelOn<Watcher> watched(tiny);
+  Sequence sequence = watched.model.start();
+  run_blind(watched.model, sequence, Tokens(rows, 3));
+  return watched.device.layers;
 }
 
 TEST(TheHost, IsBusyOnlyBeforeTheNgramsOfAWidePass) {

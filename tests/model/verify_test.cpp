@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "model/harness.h"
-#include "tiers/host_residence.h"
+#include "model/model_on.h"
 
 namespace varve::testing {
 namespace {
@@ -17,13 +17,8 @@ Verdict verify(const ModelFile& file, Model& model, cpu::WorkerPool& pool, const
 
 template <class Faulty>
 Verdict verify_device() {
-  const ModelFile file = ModelFile::open(*path_of(kQuantisedFlash));
-  cpu::WorkerPool pool(2);
-  Faulty device;
-  HostResidence residence(device, pool, TestModel::kMemoryBytes);
-  const StagePlace place{.layers = {0, read_config(file).layers()}, .residence = &residence};
-  Model model(file, {&place, 1}, pool);
-  return verify(file, model, pool, kQuantisedFlash);
+  ModelOn<Faulty> faulty(kQuantisedFlash);
+  return verify(faulty.file, faulty.model, faulty.pool, kQuantisedFlash);
 }
 
 void expect_only_fault(const Verdict& verdict, const std::string& op, const std::string& place) {
