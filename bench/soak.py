@@ -16,6 +16,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -71,6 +72,11 @@ class Client:
         self.done: Counter[str] = Counter()
         self.faults: list[str] = []
         self.slowest_seconds = 0.0
+
+    def leave_replies(self, count: int) -> None:
+        """The server remembers each, until it has no room for more."""
+        for _ in range(count):
+            self.answer(CHAT, {"messages": [{"role": "user", "content": self.random.randbytes(4).hex()}], "max_tokens": 1})
 
     def run(self, deadline: float) -> None:
         weights = {
@@ -207,6 +213,8 @@ def soak(server: subprocess.Popen[bytes], port: int, options: argparse.Namespace
     prompts = [f"{index} {first.text(options.words)}" for index in range(PROBES)]
     known = {prompt: first.continuation(prompt) for prompt in prompts}
     clients = [Client(port, options.seed + index, options.words, known) for index in range(options.clients)]
+    with ThreadPoolExecutor(len(clients)) as pool:
+        list(pool.map(lambda client: client.leave_replies(options.past_replies // len(clients)), clients))
     deadline = time.monotonic() + seconds
     for thread in (
         threads := [threading.Thread(target=client.run, args=[deadline], daemon=True) for client in clients]
@@ -239,6 +247,7 @@ def main() -> None:
     parser.add_argument("--clients", type=int, default=8)
     parser.add_argument("--words", type=int, default=100, help="the most in a message; five must fit the context")
     parser.add_argument("--growth-mib", type=float, default=8, help="allowed after the second quarter")
+    parser.add_argument("--past-replies", type=int, default=0, help="short ones to ask for before the clock starts")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("command", nargs="+", help="varve serve MODEL ...; --port and --state-dir are added")
     options = parser.parse_args()

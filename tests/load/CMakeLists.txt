@@ -1,1 +1,1 @@
-varve_test(load USES app gpu_emulator)
+varve_test(load USES app gpu_emulator PRIVATE GTest::gmock)
