@@ -247,6 +247,8 @@ VARVE_DEVICE FragmentA load_a(const Half* tile, int stride);             // [m][
 VARVE_DEVICE FragmentA load_a_transposed(const Half* tile, int stride);  // [k][m]
 VARVE_DEVICE FragmentB load_b(const Half* tile, int stride);             // [n][k]
 VARVE_DEVICE FragmentB load_b_transposed(const Half* tile, int stride);  // [k][n]
+/// load_a, if the last eight rows lie `gap` halves further on.
+VARVE_DEVICE FragmentA load_parted_a(const Half* tile, int stride, int gap);
 VARVE_DEVICE void multiply_add(Accumulator& sum, const FragmentA& a, const FragmentB& b);
 /// A result as the next product's left operand, its n becoming k, rounded as by pack_halves. It stays in registers.
 VARVE_DEVICE FragmentA to_fragment_a(const Accumulator& sum);

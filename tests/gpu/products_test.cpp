@@ -59,7 +59,9 @@ TEST_P(Products, TakeInputsLongerThanSharedMemory) {
 TEST_P(Products, SurviveOutliersBeyondTheRangeOfHalves) {
   for (const int rows : {1, 20}) {
     for (const float outlier : {1e3f, 1e6f}) {
-      check_project(rows, 256, {{WeightType::Q4_K, 64}}, product_error(WeightType::Q4_K, rows), outlier);
+      for (const int columns : {256, 6144}) {
+        check_project(rows, columns, {{WeightType::Q4_K, 64}}, product_error(WeightType::Q4_K, rows), outlier);
+      }
     }
   }
 }

@@ -73,6 +73,18 @@ PreparedTrial projections(Device& device, SyntheticData& data, int rows) {
   return trial;
 }
 
+PreparedTrial long_projection(Device& device, SyntheticData& data, int rows) {
+  constexpr int kColumns = 4096, kOutputs = 16;
+  PreparedTrial trial;
+  const Project op{
+      rows,
+      rows_of(data, rows, kColumns),
+      1,
+      {{data.matrix(WeightType::F16, kOutputs, kColumns), result(trial, data, "F16", rows, kOutputs, kHalfLimit)}}};
+  trial.issue = [&device, op] { device.project(op); };
+  return trial;
+}
+
 PreparedTrial row_ops(Device& device, SyntheticData& data, int rows) {
   PreparedTrial trial;
   const auto out = [&](const char* name, int width) { return result(trial, data, name, rows, width, kFloatLimit); };
@@ -385,6 +397,7 @@ std::vector<Trial> trials(std::span<const ExpertBank> banks, bool reads_pinned) 
                            attention(type, kAttentionHeadSize, kFewRows, Reads::kBlocks),
                            attention(type, kAttentionHeadSize, kWideRows, Reads::kAll)});
   }
+  all.push_back({"a long projection", kWideRows, long_projection});
   all.push_back(image_trial({10, 8}, 2, 72));
   all.push_back({"a block drafter", kFewRows, block_drafter});
   all.push_back({"sampling", kFewRows, sampling});

@@ -1,5 +1,6 @@
-// A block owns a value head, and each warp sixteen of its columns. Everything is held transposed, with columns as the
-// rows of a tile, so that one product's result is the next one's left operand without leaving registers.
+// A block owns a value head, and has two teams of warps, so that the recurrence waits for nothing else. In the team
+// that carries the state, each warp has sixteen columns. Everything is held transposed, with columns as the rows of a
+// tile, so that one product's result is the next one's left operand without leaving registers.
 
 #include "gpu/kernels/delta_parts.h"
 
@@ -8,7 +9,9 @@ namespace {
 
 constexpr int kRows = kDeltaChunkRows;
 constexpr int kThreads = kDeltaChunks.threads;
-constexpr int kWarpRows = kRows / (kThreads / kWarpLanes);
+constexpr int kTeamThreads = kThreads / 2, kTeamWarps = kTeamThreads / kWarpLanes;
+constexpr int kWarpRows = kRows / kTeamWarps;
+constexpr int kPrefetchedChunks = 5;
 constexpr int kKeyTiles = kDeltaHeadSize / 16;
 
 using Rows = float[kRows][kDeltaValueStride];
@@ -77,31 +80,35 @@ template <class T>
 VARVE_DEVICE void copy_tiles(T& shared, const T& global) {
   constexpr int kPieces = sizeof(T) / sizeof(Words4);
   VARVE_UNROLL
-  for (int first = 0; first < kPieces; first += kThreads) {
-    const int i = first + thread_index();
+  for (int first = 0; first < kPieces; first += kTeamThreads) {
+    const int i = first + thread_index() % kTeamThreads;
     if (i < kPieces)
       copy_async_16(reinterpret_cast<Words4*>(&shared) + i, reinterpret_cast<const Words4*>(&global) + i);
   }
 }
 
-}  // namespace
+VARVE_DEVICE void carry_state(const DeltaSegment& segment, int head, int chunks, DeltaChunksShared& shared) {
+  StateColumns state(segment.matrix_before(head));
+  for (int chunk = 0; chunk < chunks; ++chunk) {
+    scattered_barrier(kThreads);
+    state.advance(shared.keys[chunk % kDeltaStages], shared.heads[chunk % kDeltaStages], shared.values[chunk % 2],
+                  shared.outputs[chunk % 2]);
+  }
+  scattered_barrier(kThreads);
+  state.store(segment.matrix_after(head));
+}
 
-VARVE_KERNEL(delta_chunks, kDeltaChunks) {
-  release_next();
+/// While the other team has a chunk, this one makes the next chunk's values and finishes the last one's rows. A warp
+/// has a few rows of each, and issues their loads a round ahead.
+VARVE_DEVICE void tend_rows(const DeltaChunkArgs& args, const DeltaSegment& segment, int head, int chunks,
+                            DeltaChunksShared& shared) {
   const DeltaNet& op = args.op;
-  const int head = block_x();
   const int channel = delta_channel(op, kValuePart, head);
   const DepthwiseConvolution convolve(op.convolution, channel);
   const DeltaOutput output(op);
-  await_previous();
-
-  DeltaChunksShared& shared = *shared_memory<DeltaChunksShared>();
-  const DeltaSegment segment(op, block_y());
-  const int chunks = ceil_div(segment.rows(), kDeltaChunkRows);
   const size_t first_chunk = delta_first_chunk(segment.first_row(), block_y());
   const int key_head = head % op.key_heads;
-  // Before and after the recurrence, a warp has these rows of each chunk. Their loads are issued a round ahead.
-  const int own_first = warp_index() * kWarpRows;
+  const int own_first = warp_index() % kTeamWarps * kWarpRows;
   const int column = 4 * lane_index();
   Float4 window[kDeltaHistoryRows + kWarpRows];
   Float4 gates[kWarpRows];
@@ -138,26 +145,42 @@ VARVE_KERNEL(delta_chunks, kDeltaChunks) {
     }
   };
 
+  const auto prefetch_rows = [&](int chunk) {
+    const int token = chunk * kRows + own_first + lane_index() / 2;
+    if (lane_index() >= 2 * kWarpRows || token >= segment.rows()) return;
+    const float* values = segment.input(token) + channel - column;
+    prefetch_to_cache(lane_index() % 2 == 0 ? values : op.z + segment.index(token, head) * kDeltaHeadSize,
+                      sizeof(float) * kDeltaHeadSize);
+  };
+
   for (int chunk = 0; chunk < kDeltaStages - 1; ++chunk) fetch_tiles(chunk);
   segment.load_window<kWarpRows>(own_first, channel, window);
-  StateColumns state(segment.matrix_before(head));
-  segment.save_history(
-      head, [&](int token, int part) { return load4(segment.input(token) + delta_channel(op, part, head)); });
   make_values(0);
-
-  // A round makes the next chunk's values and finishes the last one's rows, so that one barrier serves all three steps.
   for (int chunk = 0; chunk <= chunks; ++chunk) {
     wait_copies<kDeltaStages - 2>();
-    block_barrier();
+    scattered_barrier(kThreads);
+    fetch_tiles(chunk + kDeltaStages - 1);
     if (chunk > 0) finish_rows(chunk - 1);
     if (chunk == chunks) break;
     fetch_gates(chunk);
     make_values(chunk + 1);
-    fetch_tiles(chunk + kDeltaStages - 1);
-    state.advance(shared.keys[chunk % kDeltaStages], shared.heads[chunk % kDeltaStages], shared.values[chunk % 2],
-                  shared.outputs[chunk % 2]);
+    prefetch_rows(chunk + kPrefetchedChunks);
   }
-  state.store(segment.matrix_after(head));
+}
+
+}  // namespace
+
+VARVE_KERNEL(delta_chunks, kDeltaChunks) {
+  release_next();
+  await_previous();
+  const DeltaNet& op = args.op;
+  const DeltaSegment segment(op, block_y());
+  const int head = block_x(), chunks = ceil_div(segment.rows(), kDeltaChunkRows);
+  DeltaChunksShared& shared = *shared_memory<DeltaChunksShared>();
+  segment.save_history(
+      head, [&](int token, int part) { return load4(segment.input(token) + delta_channel(op, part, head)); });
+  if (uniform_warp() < kTeamWarps) return carry_state(segment, head, chunks, shared);
+  tend_rows(args, segment, head, chunks, shared);
 }
 
 }  // namespace varve::gpu

@@ -83,7 +83,7 @@ struct DeltaPrepareShared {
 };
 
 /// Carries S through a segment's chunks, and does the rest of the op. The grid is (value heads, segments).
-inline constexpr Kernel<DeltaChunkArgs> kDeltaChunks{"delta_chunks", 256};
+inline constexpr Kernel<DeltaChunkArgs> kDeltaChunks{"delta_chunks", 512};
 inline constexpr int kDeltaStages = 3;
 
 struct DeltaChunksShared {

@@ -8,6 +8,7 @@ namespace varve::gpu {
 namespace {
 
 constexpr int kStride = MatmulShared::kStride;
+constexpr int kGap = sizeof(MatmulShared::EightRows::gap) / sizeof(Half);
 constexpr int kFragment = 16;
 constexpr int kInputFragments = kMatmulRows / kFragment;
 
@@ -16,6 +17,12 @@ constexpr int kInputFragments = kMatmulRows / kFragment;
 VARVE_DEVICE int source_row(int fragment_row) {
   const int apart = accumulator_row(2) - accumulator_row(0), row = fragment_row % kFragment;
   return 4 * (row % apart + row / (2 * apart) * apart) + fragment_row / kFragment * 2 + row / apart % 2;
+}
+
+/// The inverse.
+VARVE_DEVICE int fragment_row(int source) {
+  const int apart = accumulator_row(2) - accumulator_row(0), four = source / 4;
+  return source % 4 / 2 * kFragment + four / apart * 2 * apart + source % 2 * apart + four % apart;
 }
 
 /// A warp's strip in one of its block's panels. `part` is null if the panel has more warps than strips are left.
@@ -39,7 +46,7 @@ struct Strip {
   VARVE_DEVICE const uint8_t* tile(const MatmulArgs& args, const RowRun& run) const {
     const Matrix matrix = (part ? *part : args.parts[0]).matrix;
     return (args.runs ? matrix.at(run.record + reinterpret_cast<size_t>(matrix.data)) : matrix)
-        .tile(minimum(2 * index + source_row(lane_index()) / kTileRows, matrix.tiles() - 1));
+        .tile(minimum(2 * index + lane_index() / kTileRows, matrix.tiles() - 1));
   }
 };
 
@@ -57,7 +64,7 @@ class StripSums {
     const size_t start = (static_cast<size_t>(block_z()) * args.rows + run.first) * width + first_column;
     if (part.out == nullptr) {
       constexpr float kHeadroom = 64;
-      Half* out = part.halves.halves + start;
+      Half* out = as_global(part.halves.halves) + start;
       for_own_sums(run.count, columns, [&](int row, int column, Float4 sums) {
         store4(out + (row * width + column), sums * (1 / kHeadroom));
       });
@@ -66,7 +73,7 @@ class StripSums {
       }
       return;
     }
-    float* out = part.out + start;
+    float* out = as_global(part.out) + start;
     if (width % 4 == 0) {
       return for_own_sums(run.count, columns, [&](int row, int column, Float4 sums) {
         store4(out + (row * width + column), sums * scales[row]);
@@ -84,14 +91,21 @@ class StripSums {
  private:
   template <class Visit>
   VARVE_DEVICE void for_own_sums(int rows, int columns, Visit visit) const {
+    for_own_sums([&](int row, int column, Float4 sums) {
+      if (row < rows && column < columns) visit(row, column, sums);
+    });
+  }
+
+  template <class Visit>
+  VARVE_DEVICE void for_own_sums(Visit visit) const {
     VARVE_UNROLL
     for (int n = 0; n < kInputFragments; ++n) {
       const float *upper = sums_[0][n].v, *lower = sums_[1][n].v;
       VARVE_UNROLL
       for (int i = 0; i < 4; ++i) {
         const int j = i % 2 + i / 2 * 4;
-        const int row = n * kFragment + accumulator_column(j), column = source_row(accumulator_row(j));
-        if (row < rows && column < columns) visit(row, column, Float4{upper[j], upper[j + 2], lower[j], lower[j + 2]});
+        visit(n * kFragment + accumulator_column(j), source_row(accumulator_row(j)),
+              Float4{upper[j], upper[j + 2], lower[j], lower[j + 2]});
       }
     }
   }
@@ -105,7 +119,11 @@ template <class Reader>
 class Pipeline {
  public:
   VARVE_DEVICE Pipeline(InputFeed& inputs, WeightFeed<Reader>& weights, MatmulShared& shared)
-      : inputs_(inputs), weights_(weights), codebook_(shared.codebook), decoded_(shared.weights[warp_index()]) {
+      : inputs_(inputs),
+        weights_(weights),
+        codebook_(shared.codebook),
+        decoded_(shared.weights[warp_index()]),
+        own_row_(decoded_[fragment_row(lane_index()) / 8].rows[fragment_row(lane_index()) % 8]) {
     InputFeed::await_first();
     store_weights(weights_.take(codebook_));
     load_weights(0);
@@ -140,7 +158,9 @@ class Pipeline {
 
   VARVE_DEVICE void load_weights(int half) {
     VARVE_UNROLL
-    for (int i = 0; i < 2; ++i) fragments_[half][i] = load_a(&decoded_[i * kFragment][half * kFragment], kStride);
+    for (int i = 0; i < 2; ++i) {
+      fragments_[half][i] = load_parted_a(&decoded_[2 * i].rows[0][half * kFragment], kStride, kGap);
+    }
   }
 
   VARVE_DEVICE void store_weights(const HalfGroup& group) {
@@ -148,7 +168,7 @@ class Pipeline {
     VARVE_UNROLL
     for (int i = 0; i < 4; ++i) {
       const uint32_t* pairs = group.pairs + 4 * i;
-      reinterpret_cast<Words4*>(decoded_[lane_index()])[i] = {pairs[0], pairs[1], pairs[2], pairs[3]};
+      reinterpret_cast<Words4*>(own_row_)[i] = {pairs[0], pairs[1], pairs[2], pairs[3]};
     }
     warp_barrier();
   }
@@ -156,7 +176,8 @@ class Pipeline {
   InputFeed& inputs_;
   WeightFeed<Reader>& weights_;
   const uint32_t* codebook_;
-  Half (&decoded_)[kStripRows][kStride];
+  MatmulShared::EightRows* decoded_;
+  Half* own_row_;
   FragmentA fragments_[2][2];  // by half of the group, and half of the strip
   FragmentB ahead_[kAhead];
 };
@@ -172,7 +193,7 @@ VARVE_DEVICE void matmul(const MatmulArgs& args) {
   const int first_row = block_y() * args.block_rows;
   const RowRun run =
       args.runs ? args.runs[block_y()] : RowRun{nullptr, first_row, minimum(args.block_rows, args.rows - first_row)};
-  WeightFeed<Reader> weights(args, Strip(args, 0).tile(args, run), source_row(lane_index()) % kTileRows);
+  WeightFeed<Reader> weights(args, Strip(args, 0).tile(args, run), lane_index() % kTileRows);
   InputFeed inputs(args, run, shared);
   Pipeline<Reader> pipeline(inputs, weights, shared);
 

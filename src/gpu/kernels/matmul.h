@@ -54,8 +54,14 @@ struct MatmulShared {
   static constexpr int kStages = 3;
   static constexpr int kStride = kGroupWeights + 8;  // the padding spreads a fragment's rows over all banks
 
+  /// Half of a fragment. The gap lets rows that are neighbours in the matrix be written together.
+  struct alignas(16) EightRows {
+    Half rows[8][kStride];
+    Half gap[16];
+  };
+
   alignas(16) Half inputs[kStages][kMatmulRows][kStride];
-  alignas(16) Half weights[kPanelStrips][kStripRows][kStride];
+  EightRows weights[kPanelStrips][kStripRows / 8];
   alignas(16) uint32_t codebook[kMaxCodebookWords];
   float scales[kMatmulRows];
 };

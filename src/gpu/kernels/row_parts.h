@@ -27,19 +27,25 @@ VARVE_DEVICE void normalise(const UpdatedStream& stream, int width, float epsilo
   });
 }
 
-/// A warp stores `values(column)` as one of the rows of `out`.
-template <class Values>
+/// A warp, or a block with a float of shared memory for each warp, stores `values(column)` as one of the rows of `out`.
+template <int kThreads = kWarpLanes, class Values>
 VARVE_DEVICE void store_scaled(const HalfRows& out, size_t row, int width, Values values) {
   // Far from overflow, and small values keep their precision down to a ten-millionth of the largest.
   constexpr float kLargest = 1024;
   float largest = 1e-30f;
-  for_own_columns<kWarpLanes>(width,
-                              [&](int column) { largest = maximum(largest, largest_magnitude(values(column))); });
+  for_own_columns<kThreads>(width, [&](int column) { largest = maximum(largest, largest_magnitude(values(column))); });
+  largest = warp_max(largest);
+  if constexpr (kThreads > kWarpLanes) {
+    float* of_warp = shared_memory<float>();
+    if (lane_index() == 0) of_warp[warp_index()] = largest;
+    block_barrier();
+    largest = lanes_max<kThreads / kWarpLanes>(of_warp[lane_index() % (kThreads / kWarpLanes)]);
+  }
   // A power of two, so that scaling rounds nothing.
-  const float scale = bits_to_float(float_to_bits(warp_max(largest) / kLargest) & 0x7f800000u), inverse = 1 / scale;
-  if (lane_index() == 0) out.scales[row] = scale;
-  for_own_columns<kWarpLanes>(width,
-                              [&](int column) { store4(out.halves + row * width + column, values(column) * inverse); });
+  const float scale = bits_to_float(float_to_bits(largest / kLargest) & 0x7f800000u), inverse = 1 / scale;
+  if (thread_index() % kThreads == 0) out.scales[row] = scale;
+  for_own_columns<kThreads>(width,
+                            [&](int column) { store4(out.halves + row * width + column, values(column) * inverse); });
 }
 
 VARVE_DEVICE int row_of_warp() { return block_x() * kRowWarps + warp_index(); }

@@ -97,6 +97,13 @@ VARVE_KERNEL(to_halves, kToHalves) {
   store_scaled(args.out, row, args.width, [&](int column) { return load4(input + column); });
 }
 
+VARVE_KERNEL(long_to_halves, kLongToHalves) {
+  release_next();
+  await_previous();
+  const float* input = args.input + static_cast<size_t>(block_x()) * args.width;
+  store_scaled<kRowThreads>(args.out, block_x(), args.width, [&](int column) { return load4(input + column); });
+}
+
 VARVE_KERNEL(gate_hidden, kGateHidden) {
   release_next();
   await_previous();

@@ -51,7 +51,7 @@ struct ToInt8Args {
 };
 inline constexpr Kernel<ToInt8Args> kToInt8{"to_int8", kRowThreads};
 
-// These prepare the input of a wide product. A warp a row.
+// These prepare the input of a wide product.
 
 struct ToHalvesArgs {
   int32_t rows;
@@ -59,9 +59,11 @@ struct ToHalvesArgs {
   const float* input;
   HalfRows out;
 };
-inline constexpr Kernel<ToHalvesArgs> kToHalves{"to_halves", kRowThreads};
+inline constexpr Kernel<ToHalvesArgs> kToHalves{"to_halves", kRowThreads};  // a warp a row
+/// A block a row. Each is read twice, and this keeps those under way within the cache.
+inline constexpr Kernel<ToHalvesArgs> kLongToHalves{"long_to_halves", kRowThreads};
 
-/// out = silu(gate) * up.
+/// out = silu(gate) * up. A warp a row.
 struct GateHiddenArgs {
   int32_t rows;
   int32_t width;

@@ -111,11 +111,13 @@ void Products::project(const Project& op) {
   const Arena::Scope scope(queue_.scratch());
   const std::span parts(op.parts, op.count);
   if (op.rows <= kNarrowRows) return project_narrow(operand(op.input, op.rows, parts), op.rows, parts);
-  const HalfRows input = take_half_rows(op.rows, parts.front().weights.columns);
-  to_halves(op.input, op.rows, parts.front().weights.columns, input);
-  std::vector<MatmulArgs::Part> wide_parts;
-  for (const Projection& part : parts) wide_parts.push_back({part.weights, part.out});
-  matmul(input, {op.rows}, wide_parts);
+  project_wide(op, as_halves(op.input, op.rows, parts.front().weights.columns));
+}
+
+void Products::project_wide(const Project& op, const HalfRows& input) {
+  std::vector<MatmulArgs::Part> parts;
+  for (const Projection& part : std::span(op.parts, op.count)) parts.push_back({part.weights, part.out});
+  matmul(input, {op.rows}, parts);
 }
 
 Operand Products::operand(const float* input, int rows, std::span<const Projection> parts) {
@@ -169,7 +171,16 @@ HalfRows Products::take_half_rows(int rows, int width) {
 }
 
 void Products::to_halves(const float* input, int rows, int width, const HalfRows& out) {
-  queue_.launch(kToHalves, {ceil_div(rows, kRowWarps)}, 0, {rows, width, input, out});
+  constexpr int kLongRow = 4096;
+  const ToHalvesArgs args{rows, width, input, out};
+  if (width >= kLongRow) return queue_.launch(kLongToHalves, {rows}, kRowWarps * sizeof(float), args);
+  queue_.launch(kToHalves, {ceil_div(rows, kRowWarps)}, 0, args);
+}
+
+HalfRows Products::as_halves(const float* input, int rows, int width) {
+  const HalfRows out = take_half_rows(rows, width);
+  to_halves(input, rows, width, out);
+  return out;
 }
 
 int Products::slices_for(int rows, const Matrix& matrix) const {

@@ -21,6 +21,8 @@ class Products {
   Weights weights(const Matrix& matrix) const { return {matrix, codebook(matrix)}; }
 
   void project(const Project& op);
+  /// For a wide op whose input is at hand as halves.
+  void project_wide(const Project& op, const HalfRows& input);
 
   // Narrow batches.
 
@@ -32,6 +34,8 @@ class Products {
 
   HalfRows take_half_rows(int rows, int width);
   void to_halves(const float* input, int rows, int width, const HalfRows& out);
+  /// The same into scratch memory, which it takes.
+  HalfRows as_halves(const float* input, int rows, int width);
 
   /// Which rows a wide product takes: the first `rows`, or those of `runs` on the card.
   struct Rows {

@@ -261,6 +261,9 @@ struct FragmentB {
 
 VARVE_DEVICE FragmentA load_a(const Half* tile, int stride) { return {detail::load_operand(tile, stride)}; }
 VARVE_DEVICE FragmentB load_b(const Half* tile, int stride) { return {detail::load_operand(tile, stride)}; }
+VARVE_DEVICE FragmentA load_parted_a(const Half* tile, int stride, int gap) {
+  return load_a(tile + lane_index() / 8 % 2 * gap, stride);
+}
 VARVE_DEVICE FragmentA load_a_transposed(const Half* tile, int stride) {
   return {detail::load_operand_transposed(tile, stride)};
 }

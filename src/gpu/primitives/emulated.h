@@ -243,6 +243,14 @@ Fragment load_fragment(const uint8_t (&places)[kWarpLanes][16], const Half* tile
 inline FragmentA load_a(const Half* tile, int stride) {
   return detail::load_fragment<FragmentA>(detail::block().layout->a, tile, stride, false);
 }
+inline FragmentA load_parted_a(const Half* tile, int stride, int gap) {
+  FragmentA fragment = load_a(tile, stride);
+  const FragmentA further = load_a(tile + gap, stride);
+  for (int i = 0; i < 16; ++i) {
+    if (detail::block().layout->a[lane_index()][i] / 16 >= 8) fragment.halves[i] = further.halves[i];
+  }
+  return fragment;
+}
 inline FragmentA load_a_transposed(const Half* tile, int stride) {
   return detail::load_fragment<FragmentA>(detail::block().layout->a, tile, stride, true);
 }

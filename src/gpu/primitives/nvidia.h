@@ -382,6 +382,9 @@ VARVE_DEVICE void multiply_add_16x8(float* sum, const uint32_t* a, const uint32_
 VARVE_DEVICE FragmentA load_a(const Half* tile, int stride) {
   return detail::load_quarters<FragmentA>(detail::row_downwards(tile, stride));
 }
+VARVE_DEVICE FragmentA load_parted_a(const Half* tile, int stride, int gap) {
+  return load_a(tile + lane_index() / 8 % 2 * gap, stride);
+}
 VARVE_DEVICE FragmentA load_a_transposed(const Half* tile, int stride) {
   return detail::load_quarters_transposed<FragmentA>(detail::row_across(tile, stride));
 }
