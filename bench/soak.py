@@ -76,7 +76,9 @@ class Client:
     def leave_replies(self, count: int) -> None:
         """The server remembers each, until it has no room for more."""
         for _ in range(count):
-            self.answer(CHAT, {"messages": [{"role": "user", "content": self.random.randbytes(4).hex()}], "max_tokens": 1})
+            self.answer(
+                CHAT, {"messages": [{"role": "user", "content": self.random.randbytes(4).hex()}], "max_tokens": 1}
+            )
 
     def run(self, deadline: float) -> None:
         weights = {

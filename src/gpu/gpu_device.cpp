@@ -140,8 +140,8 @@ class Card final : public GpuDevice {
     require(slots_ != nullptr, "the banks are attached");
     count(op);
     if (op.rows <= kNarrowRows) return narrow_->launch(op, nullptr, script_->turns, capturing_, needed_ranks_);
-    require(!capturing_, "only narrow passes are recorded");
-    wide_->launch(op);
+    const Arena::Scope scope(queue_.scratch());
+    wide_experts(op, products_.as_halves(op.input, op.rows, op.shared.gate.columns));
   }
   void sample(const Sample& op) override {
     count(op);
@@ -150,8 +150,8 @@ class Card final : public GpuDevice {
   VisionOps& vision_ops() override { return vision_; }
   BlockDraftOps& block_draft_ops() override { return block_draft_ops_; }
   void mixture(const Project& scoring, const RouteRows& routing, const Experts& mixing) override {
-    if (mixing.rows > kNarrowRows) return Device::mixture(scoring, routing, mixing);
     require(slots_ != nullptr, "the banks are attached");
+    if (mixing.rows > kNarrowRows) return wide_mixture(scoring, routing, mixing);
     begin_stage("experts");
     count(scoring);
     count(mixing);
@@ -181,6 +181,8 @@ class Card final : public GpuDevice {
     driver_->synchronize(queue_.stream());
     under_way_ = false;
   }
+  void wide_mixture(const Project& scoring, const RouteRows& routing, const Experts& mixing);
+  void wide_experts(const Experts& op, const HalfRows& input);
   Script issue(const Pass& pass);
   const Recording& recording_of(const Pass& pass, const std::uint8_t* scratch);
   void trim_recordings();
@@ -216,6 +218,23 @@ class Card final : public GpuDevice {
   bool under_way_ = false;  // work that neither the host nor the background copies have waited for
 };
 
+void Card::wide_mixture(const Project& scoring, const RouteRows& routing, const Experts& mixing) {
+  require(scoring.input == mixing.input, "the router reads what the experts do");
+  const Arena::Scope scope(queue_.scratch());
+  begin_stage("router");
+  count(scoring);
+  const HalfRows input = products_.as_halves(mixing.input, mixing.rows, mixing.shared.gate.columns);
+  wide_->forecast().route(scoring, routing, input, mixing.bank.index);
+  begin_stage("experts");
+  count(mixing);
+  wide_experts(mixing, input);
+}
+
+void Card::wide_experts(const Experts& op, const HalfRows& input) {
+  require(!capturing_, "only narrow passes are recorded");
+  wide_->launch(op, input);
+}
+
 Card::Script Card::issue(const Pass& pass) {
   Script script;
   script_ = &script;
@@ -248,7 +267,9 @@ void Card::run(const Pass& pass, std::span<std::uint8_t> scratch) {
     if (pass.key && driver_->info().replays_graphs) {
       replay(pass, recording_of(pass, scratch.data()));
     } else {
-      conclude(issue(pass));
+      const Script script = issue(pass);
+      under_way_ = true;
+      if (pass.awaited || timeline_) conclude(script);
     }
   } catch (...) {
     abandon_pass();
@@ -301,12 +322,16 @@ const Card::Recording& Card::recording_of(const Pass& pass, const std::uint8_t* 
   return known->second;
 }
 
-/// A graph of a whole model has 700 launches, and takes megabytes of the card's memory.
+/// A launch takes kilobytes of RAM and of the card's memory, and a pass of Flash-Next has 700. Without a limit, rare
+/// shapes would go on adding to that for hours.
 void Card::trim_recordings() {
-  constexpr std::uint64_t kMostLaunches = 45'000;
-  std::uint64_t launches = 0;
-  for (const auto& [key, recording] : recordings_) launches += recording.launches;
-  while (launches > kMostLaunches) {
+  constexpr std::uint64_t kMostPasses = 64, kMostLaunches = 45'000;
+  std::uint64_t launches = 0, longest = 0;
+  for (const auto& [key, recording] : recordings_) {
+    launches += recording.launches;
+    longest = std::max(longest, recording.launches);
+  }
+  while (launches > std::min(kMostPasses * longest, kMostLaunches)) {
     const auto oldest =
         std::ranges::min_element(recordings_, {}, [](const auto& each) { return each.second.last_replay; });
     launches -= oldest->second.launches;

@@ -84,7 +84,11 @@ void CellRunner::run(std::span<const CellRun> runs, std::span<std::uint8_t> work
       followed += floats;
     }
   }
-  device_.run({.issue = [&] { issue(shape, values); }, .key = needs.key, .meanwhile = meanwhile},
+  // The host prepares a prompt's next slice while the card has this one.
+  device_.run({.issue = [&] { issue(shape, values); },
+               .key = needs.key,
+               .awaited = shape.kind != kSilent,
+               .meanwhile = meanwhile},
               needs.scratch_in(workspace));
   logits_ = values.activations.head.logits;
   const Shortlist list(config_.vocabulary, shape.shortlist);

@@ -30,7 +30,7 @@ struct Pass {
   /// Passes with equal keys and scratch issue equal ops, and nothing but ops, so a device may replay a recording in
   /// place of calling `issue`. Without a key, `issue` may also upload and download between ops.
   std::optional<std::uint64_t> key;
-  /// False lets `run` return while a recording without experts is still under way.
+  /// False lets `run` return while a pass without experts is still under way.
   bool awaited = true;
   /// Work that is worth doing only while the host would wait for a recording. It may not use the device.
   std::function<void()> meanwhile = {};

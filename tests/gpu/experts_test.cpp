@@ -30,7 +30,10 @@ class Host : public ExpertHost {
     return choose_kept ? choose_kept(bank, experts) : std::vector<Placement>();
   }
 
-  std::vector<int> likeliest(int /*bank*/) override { return guesses; }
+  std::vector<int> likeliest(int bank) override {
+    guessed_banks.push_back(bank);
+    return guesses;
+  }
   float link_share() override { return share_of_link; }
 
   void use_lull() override {
@@ -47,6 +50,7 @@ class Host : public ExpertHost {
   std::function<void()> in_lull;  // once
   std::function<std::vector<Placement>(int bank, std::span<const int> experts)> choose_kept;
   std::vector<int> guesses;
+  std::vector<int> guessed_banks;
   float share_of_link = 1;
   std::size_t computed = 0;
   std::size_t observed = 0;
@@ -161,6 +165,39 @@ class ExpertOps : public Twins {
     };
   }
 
+  /// Both layers on one input. In every row, the second router's best experts are `favourites`.
+  Twins::Setup foreseeable_layers(int rows, const std::vector<int>& favourites) {
+    return [=, this](Device& device, SyntheticData& data) {
+      const std::size_t count = rows;
+      const float* input = data.floats(count * kWidth, 0.5f, 1);
+      Trial trial;
+      std::vector<std::function<void()>> layers;
+      for (const ExpertBank& bank : banks_) {
+        Matrix router = data.matrix(WeightType::F32, kExperts, kWidth);
+        if (bank.index == 1) router.data = favouring(data, router, favourites);
+        const Project scoring{rows, input, 1, {{router, poisoned(data, rows * kExperts)}}};
+        const RouteRows route{rows, kExperts, kUsed, scoring.parts[0].out, data.arena().take<Route>(count * kUsed)};
+        const FeedForward shared =
+            data.feed_forward({WeightType::Q8_0, WeightType::Q8_0, WeightType::Q8_0}, kWidth, 96);
+        const Experts experts{
+            rows, kUsed, bank, shared, input, route.routes, data.floats(count), poisoned(data, rows * kWidth)};
+        layers.emplace_back([=, &device] { device.mixture(scoring, route, experts); });
+        trial.outputs.push_back({experts.out, rows, kWidth});
+      }
+      trial.issue = [layers] {
+        for (const auto& layer : layers) layer();
+      };
+      return trial;
+    };
+  }
+
+  /// A router whose only weights are the first four of some rows, which are the tile's first fields.
+  static const std::uint8_t* favouring(SyntheticData& data, const Matrix& shape, const std::vector<int>& experts) {
+    std::vector<float> tile(shape.tile_bytes / sizeof(float));
+    for (const std::ptrdiff_t expert : experts) std::fill_n(tile.begin() + 4 * expert, 4, 1.0f);
+    return reinterpret_cast<const std::uint8_t*>(data.place(tile));
+  }
+
   /// The first layer alone, with the card's routes and the reference's given.
   Twins::Setup routed_layer(const std::vector<Route>& on_card, const std::vector<Route>& on_reference,
                             bool host_is_busy = false) {
@@ -233,6 +270,7 @@ TEST_P(ExpertOps, FuseWithTheirRouter) {
   for (const int rows : {1, 5, 16}) expect_agreement(mixtures(rows), kNarrowError, rows);
   EXPECT_GT(host_.computed, 0);
   EXPECT_FALSE(host_.pulls.empty());
+  expect_agreement(mixtures(40), kNarrowError);
 }
 
 TEST_P(ExpertOps, SkipOnlyMissesThatNoRowRanksHighlyIfSoAsked) {
@@ -321,6 +359,39 @@ TEST_P(ExpertOps, LeaveTheHostThoseOfAWideBatchWithFewRows) {
     expect_agreement(layers(40), kNarrowError);
     EXPECT_GT(host_.computed, 0U);
   }
+}
+
+TEST_P(ExpertOps, SendForTheNextLayerWhileTheHostComputesWhetherOrNotItComes) {
+  cache_every(4);
+  host_.guesses = {11, 4, 1, 10, 3};
+  host_.share_of_link = 0.1f;
+  expect_agreement(layers(40), kNarrowError);
+  EXPECT_EQ(host_.guessed_banks, (std::vector{0, 1, 1}));
+
+  std::vector<Route> routes;
+  for (int row = 0; row < 20; ++row) routes.insert(routes.end(), {{2, 0.25f}, {11, 0.5f}, {4, 0.25f}});
+  routes[3].expert = 7;
+  const Twins::Setup first_layer_twice = [&](Device& device, SyntheticData& data) {
+    const Trial trial = routed_layer(routes, routes)(device, data);
+    return Trial{[once = trial.issue] { once(), once(); }, trial.outputs};
+  };
+  host_.guessed_banks.clear();
+  expect_agreement(first_layer_twice, kNarrowError);
+  EXPECT_EQ(host_.guessed_banks, (std::vector{0, 1, 0, 1}));
+}
+
+TEST_P(ExpertOps, SendForWhatTheNextRouterMakesOfThisLayersInput) {
+  cache_every(4);
+  host_.guesses = {1, 2, 3};
+  host_.share_of_link = 0.01f;
+  std::vector<int> streamed;
+  host_.choose_kept = [&](int bank, std::span<const int> experts) {
+    if (bank == 1) streamed.assign(experts.begin(), experts.end());
+    return std::vector<Placement>();
+  };
+  expect_agreement(foreseeable_layers(40, {4, 8, 10}), kNarrowError);
+  EXPECT_EQ(streamed, std::vector{10});
+  EXPECT_EQ(host_.guessed_banks, std::vector{0});
 }
 
 TEST_P(ExpertOps, LeaveABusyHostNothingOfALongChunk) {

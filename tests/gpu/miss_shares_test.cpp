@@ -31,9 +31,22 @@ TEST(MissShares, SettleWhereBothReallyFinishTogether) {
   MissShares shares;
   for (int layer = 0; layer < 48; ++layer) {
     const std::size_t computed = for_host(shares, rows, 0.5F);
-    shares.learn(rows.size() - computed < 3 * computed);
+    shares.learn(rows.size() - computed < 3 * computed, false);
   }
   EXPECT_NEAR(for_host(shares, rows, 0.5F), 100, 5);
+}
+
+TEST(MissShares, SeldomLetTheHostWaitForALinkThatCanGoOn) {
+  const std::vector<int> rows(400, 1);
+  MissShares shares;
+  int waits = 0;
+  for (int layer = 0; layer < 500; ++layer) {
+    const std::size_t computed = for_host(shares, rows, 0.5F);
+    const bool link_was_first = rows.size() - computed < computed;
+    shares.learn(link_was_first, true);
+    waits += link_was_first ? 0 : 1;
+  }
+  EXPECT_NEAR(waits, 100, 10);
 }
 
 }  // namespace

@@ -21,12 +21,13 @@ using ::testing::ExitedWithCode;
 void fault_amid_replies(int port) {
   constexpr std::string_view kBody = R"({"prompt": "a", "max_tokens": 4000, "ignore_eos": true, "stream": true})";
   TestCard card(open_card(CardKind::kReal));  // it shares the server's context
+  auto* const word = card.allocate<std::uint32_t>(1);
   std::array clients{Connection(port), Connection(port)};
   for (Connection& client : clients) {
     client.send(request_head("POST", "/v1/completions", kBody.size()).append(kBody));
     client.await("data: ", 3);
   }
-  card.queue().launch(gpu::kFetchWords, {1}, 0, {.from = nullptr, .to = card.allocate<std::uint32_t>(1), .words = 1});
+  card.queue().launch(gpu::kFetchWords, {1}, 0, {.from = nullptr, .to = word, .words = 1});
   for (std::size_t i = 0; i < clients.size(); ++i) {
     const std::string events = clients.at(i).response().body;
     log_line(message("reply {} ends with {}", i, events.substr(events.rfind("data: {"))));

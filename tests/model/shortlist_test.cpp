@@ -52,7 +52,7 @@ TEST(Shortlist, HasNoTokenTwiceAtAnySize) {
       const int rows = list.rows_of(matrix_shape(WeightType::F32, vocabulary, 32).at(&memory.back())).rows;
       for (int row = 0; row < rows; ++row) ++uses.at(list.token_of_row(row));
       EXPECT_EQ(std::ranges::max(uses), 1);
-      if (eighths == Shortlist::kWhole) EXPECT_EQ(rows, vocabulary);
+      EXPECT_TRUE(eighths != Shortlist::kWhole || rows == vocabulary);
     }
   }
 }

@@ -39,9 +39,11 @@ class MissShares {
   }
 
   /// The two contend for RAM, and the host has the link to feed, so the model follows which of them really ends first.
-  void learn(bool link_was_first) {
-    constexpr double kStep = 1.04;
-    correction_ = std::clamp(link_was_first ? correction_ * kStep : correction_ / kStep, 0.25, 4.0);
+  /// A link that goes on to the next layer's experts loses nothing by being first, so then it is, four times in five.
+  void learn(bool link_was_first, bool link_went_on) {
+    constexpr double kStep = 1.04, kQuarterStep = 1.01;
+    const double rise = link_went_on ? kQuarterStep : kStep;
+    correction_ = std::clamp(link_was_first ? correction_ * rise : correction_ / kStep, 0.25, 4.0);
   }
 
  private:

@@ -8,6 +8,12 @@
 #include "gpu/kernels/experts.h"
 
 namespace varve::gpu {
+namespace {
+
+/// From here on the arithmetic hides the link, and preparing a chunk keeps the host too long for it to help.
+constexpr int kLongRows = 4096;
+
+}  // namespace
 
 WideExperts::WideExperts(Products& products, Uploader& uploader, SlotTable& slots, ExpertHost& host)
     : products_(products),
@@ -30,24 +36,23 @@ WideExperts::WideExperts(Products& products, Uploader& uploader, SlotTable& slot
 void WideExperts::begin_pass(std::span<std::uint8_t> scratch) {
   scratch_ = scratch;
   staging_bytes_ = 0;
+  guesses_.clear();
 }
 
-void WideExperts::launch(const Experts& op) {
+void WideExperts::launch(const Experts& op, const HalfRows& input) {
   const Arena::Scope scope(queue_.scratch());
   const bool first_of_pass = staging_bytes_ == 0;
   if (first_of_pass) staging_bytes_ = ring_bytes(op);
-  const Scratch scratch = take_scratch(op);
+  const Scratch scratch = take_scratch(op, input);
   if (queue_.measuring()) return;
   if (first_of_pass) stream_.begin(scratch_.last(staging_bytes_));
 
   request_counts(op, scratch);
-  products_.to_halves(op.input, op.rows, op.shared.gate.columns, scratch.input);
   feed_forward(op.shared, scratch.input, {op.rows}, 0, scratch.shared);  // keeps the card busy while the host plans
   guess_until_counted(slots_.banks()[op.bank.index]);
-  constexpr int kLongRows = 4096;  // a host that prepares fewer is free again in time to help
   order_turns(op, op.host_is_busy && op.rows >= kLongRows ? 0 : MissShares::most_host_rows(op.rows * op.used));
   place_pairs(op, scratch);
-  const auto feed_card = [&, begun = begin_on_card(op.bank, scratch)] { finish_on_card(op, scratch, begun); };
+  const auto feed_card = [&] { finish_on_card(op, scratch, begin_on_card(op.bank, scratch)); };
   card_end_ == turns_.size() ? feed_card() : compute_on_host(op, scratch, feed_card);
   queue_.launch(kSumWideExperts, {op.rows}, 0, {op, scratch.places, scratch.routed.out, scratch.shared.out});
 }
@@ -65,10 +70,10 @@ std::size_t WideExperts::ring_bytes(const Experts& op) const {
   return std::max(round_up(bytes, kDeviceAlignment), 3 * largest);
 }
 
-WideExperts::Scratch WideExperts::take_scratch(const Experts& op) {
+WideExperts::Scratch WideExperts::take_scratch(const Experts& op, const HalfRows& input) {
   Arena& arena = queue_.scratch();
   const int pairs = op.rows * op.used, width = op.shared.gate.columns;
-  return {.input = products_.take_half_rows(op.rows, width),
+  return {.input = input,
           .shared = take_buffers(op.shared, op.rows),
           .routed = take_buffers(op.bank.shape, pairs),
           .counts = arena.take<std::int32_t>(op.bank.experts),
@@ -106,6 +111,33 @@ void WideExperts::request_counts(const Experts& op, const Scratch& scratch) {
   driver.record(ready_for_host_, queue_.stream());
 }
 
+void WideExperts::guess(const ExpertBank& bank, const std::function<bool()>& link_has_room) {
+  if (std::exchange(guessed_bank_, bank.index) != bank.index && !guesses_.empty()) {
+    stream_.release(guesses_.back().end);  // they were for a layer that did not come
+    guesses_.clear();
+  }
+  const std::size_t earlier = guesses_.size();
+  std::vector<int> likeliest = forecast_.experts_of(bank.index);
+  if (likeliest.empty()) likeliest = host_.likeliest(bank.index);
+  for (const int expert : likeliest) {
+    if (slots_.slot(bank.index, expert) != nullptr) continue;
+    if (bank.store != nullptr && !bank.store->at_hand(bank.index, expert)) continue;
+    if (std::ranges::count(std::span(guesses_).first(earlier), expert, &Turn::expert) > 0) continue;
+    Turn turn{expert};
+    if (!link_has_room() || !send(bank, turn)) break;
+    guesses_.push_back(turn);
+  }
+}
+
+// The link would otherwise pause if it were done before the host, and until the next layer has been launched.
+bool WideExperts::guess_for_next(const Experts& op) {
+  const std::span later = slots_.banks().subspan(op.bank.index + 1);
+  if (op.rows >= kLongRows || later.empty() || later.front().store != nullptr) return false;
+  const ExpertStream::Position end = stream_.sent() + stream_.capacity() / 4;
+  guess(later.front(), [&] { return stream_.sent() < end; });
+  return true;
+}
+
 // The card is still busy with the layer's other ops, and the link would be idle. Only a little is under way at any
 // time, since the experts that turn out to be needed will queue behind it.
 void WideExperts::guess_until_counted(const ExpertBank& bank) {
@@ -117,21 +149,17 @@ void WideExperts::guess_until_counted(const ExpertBank& bank) {
 
   Driver& driver = queue_.driver();
   const std::size_t most_under_way = 2 * std::max(stream_.batch_bytes(), bank.shape.record_bytes());
-  const auto link_has_room = [&] {
+  guess(bank, [&] {
     while (!driver.reached(ready_for_host_)) {
       if (stream_.sent() - stream_.landed() < most_under_way) return true;
     }
     return false;
-  };
-  for (const int expert : host_.likeliest(bank.index)) {
-    if (slots_.slot(bank.index, expert) != nullptr) continue;
-    if (bank.store != nullptr && !bank.store->at_hand(bank.index, expert)) continue;
-    Turn turn{expert};
-    if (!link_has_room() || !send(bank, turn)) break;
-    turns_.push_back(turn);
-  }
+  });
+  turns_.insert(turns_.end(), guesses_.begin(), guesses_.end());
+  guesses_.clear();
   sent_end_ = turns_.size();
   driver.synchronize(ready_for_host_);
+  forecast_.collect();
 }
 
 void WideExperts::order_turns(const Experts& op, int most_host_rows) {
@@ -285,8 +313,14 @@ void WideExperts::compute_on_host(const Experts& op, const Scratch& scratch, con
     }
   }
   queue_.driver().synchronize(ready_for_host_);
-  host_.compute_beside(op.bank, misses, chore);
-  shares_.learn(stream_.landed() == stream_.sent());
+  ExpertStream::Position own_end = 0;
+  bool link_went_on = false;
+  host_.compute_beside(op.bank, misses, [&] {
+    chore();
+    own_end = stream_.sent();
+    link_went_on = guess_for_next(op);
+  });
+  shares_.learn(stream_.landed() >= own_end, link_went_on);
 
   fetch_mapped(queue_, scratch.from_host, outputs.data(), outputs.size_bytes());
   products_.to_halves(scratch.from_host, static_cast<int>(misses.size()), width,

@@ -8,6 +8,7 @@
 
 #include "gpu/experts/expert_stream.h"
 #include "gpu/experts/miss_shares.h"
+#include "gpu/experts/route_forecast.h"
 #include "gpu/experts/slot_table.h"
 #include "gpu/experts/stored_sends.h"
 #include "gpu/launch/products.h"
@@ -27,7 +28,9 @@ class WideExperts {
   void begin_pass(std::span<std::uint8_t> scratch);
   /// How much of it the ops since begin_pass have needed for that.
   std::size_t staging_bytes() const { return staging_bytes_; }
-  void launch(const Experts& op);
+  /// `input` is the op's, as halves.
+  void launch(const Experts& op, const HalfRows& input);
+  RouteForecast& forecast() { return forecast_; }
   void end_pass() {
     stream_.finish();
     stored_.finish();
@@ -62,12 +65,15 @@ class WideExperts {
   };
 
   std::size_t ring_bytes(const Experts& op) const;
-  Scratch take_scratch(const Experts& op);
+  Scratch take_scratch(const Experts& op, const HalfRows& input);
   Buffers take_buffers(const FeedForward& net, int rows);
   void feed_forward(const FeedForward& net, const HalfRows& input, const Products::Rows& rows, int first_row,
                     const Buffers& buffers);
 
   void request_counts(const Experts& op, const Scratch& scratch);
+  void guess(const ExpertBank& bank, const std::function<bool()>& link_has_room);
+  /// False if that is not worth it, or there is no next layer.
+  bool guess_for_next(const Experts& op);
   void guess_until_counted(const ExpertBank& bank);
   void order_turns(const Experts& op, int most_host_rows);
   void order_by_place(const ExpertBank& bank);
@@ -91,6 +97,7 @@ class WideExperts {
   ExpertStream stream_;
   StoredSends stored_{stream_};
   MissShares shares_;
+  RouteForecast forecast_{products_};
   std::span<std::uint8_t> scratch_;
   std::size_t staging_bytes_ = 0;
 
@@ -107,6 +114,9 @@ class WideExperts {
   std::size_t card_end_ = 0;
   std::vector<std::int32_t> first_places_;  // by expert
   int card_pairs_ = 0;
+
+  std::vector<Turn> guesses_;  // sent before their op has counted its pairs
+  int guessed_bank_ = 0;
 };
 
 }  // namespace varve::gpu

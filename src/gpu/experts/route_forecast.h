@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "gpu/launch/products.h"
+#include "gpu/mapped_buffer.h"
+#include "ops/experts.h"
+
+namespace varve::gpu {
+
+/// Foresees which experts a wide batch will need in the next layer, by giving that layer's router this one's input.
+class RouteForecast {
+ public:
+  explicit RouteForecast(Products& products) : products_(products), routes_(products.queue().driver()) {}
+
+  /// Launches a layer's scoring and routing, and with them the forecast if it is worth its cost.
+  void route(const Project& scoring, const RouteRows& routing, const HalfRows& input, int bank);
+  /// Once those launches have ended.
+  void collect();
+  /// The busiest first. Empty if there is no forecast for this bank.
+  std::vector<int> experts_of(int bank) const { return bank == collected_bank_ ? experts_ : std::vector<int>(); }
+
+ private:
+  static constexpr int kNoBank = -1;
+
+  Products& products_;
+  std::map<int, Matrix> routers_;  // by bank, as earlier passes have shown them
+  MappedBuffer<Route> routes_;
+  int launched_bank_ = kNoBank;
+  int collected_bank_ = kNoBank;
+  std::vector<int> experts_;
+};
+
+}  // namespace varve::gpu
