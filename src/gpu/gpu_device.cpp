@@ -213,6 +213,7 @@ class Card final : public GpuDevice {
   std::uint64_t replays_ = 0;
   std::optional<std::size_t> last_delta_state_;  // its offset, in this pass
   Script* script_ = nullptr;
+  bool awaited_ = true;
   bool capturing_ = false;
   bool serving_ = false;
   bool under_way_ = false;  // work that neither the host nor the background copies have waited for
@@ -232,12 +233,14 @@ void Card::wide_mixture(const Project& scoring, const RouteRows& routing, const 
 
 void Card::wide_experts(const Experts& op, const HalfRows& input) {
   require(!capturing_, "only narrow passes are recorded");
+  require(awaited_ || queue_.measuring(), "a pass with experts is awaited");
   wide_->launch(op, input);
 }
 
 Card::Script Card::issue(const Pass& pass) {
   Script script;
   script_ = &script;
+  awaited_ = pass.awaited;
   last_delta_state_.reset();
   if (timeline_ && !queue_.measuring()) timeline_->begin(script.marks);
   pass.issue();

@@ -166,7 +166,7 @@ class ExpertOps : public Twins {
   }
 
   /// Both layers on one input. In every row, the second router's best experts are `favourites`.
-  Twins::Setup foreseeable_layers(int rows, const std::vector<int>& favourites) {
+  Twins::Setup foreseeable_layers(int rows, const std::vector<int>& favourites, const std::vector<int>& order) {
     return [=, this](Device& device, SyntheticData& data) {
       const std::size_t count = rows;
       const float* input = data.floats(count * kWidth, 0.5f, 1);
@@ -184,8 +184,8 @@ class ExpertOps : public Twins {
         layers.emplace_back([=, &device] { device.mixture(scoring, route, experts); });
         trial.outputs.push_back({experts.out, rows, kWidth});
       }
-      trial.issue = [layers] {
-        for (const auto& layer : layers) layer();
+      trial.issue = [layers, order] {
+        for (const int index : order) layers[index]();
       };
       return trial;
     };
@@ -361,25 +361,6 @@ TEST_P(ExpertOps, LeaveTheHostThoseOfAWideBatchWithFewRows) {
   }
 }
 
-TEST_P(ExpertOps, SendForTheNextLayerWhileTheHostComputesWhetherOrNotItComes) {
-  cache_every(4);
-  host_.guesses = {11, 4, 1, 10, 3};
-  host_.share_of_link = 0.1f;
-  expect_agreement(layers(40), kNarrowError);
-  EXPECT_EQ(host_.guessed_banks, (std::vector{0, 1, 1}));
-
-  std::vector<Route> routes;
-  for (int row = 0; row < 20; ++row) routes.insert(routes.end(), {{2, 0.25f}, {11, 0.5f}, {4, 0.25f}});
-  routes[3].expert = 7;
-  const Twins::Setup first_layer_twice = [&](Device& device, SyntheticData& data) {
-    const Trial trial = routed_layer(routes, routes)(device, data);
-    return Trial{[once = trial.issue] { once(), once(); }, trial.outputs};
-  };
-  host_.guessed_banks.clear();
-  expect_agreement(first_layer_twice, kNarrowError);
-  EXPECT_EQ(host_.guessed_banks, (std::vector{0, 1, 0, 1}));
-}
-
 TEST_P(ExpertOps, SendForWhatTheNextRouterMakesOfThisLayersInput) {
   cache_every(4);
   host_.guesses = {1, 2, 3};
@@ -389,9 +370,12 @@ TEST_P(ExpertOps, SendForWhatTheNextRouterMakesOfThisLayersInput) {
     if (bank == 1) streamed.assign(experts.begin(), experts.end());
     return std::vector<Placement>();
   };
-  expect_agreement(foreseeable_layers(40, {4, 8, 10}), kNarrowError);
+  expect_agreement(foreseeable_layers(40, {4, 8, 10}, {0, 1}), kNarrowError);
   EXPECT_EQ(streamed, std::vector{10});
   EXPECT_EQ(host_.guessed_banks, std::vector{0});
+
+  // What was sent for a layer that does not come next is not taken for another's.
+  expect_agreement(foreseeable_layers(40, {1, 2, 10}, {0, 0, 1}), kNarrowError);
 }
 
 TEST_P(ExpertOps, LeaveABusyHostNothingOfALongChunk) {

@@ -13,20 +13,22 @@ TEST_P(UnawaitedWork, EndsBeforeABackgroundCopyBegins) {
   const std::vector<float> state(kWidth, 1), expert(kWidth, 2);
   const std::span expert_bytes(reinterpret_cast<const std::uint8_t*>(expert.data()), kWidth * sizeof(float));
   ASSERT_TRUE(card().pin(expert_bytes));
-  float* reused = data.place(state);
-  float* out = poisoned(data, kWidth);
-  const auto issue = [&] {
-    for (int i = 0; i < kDelays; ++i) card().copy_rows({1, kWidth, 1, nullptr, reused, out});
-  };
-  card().run({.issue = issue, .key = 1, .awaited = false}, {});
-  card().await(
-      card().copy_in_background(reinterpret_cast<std::uint8_t*>(reused), expert_bytes.data(), expert_bytes.size()));
+  for (const std::optional<std::uint64_t> key : {std::optional<std::uint64_t>(1), std::optional<std::uint64_t>()}) {
+    float* reused = data.place(state);
+    float* out = poisoned(data, kWidth);
+    const auto issue = [&] {
+      for (int i = 0; i < kDelays; ++i) card().copy_rows({1, kWidth, 1, nullptr, reused, out});
+    };
+    card().run({.issue = issue, .key = key, .awaited = false}, {});
+    card().await(
+        card().copy_in_background(reinterpret_cast<std::uint8_t*>(reused), expert_bytes.data(), expert_bytes.size()));
 
-  std::vector<float> got(kWidth);
-  card().download(got.data(), out, expert_bytes.size());
-  EXPECT_EQ(got, state);
-  card().download(got.data(), reused, expert_bytes.size());
-  EXPECT_EQ(got, expert);
+    std::vector<float> got(kWidth);
+    card().download(got.data(), out, expert_bytes.size());
+    EXPECT_EQ(got, state);
+    card().download(got.data(), reused, expert_bytes.size());
+    EXPECT_EQ(got, expert);
+  }
   card().unpin(expert_bytes);
 }
 

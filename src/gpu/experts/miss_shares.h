@@ -39,7 +39,7 @@ class MissShares {
   }
 
   /// The two contend for RAM, and the host has the link to feed, so the model follows which of them really ends first.
-  /// A link that goes on to the next layer's experts loses nothing by being first, so then it is, four times in five.
+  /// A link that goes on to the next layer's experts loses nothing by being first, so it is given less.
   void learn(bool link_was_first, bool link_went_on) {
     constexpr double kStep = 1.04, kQuarterStep = 1.01;
     const double rise = link_went_on ? kQuarterStep : kStep;

@@ -52,7 +52,7 @@ void WideExperts::launch(const Experts& op, const HalfRows& input) {
   guess_until_counted(slots_.banks()[op.bank.index]);
   order_turns(op, op.host_is_busy && op.rows >= kLongRows ? 0 : MissShares::most_host_rows(op.rows * op.used));
   place_pairs(op, scratch);
-  const auto feed_card = [&] { finish_on_card(op, scratch, begin_on_card(op.bank, scratch)); };
+  const auto feed_card = [&, begun = begin_on_card(op.bank, scratch)] { finish_on_card(op, scratch, begun); };
   card_end_ == turns_.size() ? feed_card() : compute_on_host(op, scratch, feed_card);
   queue_.launch(kSumWideExperts, {op.rows}, 0, {op, scratch.places, scratch.routed.out, scratch.shared.out});
 }
@@ -131,11 +131,11 @@ void WideExperts::guess(const ExpertBank& bank, const std::function<bool()>& lin
 
 // The link would otherwise pause if it were done before the host, and until the next layer has been launched.
 bool WideExperts::guess_for_next(const Experts& op) {
-  const std::span later = slots_.banks().subspan(op.bank.index + 1);
-  if (op.rows >= kLongRows || later.empty() || later.front().store != nullptr) return false;
-  const ExpertStream::Position end = stream_.sent() + stream_.capacity() / 4;
-  guess(later.front(), [&] { return stream_.sent() < end; });
-  return true;
+  const int next = op.bank.index + 1;
+  if (op.rows >= kLongRows || forecast_.experts_of(next).empty() || slots_.banks()[next].store != nullptr) return false;
+  const ExpertStream::Position start = stream_.sent();
+  guess(slots_.banks()[next], [&] { return stream_.sent() - start < stream_.capacity() / 4; });
+  return stream_.sent() > start;
 }
 
 // The card is still busy with the layer's other ops, and the link would be idle. Only a little is under way at any

@@ -72,7 +72,7 @@ class WideExperts {
 
   void request_counts(const Experts& op, const Scratch& scratch);
   void guess(const ExpertBank& bank, const std::function<bool()>& link_has_room);
-  /// False if that is not worth it, or there is no next layer.
+  /// Whether it sent any.
   bool guess_for_next(const Experts& op);
   void guess_until_counted(const ExpertBank& bank);
   void order_turns(const Experts& op, int most_host_rows);

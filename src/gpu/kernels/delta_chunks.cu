@@ -1,6 +1,6 @@
-// A block owns a value head, and has two teams of warps, so that the recurrence waits for nothing else. In the team
-// that carries the state, each warp has sixteen columns. Everything is held transposed, with columns as the rows of a
-// tile, so that one product's result is the next one's left operand without leaving registers.
+// A block owns a value head. One team of warps carries the state, sixteen columns to a warp, while another does the
+// rest. Everything is held transposed, with columns as the rows of a tile, so that one product's result is the next
+// one's left operand without leaving registers.
 
 #include "gpu/kernels/delta_parts.h"
 
