@@ -10,7 +10,6 @@
 #include "gpu/background_copies.h"
 #include "gpu/experts/narrow_experts.h"
 #include "gpu/experts/wide_experts.h"
-#include "gpu/kernels/experts.h"
 #include "gpu/launch/attention.h"
 #include "gpu/launch/block_draft.h"
 #include "gpu/launch/delta_net.h"
@@ -133,9 +132,7 @@ class Card final : public GpuDevice {
     queue_.launch(kResidualWrite, {op.residual.rows, op.residual.streams}, 0, op);
   }
   void norm_read(const NormRead& op) override { gpu::norm_read(queue_, op); }
-  void route(const RouteRows& op) override {
-    queue_.launch(kRoute, {ceil_div(op.rows, kRoute.threads / kWarpLanes)}, 0, op);
-  }
+  void route(const RouteRows& op) override { gpu::route(queue_, op); }
   void experts(const Experts& op) override {
     require(slots_ != nullptr, "the banks are attached");
     count(op);

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "gpu/kernels/experts.h"
+#include "gpu/launch/rows.h"
 
 namespace varve::gpu {
 namespace {
@@ -29,11 +30,9 @@ void RouteForecast::route(const Project& scoring, const RouteRows& routing, cons
   Project both = scoring;
   if (foresees) both.parts[both.count++] = {next->second, scores};
   products_.project_wide(both, input);
-  const Grid grid{ceil_div(routing.rows, kRoute.threads / kWarpLanes)};
-  queue.launch(kRoute, grid, 0, routing);
+  gpu::route(queue, routing);
   if (!foresees || queue.measuring()) return;
-  queue.launch(kRoute, grid, 0,
-               {routing.rows, routing.experts, routing.used, scores, routes_.resize(rows * routing.used).data()});
+  gpu::route(queue, {routing.rows, routing.experts, routing.used, scores, routes_.resize(rows * routing.used).data()});
   launched_bank_ = bank + 1;
 }
 

@@ -18,8 +18,9 @@ class RouteForecast {
   void route(const Project& scoring, const RouteRows& routing, const HalfRows& input, int bank);
   /// Once those launches have ended.
   void collect();
-  /// The busiest first. Empty if there is no forecast for this bank.
-  std::vector<int> experts_of(int bank) const { return bank == collected_bank_ ? experts_ : std::vector<int>(); }
+  bool covers(int bank) const { return bank == collected_bank_; }
+  /// Of the bank that it covers, the busiest first.
+  const std::vector<int>& experts() const { return experts_; }
 
  private:
   static constexpr int kNoBank = -1;

@@ -117,8 +117,7 @@ void WideExperts::guess(const ExpertBank& bank, const std::function<bool()>& lin
     guesses_.clear();
   }
   const std::size_t earlier = guesses_.size();
-  std::vector<int> likeliest = forecast_.experts_of(bank.index);
-  if (likeliest.empty()) likeliest = host_.likeliest(bank.index);
+  const std::vector<int> likeliest = forecast_.covers(bank.index) ? forecast_.experts() : host_.likeliest(bank.index);
   for (const int expert : likeliest) {
     if (slots_.slot(bank.index, expert) != nullptr) continue;
     if (bank.store != nullptr && !bank.store->at_hand(bank.index, expert)) continue;
@@ -132,7 +131,7 @@ void WideExperts::guess(const ExpertBank& bank, const std::function<bool()>& lin
 // The link would otherwise pause if it were done before the host, and until the next layer has been launched.
 bool WideExperts::guess_for_next(const Experts& op) {
   const int next = op.bank.index + 1;
-  if (op.rows >= kLongRows || forecast_.experts_of(next).empty() || slots_.banks()[next].store != nullptr) return false;
+  if (op.rows >= kLongRows || !forecast_.covers(next) || slots_.banks()[next].store != nullptr) return false;
   const ExpertStream::Position start = stream_.sent();
   guess(slots_.banks()[next], [&] { return stream_.sent() - start < stream_.capacity() / 4; });
   return stream_.sent() > start;

@@ -1,5 +1,6 @@
 #include "gpu/launch/rows.h"
 
+#include "gpu/kernels/experts.h"
 #include "gpu/kernels/rows.h"
 
 namespace varve::gpu {
@@ -15,6 +16,10 @@ void norm_read(Queue& queue, const NormRead& op) {
   if (rows > kNarrowRows || width > kShortNormSweeps * kRowSweep)
     return queue.launch(kNormRead, {rows}, kSharedBytes, op);
   queue.launch(kShortNorm, {rows}, kSharedBytes, {op, queue.int8_copy().promise(op.out, rows, width)});
+}
+
+void route(Queue& queue, const RouteRows& op) {
+  queue.launch(kRoute, {ceil_div(op.rows, kRoute.threads / kWarpLanes)}, 0, op);
 }
 
 }  // namespace varve::gpu
