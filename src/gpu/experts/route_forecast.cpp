@@ -9,22 +9,16 @@
 #include "gpu/launch/rows.h"
 
 namespace varve::gpu {
-namespace {
-
-/// More rows than this need nearly every expert.
-constexpr int kMostRows = 4096;
-
-}  // namespace
 
 void RouteForecast::route(const Project& scoring, const RouteRows& routing, const HalfRows& input, int bank) {
   Queue& queue = products_.queue();
   const Arena::Scope scope(queue.scratch());
   // Taken in any case, so that a pass needs the same scratch whichever routers are known.
-  const std::size_t rows = std::min(routing.rows, kMostRows);
+  const std::size_t rows = std::min(routing.rows, kLongRows);
   float* const scores = queue.scratch().take<float>(rows * routing.experts);
   const Matrix& router = routers_[bank] = scoring.parts[0].weights;
   const auto next = routers_.find(bank + 1);
-  const bool foresees = routing.rows <= kMostRows && next != routers_.end() && next->second.rows == router.rows &&
+  const bool foresees = routing.rows < kLongRows && next != routers_.end() && next->second.rows == router.rows &&
                         next->second.columns == router.columns;
 
   Project both = scoring;

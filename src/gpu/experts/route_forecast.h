@@ -9,6 +9,10 @@
 
 namespace varve::gpu {
 
+/// From here on a batch needs nearly every expert, its arithmetic hides the link, and preparing the next chunk keeps
+/// the host too long for it to help.
+inline constexpr int kLongRows = 4096;
+
 /// Foresees which experts a wide batch will need in the next layer, by giving that layer's router this one's input.
 class RouteForecast {
  public:

@@ -8,12 +8,6 @@
 #include "gpu/kernels/experts.h"
 
 namespace varve::gpu {
-namespace {
-
-/// From here on the arithmetic hides the link, and preparing a chunk keeps the host too long for it to help.
-constexpr int kLongRows = 4096;
-
-}  // namespace
 
 WideExperts::WideExperts(Products& products, Uploader& uploader, SlotTable& slots, ExpertHost& host)
     : products_(products),
@@ -131,7 +125,7 @@ void WideExperts::guess(const ExpertBank& bank, const std::function<bool()>& lin
 // The link would otherwise pause if it were done before the host, and until the next layer has been launched.
 bool WideExperts::guess_for_next(const Experts& op) {
   const int next = op.bank.index + 1;
-  if (op.rows >= kLongRows || !forecast_.covers(next) || slots_.banks()[next].store != nullptr) return false;
+  if (!forecast_.covers(next) || slots_.banks()[next].store != nullptr) return false;
   const ExpertStream::Position start = stream_.sent();
   guess(slots_.banks()[next], [&] { return stream_.sent() - start < stream_.capacity() / 4; });
   return stream_.sent() > start;
