@@ -91,21 +91,14 @@ class StripSums {
  private:
   template <class Visit>
   VARVE_DEVICE void for_own_sums(int rows, int columns, Visit visit) const {
-    for_own_sums([&](int row, int column, Float4 sums) {
-      if (row < rows && column < columns) visit(row, column, sums);
-    });
-  }
-
-  template <class Visit>
-  VARVE_DEVICE void for_own_sums(Visit visit) const {
     VARVE_UNROLL
     for (int n = 0; n < kInputFragments; ++n) {
       const float *upper = sums_[0][n].v, *lower = sums_[1][n].v;
       VARVE_UNROLL
       for (int i = 0; i < 4; ++i) {
         const int j = i % 2 + i / 2 * 4;
-        visit(n * kFragment + accumulator_column(j), source_row(accumulator_row(j)),
-              Float4{upper[j], upper[j + 2], lower[j], lower[j + 2]});
+        const int row = n * kFragment + accumulator_column(j), column = source_row(accumulator_row(j));
+        if (row < rows && column < columns) visit(row, column, Float4{upper[j], upper[j + 2], lower[j], lower[j + 2]});
       }
     }
   }
