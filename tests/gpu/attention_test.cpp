@@ -203,6 +203,18 @@ TEST_P(Attention, LongDenseRunsShareAStep) {
   if (on_real_card()) check({{24, 4, 0, 0}, {{3000, 300}}});
 }
 
+TEST_P(Attention, TokensWithinTheBudgetShareAStep) {
+  const auto check_on_small_card = [](const AttentionCase& c) {
+    TestCard small(open_card(GetParam(), {.compute_units = 2}));
+    CardRig rig(small);
+    check_attention(rig, c);
+  };
+  check_on_small_card({{12, 1, 2, 8}, {{0, 50}}});  // the budget ends inside a tile
+  check_on_small_card({{12, 1, 2, 8}, {{3, 40}}});  // and between two
+  check_on_small_card({.shape = {16, 2, 2, 8}, .segments = {{5, 20}, {36, 2}, {30, 9}}, .type = KvType::kInt8});
+  if (on_real_card()) check({kRealAttention, {{1400, 700}}});
+}
+
 TEST_P(Attention, LlamaShapes) { check({kLlamaAttention, {{0, 70}, {300, 1}}}); }
 TEST_P(Attention, SmallHeadsFollowASelection) { check({{4, 2, 4, 8, 32, 64}, {{61, 5}}}); }
 

@@ -24,6 +24,9 @@ struct AttendArgs {
   float* split_outputs;  // [rows, heads, splits, head_size], not gated
   float* split_weights;  // [rows, heads, splits]: the logarithm of the softmax's denominator
   Int8Rows int8_out;     // written with the merge
+  /// The launch takes the tokens at these positions. No tile may span `first_position`.
+  int32_t first_position = 0;
+  int32_t end_position = INT32_MAX;
 };
 
 /// Rows are padded to put consecutive ones in different banks.

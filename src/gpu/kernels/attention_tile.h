@@ -10,7 +10,10 @@ namespace varve::gpu {
 
 /// This block's. Later tokens have more to read, so they go first.
 VARVE_DEVICE TokenRun own_tokens(const AttendArgs& args) {
-  return find_run(args.op.batch, 0, args.op.batch.rows, args.tile_tokens, grid_x() - 1 - block_x());
+  TokenRun run = find_run(args.op.batch, 0, args.op.batch.rows, args.tile_tokens, grid_x() - 1 - block_x());
+  const bool taken = run.first_position >= args.first_position && run.first_position < args.end_position;
+  run.rows = taken ? minimum(run.rows, args.end_position - run.first_position) : 0;
+  return run;
 }
 
 VARVE_DEVICE int split_length(const AttendArgs& args, int positions) {

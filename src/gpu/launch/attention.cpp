@@ -38,14 +38,38 @@ struct TileKernel {
   int tokens;  // of a tile
 };
 
+TileKernel dense_kernel(const Attend& op) {
+  return {op.kv.type == KvType::kInt8 ? kAttendDenseCodes : kAttendDense, sizeof(DenseShared),
+          kDenseQueries / (op.heads / op.kv.kv_heads)};
+}
+
+bool suits_dense_kernel(const Attend& op) {
+  return op.kv.head_size == kAttentionHeadSize && op.batch.rows > kNarrowRows;
+}
+
 template <int kSize>
 TileKernel tile_kernel(const AttendKernels<kSize>& kernels, const Attend& op) {
   const bool codes = op.kv.type == KvType::kInt8, selects = op.blocks != nullptr;
   const int group = op.heads / op.kv.kv_heads;
-  if (kSize == kAttentionHeadSize && !selects && op.batch.rows > kNarrowRows) {
-    return {codes ? kAttendDenseCodes : kAttendDense, sizeof(DenseShared), kDenseQueries / group};
-  }
+  if (!selects && suits_dense_kernel(op)) return dense_kernel(op);
   return {codes ? kernels.int8_tile : kernels.tile, sizeof(AttendShared<kSize>), selects ? 1 : kTileQueries / group};
+}
+
+/// The most that a token reads. Up to there, its selection leaves nothing out.
+int budget_positions(const Attend& op) { return (op.budget + 1) * kBlockTokens - 1; }
+
+/// Attends for the tokens whose selection leaves nothing out, if they are enough to fill the card with dense tiles.
+/// Returns the first position that remains.
+int attend_within_budget(Queue& queue, AttendArgs args) {
+  const Attend& op = args.op;
+  const TileKernel dense = dense_kernel(op);
+  const int tokens = budget_positions(op) - (op.batch.context_bound - op.batch.rows);
+  if (!suits_dense_kernel(op) || tokens / dense.tokens * op.kv.kv_heads < queue.card().compute_units) return 0;
+  args.tile_tokens = dense.tokens;
+  args.end_position = budget_positions(op);
+  queue.launch(dense.kernel, {most_runs(op.batch, op.batch.rows, dense.tokens), op.kv.kv_heads, args.splits},
+               dense.shared_bytes, args);
+  return args.end_position;
 }
 
 template <int kSize>
@@ -63,8 +87,7 @@ void attend_with(Queue& queue, const AttendKernels<kSize>& kernels, const Attend
   const TileKernel tile = tile_kernel(kernels, op);
   const bool selects = op.blocks != nullptr;
   const int tiles = most_runs(op.batch, rows, tile.tokens);
-  const int most_positions =
-      selects ? std::min(op.batch.context_bound, (op.budget + 1) * kBlockTokens - 1) : op.batch.context_bound;
+  const int most_positions = selects ? std::min(op.batch.context_bound, budget_positions(op)) : op.batch.context_bound;
   // A split of less than two steps would save less than it costs to merge.
   const int most_splits = std::min(kMaxAttendSplits, ceil_div(most_positions, 2 * kStepPositions));
   const int splits = parts_to_fill(queue.card(), tile.kernel.blocks_per_unit, tiles * kv_heads, most_splits);
@@ -83,6 +106,7 @@ void attend_with(Queue& queue, const AttendKernels<kSize>& kernels, const Attend
   if (hot != nullptr && selects) {
     hot->attend(op, launch_tiles);
   } else {
+    if (selects) args.first_position = attend_within_budget(queue, args);
     launch_tiles(op);
   }
   if (splits == 1) return;
