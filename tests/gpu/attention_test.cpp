@@ -111,12 +111,15 @@ class Attention : public OnEachCard {
     check_attention(rig, c);
   }
 
-  /// A card with many multiprocessors splits a few rows many ways.
-  static void check_on_large_card(const AttentionCase& c) {
-    TestCard large(open_card(GetParam(), {.compute_units = 132}));
-    CardRig rig(large);
+  static void check_on_card_of(int compute_units, const AttentionCase& c) {
+    TestCard sized(open_card(GetParam(), {.compute_units = compute_units}));
+    CardRig rig(sized);
     check_attention(rig, c);
   }
+  /// A card with many multiprocessors splits a few rows many ways.
+  static void check_on_large_card(const AttentionCase& c) { check_on_card_of(132, c); }
+  /// A few dense tiles fill this one.
+  static void check_on_small_card(const AttentionCase& c) { check_on_card_of(2, c); }
 };
 VARVE_ON_EACH_CARD(Attention);
 
@@ -204,11 +207,6 @@ TEST_P(Attention, LongDenseRunsShareAStep) {
 }
 
 TEST_P(Attention, TokensWithinTheBudgetShareAStep) {
-  const auto check_on_small_card = [](const AttentionCase& c) {
-    TestCard small(open_card(GetParam(), {.compute_units = 2}));
-    CardRig rig(small);
-    check_attention(rig, c);
-  };
   check_on_small_card({{12, 1, 2, 8}, {{0, 50}}});  // the budget ends inside a tile
   check_on_small_card({{12, 1, 2, 8}, {{3, 40}}});  // and between two
   check_on_small_card({.shape = {16, 2, 2, 8}, .segments = {{5, 20}, {36, 2}, {30, 9}}, .type = KvType::kInt8});

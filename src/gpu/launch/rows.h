@@ -9,6 +9,7 @@ namespace varve::gpu {
 // Both round a narrow batch for the product that follows.
 void swiglu(Queue& queue, const SwiGlu& op);
 void norm_read(Queue& queue, const NormRead& op);
+
 void route(Queue& queue, const RouteRows& op);
 
 }  // namespace varve::gpu
