@@ -13,6 +13,8 @@ struct BenchOptions {
   ModelOptions model;
   int prompt_tokens = 1024;
   int generated_tokens = 128;
+  /// Written at once, each to a prompt of its own.
+  int replies = 1;
   /// Rows that every round verifies and accepts, in place of drafts.
   std::optional<int> window;
   /// The width and height of a picture to encode, in place of reading and writing.

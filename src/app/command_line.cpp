@@ -267,8 +267,10 @@ void describe(CLI::App& app, BenchOptions& bench) {
   };
   add_count("--prompt", bench.prompt_tokens, "Tokens to read");
   add_count("--generate", bench.generated_tokens, "Tokens to write after them; with --url, 256");
-  add_number(app, "--window", bench.window, 1, kNarrowRows,
-             "Write the reply once more, and time that: this many rows a round, all accepted");
+  CLI::Option* window = add_number(app, "--window", bench.window, 1, kNarrowRows,
+                                   "Write the reply once more, and time that: this many rows a round, all accepted");
+  add_number(app, "--replies", bench.replies, 1, kNarrowRows, "Write this many at once, each to a prompt of its own")
+      ->excludes(window);
   add_choice(app, "--image", "WxH", "Time the image encoder, on a picture of so many pixels",
              [&](const std::string& text) { bench.image = parse_sides("--image", text); });
   app.add_flag("--stages", bench.stages, "Show each stage's time beside its work and its floor");

@@ -81,6 +81,8 @@ TEST(CommandLine, TakesNoEmptyNameForTheDefault) {
 TEST(CommandLine, TakesOnlyANarrowWindowToTime) {
   EXPECT_EQ(std::get<BenchOptions>(parse({"bench", "m", "--window", "4"})).window, 4);
   EXPECT_THROW(parse({"bench", "m", "--window", "17"}), Error);
+  EXPECT_EQ(std::get<BenchOptions>(parse({"bench", "m", "--replies", "4"})).replies, 4);
+  EXPECT_THROW(parse({"bench", "m", "--replies", "4", "--window", "4"}), Error);
 }
 
 TEST(CommandLine, OffersVerify) {

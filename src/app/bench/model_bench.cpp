@@ -17,12 +17,13 @@
 namespace varve::bench {
 namespace {
 
-std::unique_ptr<Reply> begin_reply(Executor& executor, const Tokens& prompt, int tokens, std::optional<int> window) {
-  auto served = std::make_unique<ServedReply>(executor, prompt, tokens);
+std::unique_ptr<Reply> begin_reply(Executor& executor, const std::vector<Tokens>& prompts, int tokens,
+                                   std::optional<int> window) {
+  auto served = std::make_unique<ServedReply>(executor, prompts, tokens);
   if (!window) return served;
   served->write_until(tokens);
-  const Tokens reply = std::exchange(served, nullptr)->tokens();
-  return std::make_unique<WindowedReply>(executor, prompt, reply, *window);
+  const Tokens reply = std::exchange(served, nullptr)->first_tokens();
+  return std::make_unique<WindowedReply>(executor, prompts.front(), reply, *window);
 }
 
 void print_cache(const ExpertStatistics& before, const ExpertStatistics& after, int rounds) {
@@ -56,6 +57,10 @@ void time_model(const BenchOptions& options) {
     fail("--prompt {} and --generate {} need a --context of {}", prompt_tokens, generated, needed);
   }
   load.context = load.context.value_or(needed);
+  if (load.parallel.value_or(options.replies) < options.replies) {
+    fail("--replies {0} needs a --parallel of {0}", options.replies);
+  }
+  if (options.replies > 1) load.parallel = load.parallel.value_or(options.replies);
   std::unique_ptr<LoadedModel> owned;
   {
     LoadProgress progress;
@@ -69,13 +74,15 @@ void time_model(const BenchOptions& options) {
   // Before any recording, which would take the little that is left of the card.
   const Peaks peaks = options.stages ? measure_peaks(device, loaded->pool()) : Peaks{};
   const int vocabulary = loaded->model().config().vocabulary;
-  ServedReply(*executor, random_tokens(std::min(prompt_tokens, 2 * kNarrowRows), vocabulary, 0), 1)
+  ServedReply(*executor, {random_tokens(std::min(prompt_tokens, 2 * kNarrowRows), vocabulary, 0)}, 1)
       .write_until(1);  // warms up
 
   Profile prompt_profile{.context = prompt_tokens / 2}, decode_profile{.context = prompt_tokens + generated / 2};
   RoundPhases phases(*executor);
-  const std::unique_ptr<Reply> reply =
-      begin_reply(phases, random_tokens(prompt_tokens, vocabulary, prompt_tokens), 1 + generated, options.window);
+  std::vector<Tokens> prompts;
+  for (int i = 0; i < options.replies; ++i)
+    prompts.push_back(random_tokens(prompt_tokens, vocabulary, prompt_tokens + i));
+  const std::unique_ptr<Reply> reply = begin_reply(phases, prompts, 1 + generated, options.window);
   if (options.stages) device.profile_into(&prompt_profile);
   const double prompt_seconds = seconds_of([&] { reply->write_until(1); });
   if (options.stages) device.profile_into(&decode_profile);
@@ -84,13 +91,13 @@ void time_model(const BenchOptions& options) {
   const double decode_seconds = seconds_of([&] { reply->write_until(1 + generated); });
   device.profile_into(nullptr);
 
-  fmt::print("prompt: {} tokens in {:.3f} s, {:.1f} tokens/s\n", prompt_tokens, prompt_seconds,
-             prompt_tokens / prompt_seconds);
-  fmt::print("decode: {} tokens at {:.2f} ms, {:.1f} tokens/s\n", generated, 1e3 * decode_seconds / generated,
-             generated / decode_seconds);
+  const int read = options.replies * prompt_tokens, written = options.replies * generated;
+  fmt::print("prompt: {} tokens in {:.3f} s, {:.1f} tokens/s\n", read, prompt_seconds, read / prompt_seconds);
+  fmt::print("decode: {} tokens at {:.2f} ms, {:.1f} tokens/s\n", written, 1e3 * decode_seconds / written,
+             written / decode_seconds);
   const DraftCounts& drafts = reply->drafts();
   fmt::print("rounds: {} at {:.2f} ms, {:.2f} tokens each; {} of {} drafts accepted\n", drafts.rounds,
-             1e3 * decode_seconds / drafts.rounds, static_cast<double>(generated) / drafts.rounds, drafts.accepted,
+             1e3 * decode_seconds / drafts.rounds, static_cast<double>(written) / drafts.rounds, drafts.accepted,
              drafts.drafted);
   print_cache(before, loaded->expert_statistics(), drafts.rounds);
   phases.print_times(decode_seconds, drafts.rounds);

@@ -7,19 +7,32 @@
 
 namespace varve::bench {
 
-ServedReply::ServedReply(Executor& executor, const Tokens& prompt, int max_tokens) : scheduler_(executor) {
-  scheduler_.add(Job({.prompt = prompt, .max_tokens = max_tokens, .sampling = {.temperature = 0}}, events_));
+ServedReply::ServedReply(Executor& executor, const std::vector<Tokens>& prompts, int max_tokens)
+    : scheduler_(executor) {
+  for (const Tokens& prompt : prompts) {
+    scheduler_.add(Job({.prompt = prompt, .max_tokens = max_tokens, .sampling = {.temperature = 0}},
+                       streams_.emplace_back().events));
+  }
 }
 
 void ServedReply::write_until(int tokens) {
-  while (std::ssize(tokens_) < tokens) {
+  while (std::ranges::any_of(streams_, [=](const Stream& stream) { return std::ssize(stream.tokens) < tokens; })) {
     scheduler_.step();
-    while (const std::optional<Event> event = events_->pop({})) {
-      if (const auto* failed = std::get_if<Failed>(&*event)) throw Error(failed->message);
-      if (const auto* sampled = std::get_if<Sampled>(&*event)) {
-        tokens_.push_back(sampled->token);
-        drafts_ = sampled->drafts;
-      }
+    for (Stream& stream : streams_) stream.take_events();
+  }
+  drafts_ = {};
+  for (const Stream& stream : streams_) {
+    const auto [rounds, drafted, accepted] = stream.drafts;
+    drafts_ = {std::max(drafts_.rounds, rounds), drafts_.drafted + drafted, drafts_.accepted + accepted};
+  }
+}
+
+void ServedReply::Stream::take_events() {
+  while (const std::optional<Event> event = events->pop({})) {
+    if (const auto* failed = std::get_if<Failed>(&*event)) throw Error(failed->message);
+    if (const auto* sampled = std::get_if<Sampled>(&*event)) {
+      tokens.push_back(sampled->token);
+      drafts = sampled->drafts;
     }
   }
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "engine/scheduler.h"
 
@@ -18,18 +19,25 @@ class Reply {
   DraftCounts drafts_;
 };
 
-/// As the server would write it.
+/// As the server would write it. Those to several prompts are written at once, and count as one.
 class ServedReply final : public Reply {
  public:
-  ServedReply(Executor& executor, const Tokens& prompt, int max_tokens);
+  ServedReply(Executor& executor, const std::vector<Tokens>& prompts, int max_tokens);
 
   void write_until(int tokens) override;
-  const Tokens& tokens() const { return tokens_; }
+  const Tokens& first_tokens() const { return streams_.front().tokens; }
 
  private:
+  struct Stream {
+    void take_events();
+
+    std::shared_ptr<EventQueue> events = std::make_shared<EventQueue>();
+    Tokens tokens;
+    DraftCounts drafts;
+  };
+
   Scheduler scheduler_;
-  std::shared_ptr<EventQueue> events_ = std::make_shared<EventQueue>();
-  Tokens tokens_;
+  std::vector<Stream> streams_;
 };
 
 /// A reply that is known already, written again in windows of one width that are wholly accepted. A draft layer takes a

@@ -1,0 +1,38 @@
+#include "app/bench_command.h"
+
+#include <gmock/gmock.h>
+
+#include "app/command_line.h"
+#include "support/files.h"
+
+namespace varve {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+using ::testing::ThrowsMessage;
+
+class BenchCommand : public ::testing::Test {
+ protected:
+  BenchOptions options_with(std::initializer_list<const char*> more) const {
+    const std::string model = (testing::fixture("tiny-qwen35moe") / "tiny-qwen35moe-F16.gguf").string();
+    std::vector<std::string> words{"bench", model, "--device=cpu", "--draft=none", "--prompt=20", "--generate=10"};
+    words.insert(words.end(), more.begin(), more.end());
+    return std::get<BenchOptions>(parse_command_line(words));
+  }
+};
+
+TEST_F(BenchCommand, CountsAllOfSeveralRepliesInSharedRounds) {
+  ::testing::internal::CaptureStdout();
+  EXPECT_EQ(run_bench(options_with({"--replies=3"})), 0);
+  EXPECT_THAT(::testing::internal::GetCapturedStdout(),
+              AllOf(HasSubstr("prompt: 60 tokens"), HasSubstr("decode: 30 tokens"), HasSubstr("rounds: 10 at")));
+}
+
+TEST_F(BenchCommand, RefusesMoreRepliesThanMayRunAtOnce) {
+  EXPECT_THAT([&] { run_bench(options_with({"--replies=3", "--parallel=2"})); },
+              ThrowsMessage<Error>(HasSubstr("--replies 3 needs a --parallel of 3")));
+}
+
+}  // namespace
+}  // namespace varve
