@@ -7,6 +7,8 @@
 namespace varve::gpu {
 namespace {
 
+using enum MissShares::Batch;
+
 std::size_t for_host(const MissShares& shares, const std::vector<int>& rows, float link_share, double backlog = 0) {
   return shares.for_host(
       {.rows = rows, .backlog = backlog, .row_return = 0, .link_share = link_share, .most_host_rows = 4096});
@@ -31,9 +33,25 @@ TEST(MissShares, SettleWhereBothReallyFinishTogether) {
   MissShares shares;
   for (int layer = 0; layer < 48; ++layer) {
     const std::size_t computed = for_host(shares, rows, 0.5F);
-    shares.learn(rows.size() - computed < 3 * computed, false);
+    shares.learn(kShort, rows.size() - computed < 3 * computed, false);
   }
   EXPECT_NEAR(for_host(shares, rows, 0.5F), 100, 5);
+}
+
+TEST(MissShares, OfLongBatchesOweNothingToShortOnesAndSettleInAFewLayers) {
+  const std::vector<int> rows(400, 1);
+  MissShares shares;
+  const auto of_long = [&] {
+    return shares.for_host(
+        {.rows = rows, .backlog = 0, .row_return = 0, .link_share = 0.5F, .most_host_rows = 4096, .batch = kLong});
+  };
+  for (int layer = 0; layer < 100; ++layer) shares.learn(kShort, false, false);
+  EXPECT_GT(for_host(shares, rows, 0.5F), 300U);
+  EXPECT_NEAR(of_long(), 200, 2);
+
+  // The host is twice as slow as promised.
+  for (int layer = 0; layer < 8; ++layer) shares.learn(kLong, rows.size() - of_long() < 2 * of_long(), false);
+  EXPECT_NEAR(of_long(), 133, 10);
 }
 
 TEST(MissShares, SeldomLetTheHostWaitForALinkThatCanGoOn) {
@@ -43,7 +61,7 @@ TEST(MissShares, SeldomLetTheHostWaitForALinkThatCanGoOn) {
   for (int layer = 0; layer < 500; ++layer) {
     const std::size_t computed = for_host(shares, rows, 0.5F);
     const bool link_was_first = rows.size() - computed < computed;
-    shares.learn(link_was_first, true);
+    shares.learn(kShort, link_was_first, true);
     waits += link_was_first ? 0 : 1;
   }
   EXPECT_NEAR(waits, 100, 10);

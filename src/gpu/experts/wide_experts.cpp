@@ -8,6 +8,13 @@
 #include "gpu/kernels/experts.h"
 
 namespace varve::gpu {
+namespace {
+
+MissShares::Batch batch_of(const Experts& op) {
+  return op.rows < kLongRows ? MissShares::Batch::kShort : MissShares::Batch::kLong;
+}
+
+}  // namespace
 
 WideExperts::WideExperts(Products& products, Uploader& uploader, SlotTable& slots, ExpertHost& host)
     : products_(products),
@@ -174,7 +181,8 @@ void WideExperts::order_turns(const Experts& op, int most_host_rows) {
                                                 .backlog = in_copies(stream_.sent() - stream_.landed()),
                                                 .row_return = in_copies(sizeof(float) * op.shared.down.rows),
                                                 .link_share = host_.link_share(),
-                                                .most_host_rows = most_host_rows});
+                                                .most_host_rows = most_host_rows,
+                                                .batch = batch_of(op)});
   if (const ExpertBank& bank = slots_.banks()[op.bank.index]; bank.store != nullptr) order_by_place(bank);
   std::ranges::sort(std::span(turns_).subspan(card_end_), {}, &Turn::expert);  // as the host takes them
 }
@@ -313,7 +321,7 @@ void WideExperts::compute_on_host(const Experts& op, const Scratch& scratch, con
     own_end = stream_.sent();
     link_went_on = guess_for_next(op);
   });
-  shares_.learn(stream_.landed() >= own_end, link_went_on);
+  shares_.learn(batch_of(op), stream_.landed() >= own_end, link_went_on);
 
   fetch_mapped(queue_, scratch.from_host, outputs.data(), outputs.size_bytes());
   products_.to_halves(scratch.from_host, static_cast<int>(misses.size()), width,
