@@ -42,6 +42,11 @@ double DraftPolicy::tokens_per_second() const {
   return pace.tokens / (pace.passes * plain_seconds());
 }
 
+double DraftPolicy::drafting_seconds(int guesses) const {
+  const int steps = ceil_div(guesses, step_guesses_);
+  return steps == 0 ? 0 : first_step_.seconds() + (steps - 1) * later_step_.seconds();
+}
+
 DraftPolicy::Choice DraftPolicy::best_of(std::span<const Guess> guesses) const {
   Choice best;
   if (plain_seconds() == 0) return best;  // plain passes come first, to measure the others against
@@ -64,7 +69,8 @@ bool DraftPolicy::wants_guess(std::vector<Chances> drafts, double next_chance, i
   const double in_hand = std::max(so_far.gain, rival);
   for (int more = 1; made + more <= most; ++more) {
     for (Chances& chances : drafts) chances.push_back(next_chance);
-    if (best(drafts).gain - tokens_per_second() * drafting_seconds(more) > in_hand) return true;
+    const double seconds = drafting_seconds(made + more) - drafting_seconds(made);
+    if (best(drafts).gain - tokens_per_second() * seconds > in_hand) return true;
   }
   return false;
 }

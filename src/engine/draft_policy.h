@@ -46,7 +46,7 @@ class DraftPolicy {
 
   void note_prompt() { passes_.expect_drift(); }
   void note_pass(int rows, double seconds) { passes_.note(rows, seconds); }
-  void note_step(double seconds) { step_.note(seconds); }
+  void note_step(bool first, double seconds) { (first ? first_step_ : later_step_).note(seconds); }
   void note_rewind(double seconds) { rewind_.note(seconds); }
 
  private:
@@ -77,13 +77,14 @@ class DraftPolicy {
   int next_wider(int guesses) const;
   double plain_seconds() const { return passes_.seconds(replies_); }
   double tokens_per_second() const;
-  double drafting_seconds(int guesses) const { return ceil_div(guesses, step_guesses_) * step_.seconds(); }
+  double drafting_seconds(int guesses) const;
   bool probing() const { return rounds_ % kRoundsPerProbe == kRoundsPerProbe - 1; }
 
   int replies_;
   int step_guesses_;
   PassCosts passes_;
-  StepCost step_, rewind_;
+  /// The first step of a round also takes in the tokens that were kept, and on a card it waits for the rewind.
+  StepCost first_step_, later_step_, rewind_;
   /// What a round leaves undone is written at the pace of its own kind.
   Writing writing_ = Writing::kNewText;
   Pace of_new_text_{static_cast<double>(replies_)};

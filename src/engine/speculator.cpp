@@ -77,9 +77,10 @@ std::vector<Speculator::Draft> Speculator::ask_drafter(double rival_gain) {
   };
   if (drafting_ == Drafting::kLookup || !wants_guess()) return drafts;
   double began = clock_();
+  bool first_step = true;
   const auto end_step = [&] {
     const double now = clock_();
-    policy().note_step(now - std::exchange(began, now));
+    policy().note_step(std::exchange(first_step, false), now - std::exchange(began, now));
   };
   executor_.draft(starts, [&](std::span<const TokenChoice> guesses) {
     bool all_added = true;

@@ -357,6 +357,21 @@ TEST(DraftPolicy, GivesRowsToTheLikeliestGuesses) {
   EXPECT_EQ(policy.commit(drafts, 0), (std::vector{0, 4, 1}));
 }
 
+TEST(DraftPolicy, PricesALaterStepByItself) {
+  // A plain pass takes 1 and a row 0.1, so a guess of 0.6 is worth a step of 0.1 but not one of 0.9.
+  const auto wants_second_guess = [](double first_step, double later_step) {
+    DraftPolicy policy(1);
+    for (int round = 0; round < 20; ++round) {
+      for (const int rows : {1, 2, 3}) policy.note_pass(rows, 0.9 + 0.1 * rows);
+      policy.note_step(true, first_step);
+      policy.note_step(false, later_step);
+    }
+    return policy.wants_guess({{1.0}}, 0.6, 2, 0);
+  };
+  EXPECT_TRUE(wants_second_guess(0.9, 0.1));
+  EXPECT_FALSE(wants_second_guess(0.1, 0.9));
+}
+
 TEST_F(Drafted, OutlivesALayerThatGivesNoNumbers) {
   model_.guess = [](const Tokens&) { return FakeExecutor::kNoToken; };
   write(50);
