@@ -70,6 +70,7 @@ void CpuDevice::delta_net(const DeltaNet& op) {
   const int segment_tasks = op.value_heads + 1;
   workers_.for_each(op.batch.segment_count * segment_tasks, [&](int task) {
     const Segment& segment = op.batch.segments[task / segment_tasks];
+    if (segment.settled) return;
     const int head = task % segment_tasks;
     if (head < op.value_heads) {
       run_head(kernels_, op, segment, head);

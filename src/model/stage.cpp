@@ -155,6 +155,12 @@ void Stage::add_segment(int rows, int start, const SharedBlock& state_in, const 
   added_ = {added_.segments + 1, added_.rows + rows, added_.pages + page_count, added_.legs};
 }
 
+void Stage::shorten_segment(int rows) {
+  Segment& segment = host_inputs_.segments[added_.segments - 1];
+  segment.settled = rows == segment.rows;
+  segment.rows = rows;
+}
+
 void Stage::add_leg(int start, const SharedBlock& state_in, const SharedBlock& state_out) {
   const int rows = shape_.leg_rows.at(added_.legs);
   std::fill_n(host_inputs_.zeros, rows, 0);

@@ -47,7 +47,7 @@ class Stage {
   void add_segment(int rows, int start, const SharedBlock& state_in, const SharedBlock& state_out,
                    std::span<const SharedBlock> pages);
   /// Has the stateful ops take only the first `rows` of the last segment, in a replay.
-  void shorten_segment(int rows) { host_inputs_.segments[added_.segments - 1].rows = rows; }
+  void shorten_segment(int rows);
   /// Adds the next of the shape's legs, which starts after `start` tokens of the last segment's sequence.
   void add_leg(int start, const SharedBlock& state_in, const SharedBlock& state_out);
   /// `write_ngrams` returns when that input is filled, if the pass has it. A wide pass calls it only when the layers

@@ -17,6 +17,8 @@ struct Segment {
   /// Page i holds tokens [i * kPageTokens, (i + 1) * kPageTokens) for every attention layer on the device.
   /// Entries past the end of the sequence hold stale bytes, which may be NaN.
   uint8_t* const* pages;
+  /// In a replay, of a run that is kept whole: `state_out` is right already, so an op may leave it.
+  bool settled = false;
 };
 
 /// The rows of one forward pass. What varies between passes of one shape is behind the device pointers, so that a

@@ -27,6 +27,7 @@ class DeltaSegment {
 
   VARVE_DEVICE int first_row() const { return segment_.first_row; }
   VARVE_DEVICE int rows() const { return segment_.rows; }
+  VARVE_DEVICE bool settled() const { return segment_.settled; }
   /// Into the arrays that are [rows, value_heads].
   VARVE_DEVICE size_t index(int token, int head) const {
     return static_cast<size_t>(first_row() + token) * op_.value_heads + head;

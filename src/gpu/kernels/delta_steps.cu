@@ -95,6 +95,8 @@ VARVE_KERNEL(delta_steps, kDeltaSteps) {
   const DeltaDecay decay(op, head);
   const DeltaOutput output(op);
   const DeltaSegment segment(op, block_y());
+  const auto leave_replay = [&] { head == 0 ? await_previous() : leave_without_waiting(); };
+  if (segment.settled()) return leave_replay();
   const int rows = segment.rows();
   DeltaTaps& taps = *shared_memory<DeltaTaps>();
   auto* mixed = reinterpret_cast<DeltaRow*>(&taps + 1);
@@ -139,7 +141,7 @@ VARVE_KERNEL(delta_steps, kDeltaSteps) {
   for (int token = 0; token < rows; ++token) state.step(mixed[token], raw[token].parts[kValuePart]);
   if (replays) {
     state.store(segment.matrix_after(head));
-    return head == 0 ? await_previous() : leave_without_waiting();
+    return leave_replay();
   }
   block_barrier();
   VARVE_UNROLL
