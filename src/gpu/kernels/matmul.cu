@@ -124,16 +124,28 @@ class Pipeline {
     for (int i = 0; i < kAhead; ++i) ahead_[i] = load_input(i, 0);
   }
 
+  /// Through a panel, for the first `kFragments` of the input rows.
+  template <int kFragments>
+  VARVE_DEVICE void steps(const GroupCursor& groups, StripSums& sums) {
+    VARVE_NO_UNROLL
+    for (int group = groups.first; group < groups.end; ++group) step<kFragments>(sums);
+  }
+
+ private:
+  static constexpr int kAhead = sizeof(FragmentB) > 16 ? 1 : 2;  // RDNA3's take twice the registers
+
   template <int kFragments>
   VARVE_DEVICE void step(StripSums& sums) {
     constexpr int kTurns = 2 * kFragments;  // the first 16 columns for each fragment, and then the others
+    // The next step's first half takes the place of this one's, once that has had its turns.
+    constexpr int kReloadTurn = kTurns - kAhead - 1 > kFragments ? kTurns - kAhead - 1 : kFragments;
     weights_.prefetch();
     load_weights(1);
     const HalfGroup next = weights_.take(codebook_);
     VARVE_UNROLL
     for (int turn = 0; turn < kTurns; ++turn) {
-      if (turn == kTurns - kAhead - 2) store_weights(next);
-      if (turn == kTurns - kAhead - 1) load_weights(0);
+      if (turn == kReloadTurn - 1) store_weights(next);
+      if (turn == kReloadTurn) load_weights(0);
       if (turn == kTurns - kAhead) inputs_.next_stage();
       const FragmentB input = ahead_[turn % kAhead];
       const int later = (turn + kAhead) % kTurns;
@@ -141,9 +153,6 @@ class Pipeline {
       sums.add(turn % kFragments, fragments_[turn / kFragments], input);
     }
   }
-
- private:
-  static constexpr int kAhead = sizeof(FragmentB) > 16 ? 1 : 2;  // RDNA3's take twice the registers
 
   VARVE_DEVICE FragmentB load_input(int fragment, int half) const {
     return load_b(&inputs_.stage()[fragment * kFragment][half * kFragment], kStride);
@@ -204,11 +213,11 @@ VARVE_DEVICE void matmul(const MatmulArgs& args) {
     }
     StripSums sums;
     if (inputs.tall()) {
-      VARVE_NO_UNROLL
-      for (int group = groups.first; group < groups.end; ++group) pipeline.template step<kInputFragments>(sums);
+      pipeline.template steps<kInputFragments>(groups, sums);
+    } else if (run.count > kMatmulRows / 4) {
+      pipeline.template steps<kInputFragments / 2>(groups, sums);
     } else {
-      VARVE_NO_UNROLL
-      for (int group = groups.first; group < groups.end; ++group) pipeline.template step<kInputFragments / 2>(sums);
+      pipeline.template steps<kInputFragments / 4>(groups, sums);
     }
     sums.store(args, strip, run, shared.scales);
   }
