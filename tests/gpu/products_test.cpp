@@ -32,9 +32,15 @@ VARVE_ON_EACH_CARD(Products);
 TEST_P(Products, MatchTheReferenceInEveryFormat) {
   for (const WeightTypeInfo& format : kWeightTypes) {
     SCOPED_TRACE(format.name);
-    for (const int rows : {1, 3, 6, 15, 17})
+    for (const int rows : {1, 3, 6, 15, 17, 33})
       check_project(rows, 512, {{format.type, 52}}, product_error(format.type, rows));
   }
+}
+
+// Where launches overlap, only so long a matrix has blocks of two or three quads.
+TEST_P(Products, TakeSeveralQuadsOfALongMatrix) {
+  for (const int rows : {6, 11})
+    check_project(rows, 256, {{WeightType::Q6_K, 3200}, {WeightType::Q4_K, 1600}}, kInt8Error);
 }
 
 TEST_P(Products, TakeMixedFormatsAndRaggedShapesTogether) {
@@ -89,6 +95,35 @@ TEST_P(Products, ReadHyperConnections) {
         expect_agreement(setup, product_error(type, rows) / 4);
       }
     }
+  }
+}
+
+// Slices of one group, of an odd number, and longer than a warp loads at once.
+TEST_P(Products, ReadHyperConnectionsOfManyRowsTogether) {
+  struct Case {
+    int rows, streams, width, rank;
+    bool adds, injects;
+  };
+  for (const Case each : {Case{13, 4, 256, 32, true, true}, Case{15, 2, 768, 160, false, true},
+                          Case{14, 3, 3328, 64, true, false}, Case{16, 4, 2560, 320, true, true}}) {
+    SCOPED_TRACE(each.rows);
+    const auto setup = [&](Device& device, SyntheticData& data) {
+      const auto [rows, streams, width, rank, adds, injects] = each;
+      const std::size_t values = static_cast<std::size_t>(rows) * width;
+      HyperRead op{{data.floats(values * streams, 8), rows, streams, width},
+                   {data.floats(values, 3), data.floats(static_cast<std::size_t>(rows) * streams, 0.3f, 1)},
+                   1e-6f,
+                   data.hyper_weights(WeightType::BF16, streams, width, rank),
+                   poisoned(data, rows * width),
+                   poisoned(data, rows * streams)};
+      if (!adds) op.pending = {};
+      if (!injects) op.weights.inject = {};
+      Trial trial{[&device, op] { device.hyper_read(op); },
+                  {{op.out, rows, width}, {op.residual.values, rows, streams * width}}};
+      if (injects) trial.outputs.push_back({op.stream_weights, rows, streams});
+      return trial;
+    };
+    expect_agreement(setup, kFloatError);
   }
 }
 

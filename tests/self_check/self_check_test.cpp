@@ -60,6 +60,10 @@ TEST_P(SelfCheck, ASoundCardPassesAfterLaunchingEveryKernel) {
     EXPECT_LE(finding.error, 0.7 * finding.limit) << finding.trial << ", " << finding.output;
   }
   if (on_real_card()) return;
+  if (GetParam() != testing::CardKind::kEmulatedNvidia) {  // 64 KiB of shared memory are too few, at any width
+    for (const char* kernel : {"hyper_down_many", "hyper_activate", "hyper_up_many"})
+      EXPECT_EQ(unused.erase(kernel), 1U);
+  }
   // These only measure or simulate. Any other needs a trial in engine/self_check/trials.cpp.
   EXPECT_THAT(unused, ElementsAre("begin_copy", "busy_matrix_units", "hold_copy", "read_memory"));
 }

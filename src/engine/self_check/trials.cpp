@@ -18,7 +18,7 @@ using enum WeightType;
 // Rounding leaves a third of these or less.
 constexpr double kFloatLimit = 1e-3, kHalfLimit = 5e-3, kInt8Limit = 0.02, kExpertLimit = 0.04;
 
-constexpr int kFewRows = 3, kManyRows = 9, kWideRows = kNarrowRows + 3;
+constexpr int kFewRows = 3, kManyRows = 13, kWideRows = kNarrowRows + 3;
 constexpr int kWidth = 256, kStreams = 4, kHidden = 64, kExperts = 6, kUsed = 2;
 constexpr int kContext = 200, kPages = 4, kRotaryDims = 64, kBudget = 16;
 constexpr float kEpsilon = 1e-6F;
@@ -381,8 +381,10 @@ std::vector<Trial> trials(std::span<const ExpertBank> banks, bool reads_pinned) 
   const auto experts_of = [](std::span<const ExpertBank> some) {
     return [some](Device& device, SyntheticData& data, int rows) { return expert_layers(device, data, rows, some); };
   };
-  std::vector<Trial> all{
-      {"row ops", kFewRows, row_ops}, {"row ops", kWideRows, row_ops}, {"projections", kManyRows, projections}};
+  std::vector<Trial> all{{"row ops", kFewRows, row_ops},
+                         {"row ops", kWideRows, row_ops},
+                         {"projections", kManyRows, projections},
+                         {"hyper-connections", kManyRows, hyper_reads}};
   for (const int rows : {kFewRows, kWideRows}) {
     all.insert(all.end(), {{"projections", rows, projections},
                            {"hyper-connections", rows, hyper_reads},

@@ -13,9 +13,11 @@ namespace varve::gpu {
 #if __CUDA_ARCH__ >= 800 && !defined(VARVE_PORTABLE)
 using ByteDots = MatrixByteDots;
 using Bf16Dots = MatrixBf16Dots;
+using Bf16ManyDots = MatrixBf16ManyDots;
 #else
 using ByteDots = PortableByteDots;
 using Bf16Dots = PortableFloatDots<WeightType::BF16>;
+using Bf16ManyDots = PortableFloatDots<WeightType::BF16, kMostQuads>;
 #endif
 
 template <WeightType kType>
@@ -69,7 +71,9 @@ class QuantisedChunks : public ChunkShape<Format::kType> {
         // With many rows it pays to branch only between quads.
         if (row > 0 && (kQuads == 1 || row % kQuadRows == 0) && row >= rows_) break;
         LaneSums& sums = sums_[row / kQuadRows];
-        add_two_rows(even, odd, inputs + row * stride_, counts, sums[row % kQuadRows], sums[row % kQuadRows + 1]);
+        ByteDots fresh;
+        add_two_rows(kQuads > 1 ? dots_[row / 2 % 2] : fresh, even, odd, inputs + row * stride_, counts,
+                     sums[row % kQuadRows], sums[row % kQuadRows + 1]);
       }
     }
   }
@@ -83,9 +87,9 @@ class QuantisedChunks : public ChunkShape<Format::kType> {
   using Shape = ChunkShape<Format::kType>;
   using Group = quant::Group<ThreadRow>;
 
-  VARVE_DEVICE void add_two_rows(const Group& even, const Group& odd, unsigned inputs, bool counts, float (&first)[2],
-                                 float (&second)[2]) const {
-    const ByteDots dots(shared_at(values_ + inputs), stride_, lane_);
+  VARVE_DEVICE void add_two_rows(ByteDots& dots, const Group& even, const Group& odd, unsigned inputs, bool counts,
+                                 float (&first)[2], float (&second)[2]) const {
+    dots.load(shared_at(values_ + inputs), stride_, lane_);
     int32_t low[4] = {}, high[4] = {}, low_inputs[4] = {};
     dots.add(even.q, odd.q, 0, low);
     dots.add(even.q, odd.q, 4, Format::kScalePer16 ? high : low);
@@ -119,17 +123,19 @@ class QuantisedChunks : public ChunkShape<Format::kType> {
   unsigned stride_;
   int rows_;
   unsigned lane_;
+  ByteDots dots_[2];  // kept, so that their zeros need not be made again for each row
   LaneSums sums_[kQuads] = {};
 };
 
-/// There is nothing to unpack, so these never take more than one quad.
+/// There is nothing to unpack, so in a projection these never take more than one quad.
 template <WeightType kType, class Dots = PortableFloatDots<kType>>
 struct FloatChunks : Dots, ChunkShape<kType> {
   using Dots::Dots;
 
   template <int kQuads>
   VARVE_DEVICE void total(QuadSums<kQuads>& sums) const {
-    sums.of_quad[0] = Dots::totals();
+    VARVE_UNROLL
+    for (int quad = 0; quad < Dots::kTakenQuads; ++quad) sums.of_quad[quad] = Dots::totals(quad);
   }
 };
 
@@ -148,16 +154,19 @@ struct KindOf<WeightType::BF16, kQuads> : Kind<FloatChunks<WeightType::BF16, Bf1
 VARVE_QUANTISED_FORMATS(VARVE_KIND)
 #undef VARVE_KIND
 
-/// These two call `visit` with the Kind of the class for `type`.
-struct OnlyBf16 {
+/// This and AnyFormatWith call `visit` with the Kind of the class for `type`.
+template <class Dots>
+struct OnlyBf16With {
   static constexpr bool kMayBeQuantised = false;
-  static constexpr int kQuads = 1;
+  static constexpr int kQuads = Dots::kTakenQuads;
 
   template <class Visit>
   VARVE_DEVICE static void with_chunks(WeightType /*type*/, Visit visit) {
-    visit(KindOf<WeightType::BF16, kQuads>{});
+    visit(Kind<FloatChunks<WeightType::BF16, Dots>>{});
   }
 };
+
+using OnlyBf16 = OnlyBf16With<Bf16Dots>;
 
 /// A bit for each of some entries of kWeightTypes, at its number.
 template <int kFirst, int kEnd>

@@ -7,10 +7,11 @@
 
 namespace varve::gpu {
 
-/// A hyper-connection read is two kernels. A stream's norm is one scalar, so the first multiplies the streams as they
-/// are, in slices, and sums their squares on the side; the second scales and adds the slices' products.
-struct HyperArgs {
-  static constexpr int kSlicesPerStream = 2;
+/// A stream's norm is one scalar, so the first kernel multiplies the streams as they are, in slices, and sums their
+/// squares on the side. The second scales and adds the slices' products.
+template <int kSlices>
+struct SlicedHyperArgs {
+  static constexpr int kSlicesPerStream = kSlices;
 
   HyperRead op;
   float* partials;  // [rows, slices, partial_floats]: down, then inject, then the sum of squares
@@ -23,6 +24,13 @@ struct HyperArgs {
     return partials + (row * slices() + slice) * partial_floats();
   }
 };
+
+/// Of a group of columns, before the sigmoid.
+using RowGates = float[kMaxStreams][kGroupWeights];
+
+// A read of a few rows is two kernels, whose blocks take a quad each.
+
+using HyperArgs = SlicedHyperArgs<2>;
 
 /// Published files have these matrices as BF16, which therefore has short kernels of its own.
 template <class Args>
@@ -57,11 +65,40 @@ inline constexpr HyperKernels<HyperDownArgs> kHyperDown{"hyper_down_bf16", "hype
 /// gathered behind the rings.
 struct HyperUpArgs : HyperArgs {
   static constexpr int kWarps = 16;
-  using Gates = float[kQuadRows][kMaxStreams][kGroupWeights];
+  using Gates = RowGates[kQuadRows];
 
   Tiling tiling;
   Int8Rows int8_out;
 };
 inline constexpr HyperKernels<HyperUpArgs> kHyperUp{"hyper_up_bf16", "hyper_up_any", HyperUpArgs::kWarps};
+
+// More rows would so read the weights again for every quad, and the last-level cache would bound them. Of BF16 matrices
+// a block takes all rows instead, with a warp for each. Its slices are shorter, and a kernel of its own adds them.
+
+struct ManyHyperArgs : SlicedHyperArgs<8> {
+  static constexpr int kWarps = kMostQuads * kQuadRows;
+
+  float* activated;    // [rows, rank]
+  float* inverse_rms;  // [rows, kMaxStreams]
+};
+
+/// Grid: the blocks of `down`, and one for `inject` and the squares; by slices.
+struct ManyHyperDownArgs : ManyHyperArgs {
+  Tiling tilings[2];  // of down and inject, for a slice's columns
+  int32_t tiles;      // of a block
+};
+inline constexpr Kernel<ManyHyperDownArgs> kHyperDownMany{"hyper_down_many", ManyHyperArgs::kWarps* kWarpLanes, 2};
+
+/// Grid: a thread for each entry of `down` and `inject`; by rows.
+inline constexpr Kernel<ManyHyperArgs> kHyperActivate{"hyper_activate", 128};
+
+/// Grid: a group of columns of every stream. The gates are gathered behind the rings.
+struct ManyHyperUpArgs : ManyHyperArgs {
+  using Gates = RowGates[kWarps];
+
+  Tiling tiling;
+  Int8Rows int8_out;
+};
+inline constexpr Kernel<ManyHyperUpArgs> kHyperUpMany{"hyper_up_many", ManyHyperArgs::kWarps* kWarpLanes, 2};
 
 }  // namespace varve::gpu

@@ -1,4 +1,4 @@
-#include "gpu/kernels/hyper.h"
+#include "gpu/kernels/hyper_parts.h"
 #include "gpu/kernels/tile_product.h"
 
 namespace varve::gpu {
@@ -8,8 +8,7 @@ using Slice = HyperDownArgs::Slice;
 
 constexpr int kWarps = HyperDownArgs::kWarps, kThreads = kWarps * kWarpLanes;
 
-/// One stream of a block's rows, with the pending output added. Rows past the last repeat it, and with nothing to add
-/// it adds none of itself: a branch would keep a thread's loads from starting together.
+/// One stream of a block's rows. Rows past the last repeat it.
 class StreamRows {
  public:
   VARVE_DEVICE StreamRows(const HyperRead& op, int stream, int first_row, int rows) : op_(op), stream_(stream) {
@@ -18,19 +17,8 @@ class StreamRows {
   }
 
   VARVE_DEVICE void load(int column, Float4 (&values)[kQuadRows]) const {
-    const Residual& residual = op_.residual;
-    const bool adds = op_.pending.values != nullptr, weighted = adds && op_.pending.stream_weights != nullptr;
-    const float* added = adds ? op_.pending.values : residual.values;
-    const float* weights = weighted ? op_.pending.stream_weights : residual.values;
     VARVE_UNROLL
-    for (int row = 0; row < kQuadRows; ++row) {
-      const unsigned index = rows_[row] * residual.streams + stream_;
-      const float weight = weights[index];
-      values[row] = load4(residual.values + (index * residual.width + column)) +
-                    load4(added + unsigned(rows_[row] * residual.width + column)) * (weighted ? weight
-                                                                                     : adds   ? 1
-                                                                                              : 0);
-    }
+    for (int row = 0; row < kQuadRows; ++row) values[row] = PendingStream(op_, rows_[row], stream_).load(column);
   }
 
  private:

@@ -26,7 +26,8 @@ VARVE_DEVICE void project(const ProjectArgs& args) {
     fetch_input(tiling, first, rows - first, [&](int i) { return first_row + first + i; });
   }
   product.multiply(0, rows,
-                   {part.out + (first_row + row) * matrix.rows, ceil_div(rows - row, kQuadRows), args.adds != 0});
+                   {part.out + (first_row + row) * matrix.rows, ceil_div(rows - row, kQuadRows),
+                    kQuadRows * matrix.rows, args.adds != 0});
 }
 
 }  // namespace

@@ -49,8 +49,10 @@ class PortableByteDots {
   /// From the lane's group of the first row to what it passes as `values`.
   VARVE_DEVICE static unsigned offset(unsigned /*stride*/, unsigned /*lane*/) { return 0; }
 
-  VARVE_DEVICE PortableByteDots(const uint8_t* values, unsigned stride, unsigned /*lane*/)
-      : values_(values), stride_(stride) {}
+  VARVE_DEVICE void load(const uint8_t* values, unsigned stride, unsigned /*lane*/) {
+    values_ = values;
+    stride_ = stride;
+  }
 
   /// Adds to sums[2 * weight row + input row] the products of 16 weights, from word `first` of each row.
   VARVE_DEVICE void add(const uint32_t* even, const uint32_t* odd, int first, int32_t (&sums)[4]) const {
@@ -73,9 +75,11 @@ class PortableByteDots {
 };
 
 /// A float tile's products. Pair p is rows p and p + 8.
-template <WeightType kType>
+template <WeightType kType, int kQuads = 1>
 class PortableFloatDots {
  public:
+  static constexpr int kTakenQuads = kQuads;
+
   VARVE_DEVICE PortableFloatDots(const SharedInput& input, unsigned lane) : input_(input), lane_(lane) {}
 
   /// A chunk in shared memory, and how far its columns are into the input.
@@ -87,16 +91,20 @@ class PortableFloatDots {
       const Words4 a = own[0], b = own[8];
       const typename Reader::Raw raw{{a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w}};
       VARVE_UNROLL
-      for (int row = 0; row < kQuadRows; ++row) {
-        if (row > 0 && row >= input_.rows) break;
-        const uint8_t* values = shared_at(input_.at + inputs + row * input_.stride);
-        add_field(raw, reinterpret_cast<const float*>(values) + field * kFieldColumns, sums_[row]);
+      for (int quad = 0; quad < kQuads; ++quad) {
+        VARVE_UNROLL
+        for (int i = 0; i < kQuadRows; ++i) {
+          const int row = quad * kQuadRows + i;
+          if (row > 0 && row >= input_.rows) break;
+          const uint8_t* values = shared_at(input_.at + inputs + row * input_.stride);
+          add_field(raw, reinterpret_cast<const float*>(values) + field * kFieldColumns, sums_[quad][i]);
+        }
       }
     }
   }
 
-  VARVE_DEVICE Float2 totals() const {
-    const Float2 sums = sum_quarters(sums_, 8);
+  VARVE_DEVICE Float2 totals(int quad) const {
+    const Float2 sums = sum_quarters(sums_[quad], 8);
     const int source = static_cast<int>(lane_ % 4 * 8 + lane_ / 4);
     const float first = shuffle(sums.x, source);
     return {first, shuffle(sums.y, source)};
@@ -121,7 +129,7 @@ class PortableFloatDots {
 
   SharedInput input_;
   unsigned lane_;
-  LaneSums sums_ = {};
+  LaneSums sums_[kQuads] = {};
 };
 
 }  // namespace varve::gpu

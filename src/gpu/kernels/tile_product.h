@@ -54,8 +54,9 @@ struct TileRange {
 
 /// Where a lane's results go. They are for input row lane_index() % kQuadRows of each quad.
 struct ProductOutput {
-  float* row;         // of the first quad; the later ones follow, as rows of the matrix's length
-  int quads;          // that have such a row
+  float* row;  // of the first quad
+  int quads;   // that have such a row
+  int quad_stride = 0;
   bool adds = false;  // to what is there
 };
 
@@ -186,7 +187,7 @@ class TileProduct {
     for (int quad = 0; quad < Formats::kQuads; ++quad) {
       const Float2 sums = all.of_quad[quad];
       const int end = quad < output.quads ? length : 0;
-      float* row = output.row + quad * kQuadRows * length;
+      float* row = output.row + quad * output.quad_stride;
       if (first < end) row[first] = output.adds ? row[first] + sums.x : sums.x;
       if (second < end) row[second] = output.adds ? row[second] + sums.y : sums.y;
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 
 #include "gpu/kernels/hyper.h"
 #include "gpu/kernels/hyper_wide.h"
@@ -69,12 +70,67 @@ void narrow_up(Products& products, const HyperArgs& common) {
                {common, tiling, queue.int8_copy().promise(op.out, rows, width)});
 }
 
+template <class Args>
+Args with_partials(Arena& scratch, const HyperRead& op) {
+  Args args{};
+  args.op = op;
+  args.partials = scratch.take<float>(static_cast<size_t>(op.residual.rows) * args.slices() * args.partial_floats());
+  return args;
+}
+
 void narrow_read(Products& products, const HyperRead& op) {
-  HyperArgs args{op};
-  args.partials = products.queue().scratch().take<float>(static_cast<size_t>(op.residual.rows) * args.slices() *
-                                                         args.partial_floats());
+  const auto args = with_partials<HyperArgs>(products.queue().scratch(), op);
   narrow_down(products, args);
   narrow_up(products, args);
+}
+
+struct ManyTilings {
+  Tiling down, inject, up;
+};
+
+/// None if the read is better made a quad at a time, as with 64 KiB of shared memory, which the inputs would mostly
+/// fill.
+std::optional<ManyTilings> tilings_for_many(Products& products, const HyperRead& op) {
+  constexpr int kSlices = ManyHyperArgs::kSlicesPerStream, kLeastWarps = ManyHyperArgs::kWarps / 2;
+  constexpr int kMostRowsByQuads = 3 * kQuadRows;  // for so few, the third launch costs what it saves
+  const HyperWeights& weights = op.weights;
+  const int rows = op.residual.rows, width = op.residual.width;
+  Matrix inject = weights.inject.rows > 0 ? weights.inject : weights.down;  // without one, its block only sums squares
+  inject.rows = weights.inject.rows;
+  const bool bf16 =
+      weights.down.type == WeightType::BF16 && inject.type == WeightType::BF16 && weights.up.type == WeightType::BF16;
+  if (rows <= kMostRowsByQuads || !bf16 || width % (kSlices * kGroupWeights) != 0) return std::nullopt;
+
+  const SharedShares shares(products.queue().card());
+  const auto fit = [&](const Matrix& matrix, int shared_bytes, int warp_step) {
+    return fit_tiling(products.weights(matrix),
+                      {rows, ManyHyperArgs::kWarps, shared_bytes, warp_step, sizeof(WarpPost<kMostQuads>)});
+  };
+  const ManyTilings tilings{fit(some_columns(weights.down, 0, width / kSlices), shares.small, 1),
+                            fit(some_columns(inject, 0, width / kSlices), shares.small, 1),
+                            fit(weights.up, shares.large - int{sizeof(ManyHyperUpArgs::Gates)}, kMaxStreams)};
+  if (std::min(tilings.down.warps, tilings.up.warps) < kLeastWarps) return std::nullopt;
+  return tilings;
+}
+
+void many_read(Products& products, const HyperRead& op, ManyTilings tilings) {
+  Queue& queue = products.queue();
+  const int rows = op.residual.rows, width = op.residual.width, rank = op.weights.down.rows;
+  auto args = with_partials<ManyHyperArgs>(queue.scratch(), op);
+  args.activated = queue.scratch().take<float>(static_cast<size_t>(rows) * rank);
+  args.inverse_rms = queue.scratch().take<float>(static_cast<size_t>(rows) * kMaxStreams);
+
+  const int tiles = op.weights.down.tiles();
+  const int block_tiles = ceil_div(tiles, std::max(queue.card().compute_units / args.slices(), 3));
+  queue.launch(kHyperDownMany, {ceil_div(tiles, block_tiles) + 1, args.slices()}, tilings.down.end_of_shared(),
+               {args, {tilings.down, tilings.inject}, block_tiles});
+
+  queue.launch(kHyperActivate, {ceil_div(rank + kMaxStreams, kHyperActivate.threads), rows}, 0, args);
+
+  tilings.up.input = {reinterpret_cast<const uint8_t*>(args.activated), tilings.up.input_bytes};
+  const int needed = tilings.up.end_of_shared() + int{sizeof(ManyHyperUpArgs::Gates)};
+  queue.launch(kHyperUpMany, {width / kGroupWeights}, SharedShares(queue.card()).of_large(needed),
+               {args, tilings.up, queue.int8_copy().promise(op.out, rows, width)});
 }
 
 void wide_read(Products& products, const HyperRead& op) {
@@ -106,8 +162,9 @@ void wide_read(Products& products, const HyperRead& op) {
 
 void hyper_read(Products& products, const HyperRead& op) {
   const Arena::Scope scope(products.queue().scratch());
-  if (op.residual.rows <= kNarrowRows) return narrow_read(products, op);
-  wide_read(products, op);
+  if (op.residual.rows > kNarrowRows) return wide_read(products, op);
+  const std::optional<ManyTilings> tilings = tilings_for_many(products, op);
+  tilings ? many_read(products, op, *tilings) : narrow_read(products, op);
 }
 
 }  // namespace varve::gpu

@@ -40,10 +40,18 @@ int piece_columns(std::span<const Projection> parts, int rows, const CardInfo& c
   return pieces == 1 ? columns : round_up(ceil_div(columns, pieces), kUnit);
 }
 
+/// Blocks of several quads cannot overlap with the launches around them, which costs a short one more than it saves.
+int most_quads(std::span<const Projection> parts, int rows, const CardInfo& card) {
+  int tiles = 0;
+  for (const Projection& part : parts) tiles += part.weights.tiles();
+  const bool is_short = rows <= 3 * kQuadRows && 2 * tiles <= 3 * card.compute_units;
+  return is_short && SharedShares(card).overlap ? 1 : kMostQuads;
+}
+
 /// The input rows that a block takes of a part: several quads if it has to unpack, and they leave room for the weights.
-int block_rows(const Matrix& matrix, int rows, const CardInfo& card) {
+int block_rows(const Matrix& matrix, int rows, int most_quads, const CardInfo& card) {
   const int fitting = input_share(card) / (kQuadRows * input_bytes(matrix.type, matrix.columns));
-  const int quads = is_quantised(matrix.type) ? std::clamp(fitting, 1, kMostQuads) : 1;
+  const int quads = is_quantised(matrix.type) ? std::clamp(fitting, 1, most_quads) : 1;
   return ceil_div(rows, ceil_div(rows, quads * kQuadRows));
 }
 
@@ -142,7 +150,7 @@ void Products::project_columns(const Operand& input, int rows, std::span<const P
   const CardInfo& card = queue_.card();
   const SharedShares shares(card);
   const auto rows_of = [&](const Projection& part) {
-    return block_rows(some_columns(part.weights, first, columns), rows, card);
+    return block_rows(some_columns(part.weights, first, columns), rows, most_quads(parts, rows, card), card);
   };
   const bool many = std::ranges::any_of(parts, [&](const Projection& part) { return rows_of(part) > kQuadRows; });
   ProjectArgs args{.rows = rows, .adds = first > 0 ? 1 : 0};

@@ -25,7 +25,7 @@ Matrix some_columns(Matrix matrix, int first, int count) {
   return matrix;
 }
 
-Tiling make_tiling(const Weights& weights, const TilingWish& wish) {
+Tiling fit_tiling(const Weights& weights, const TilingWish& wish) {
   const Matrix& matrix = weights.matrix;
   const int groups = chunk_groups(matrix.type);
   Tiling tiling{.weights = weights, .tile_chunks = ceil_div(matrix.groups(), groups)};
@@ -44,10 +44,15 @@ Tiling make_tiling(const Weights& weights, const TilingWish& wish) {
   tiling.rings_at = round_up(tiling.input_at + held_rows(wish.rows) * row_bytes, kAllBanks);
 
   const int warps_that_fit = (wish.shared_bytes - tiling.rings_at) / tiling.ring_bytes();
-  tiling.warps = std::min(wish.warps, warps_that_fit) / wish.warp_step * wish.warp_step;
+  tiling.warps = std::clamp(warps_that_fit, 0, wish.warps) / wish.warp_step * wish.warp_step;
+  return tiling;
+}
+
+Tiling make_tiling(const Weights& weights, const TilingWish& wish) {
+  const Tiling tiling = fit_tiling(weights, wish);
   if (tiling.warps < 2) {
     fail("This model has a {} matrix of {} columns, which does not fit the card's shared memory. Use --device cpu.",
-         info_of(matrix.type).name, matrix.columns);
+         info_of(weights.matrix.type).name, weights.matrix.columns);
   }
   return tiling;
 }

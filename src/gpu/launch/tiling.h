@@ -26,7 +26,10 @@ struct TilingWish {
   int post_bytes = sizeof(WarpPost<1>);
 };
 
-/// For the matrix's `columns`, which may be fewer than its tiles hold. Throws if not even two warps fit.
+/// For the matrix's `columns`, which may be fewer than its tiles hold. It has as many warps as fit, perhaps none.
+Tiling fit_tiling(const Weights& weights, const TilingWish& wish);
+
+/// The same, but throws if not even two warps fit.
 Tiling make_tiling(const Weights& weights, const TilingWish& wish);
 
 /// Kernels read rows in pairs. A single one is read twice, and so takes no more room.
