@@ -87,6 +87,9 @@ class PortableFloatDots {
     // Until the end, a quarter is eight adjacent lanes, which then load contiguous fields.
     VARVE_NO_UNROLL
     for (int field = static_cast<int>(lane_ / 8); field < groups * (kGroupWeights / kFieldColumns); field += 4) {
+#if defined(__HIP__)  // which would keep an address for each of sixteen rows, and spill
+      if constexpr (kQuads > 1) asm("" : "+v"(input_.at), "+v"(input_.stride));
+#endif
       const Words4* own = reinterpret_cast<const Words4*>(shared_at(weights)) + field * kTileRows + lane_ % 8;
       const Words4 a = own[0], b = own[8];
       const typename Reader::Raw raw{{a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w}};
