@@ -6,7 +6,7 @@
 
 namespace varve::gpu {
 
-/// The input rows of a narrow product come in quads. A block takes one, except in a projection of many rows.
+/// The input rows of a narrow product come in quads. A block takes one, except in the kernels for many rows.
 inline constexpr int kQuadRows = 4;
 inline constexpr int kMostQuads = 4;
 /// Such a block takes half of a multiprocessor's registers, which leaves room for the next kernel's.
