@@ -26,6 +26,16 @@ class Products : public Twins {
         },
         tolerance);
   }
+
+  static HyperRead hyper_op(SyntheticData& data, WeightType type, int rows, int streams, int width, int rank) {
+    const std::size_t values = static_cast<std::size_t>(rows) * width;
+    return {{data.floats(values * streams, 8), rows, streams, width},
+            {data.floats(values, 3), data.floats(static_cast<std::size_t>(rows) * streams, 0.3f, 1)},
+            1e-6f,
+            data.hyper_weights(type, streams, width, rank),
+            poisoned(data, rows * width),
+            poisoned(data, rows * streams)};
+  }
 };
 VARVE_ON_EACH_CARD(Products);
 
@@ -78,13 +88,7 @@ TEST_P(Products, ReadHyperConnections) {
       for (const int streams : {4, 2}) {
         const auto setup = [&](Device& device, SyntheticData& data) {
           constexpr int kWidth = 160;
-          const std::size_t values = static_cast<std::size_t>(rows) * kWidth;
-          const HyperRead op{{data.floats(values * streams, 8), rows, streams, kWidth},
-                             {data.floats(values, 3), data.floats(static_cast<std::size_t>(rows) * streams, 0.3f, 1)},
-                             1e-6f,
-                             data.hyper_weights(type, streams, kWidth, 64),
-                             poisoned(data, rows * kWidth),
-                             poisoned(data, rows * streams)};
+          const HyperRead op = hyper_op(data, type, rows, streams, kWidth, 64);
           // Rounding errors do not average out over two stream weights, so those of all rows are judged together.
           return Trial{[&device, op] { device.hyper_read(op); },
                        {{op.out, rows, kWidth},
@@ -109,13 +113,7 @@ TEST_P(Products, ReadHyperConnectionsOfManyRowsTogether) {
     SCOPED_TRACE(each.rows);
     const auto setup = [&](Device& device, SyntheticData& data) {
       const auto [rows, streams, width, rank, adds, injects] = each;
-      const std::size_t values = static_cast<std::size_t>(rows) * width;
-      HyperRead op{{data.floats(values * streams, 8), rows, streams, width},
-                   {data.floats(values, 3), data.floats(static_cast<std::size_t>(rows) * streams, 0.3f, 1)},
-                   1e-6f,
-                   data.hyper_weights(WeightType::BF16, streams, width, rank),
-                   poisoned(data, rows * width),
-                   poisoned(data, rows * streams)};
+      HyperRead op = hyper_op(data, WeightType::BF16, rows, streams, width, rank);
       if (!adds) op.pending = {};
       if (!injects) op.weights.inject = {};
       Trial trial{[&device, op] { device.hyper_read(op); },

@@ -6,6 +6,7 @@ namespace {
 
 using Formats = OnlyBf16With<Bf16ManyDots>;
 constexpr int kSlices = ManyHyperArgs::kSlicesPerStream;
+constexpr int kColumnBytes = group_bytes(WeightType::BF16) / kGroupWeights;  // of a tile
 
 /// A warp makes its row of the block's input from its slice, and returns a lane's share of the sum of squares.
 VARVE_DEVICE float put_slice(const HyperRead& op, const Tiling& tiling, int row) {
@@ -40,7 +41,6 @@ VARVE_KERNEL(hyper_down_many, kHyperDownMany) {
   const Tiling& tiling = args.tilings[injects];
   const Matrix& matrix = tiling.weights.matrix;
   const int first_tile = injects ? 0 : block_x() * args.tiles;
-  constexpr int kColumnBytes = kTileRows * 2;
   TileProduct<Formats> product(tiling,
                                {matrix.data + block_y() * matrix.columns * kColumnBytes, first_tile,
                                 minimum(args.tiles, matrix.tiles() - first_tile), warp, tiling.warps},

@@ -41,7 +41,7 @@ int piece_columns(std::span<const Projection> parts, int rows, const CardInfo& c
 }
 
 /// Blocks of several quads cannot overlap with the launches around them, which costs a short one more than it saves.
-int most_quads(std::span<const Projection> parts, int rows, const CardInfo& card) {
+int most_quads_for(std::span<const Projection> parts, int rows, const CardInfo& card) {
   int tiles = 0;
   for (const Projection& part : parts) tiles += part.weights.tiles();
   const bool is_short = rows <= 3 * kQuadRows && 2 * tiles <= 3 * card.compute_units;
@@ -149,8 +149,9 @@ void Products::project_columns(const Operand& input, int rows, std::span<const P
                                int columns) {
   const CardInfo& card = queue_.card();
   const SharedShares shares(card);
+  const int most_quads = most_quads_for(parts, rows, card);
   const auto rows_of = [&](const Projection& part) {
-    return block_rows(some_columns(part.weights, first, columns), rows, most_quads(parts, rows, card), card);
+    return block_rows(some_columns(part.weights, first, columns), rows, most_quads, card);
   };
   const bool many = std::ranges::any_of(parts, [&](const Projection& part) { return rows_of(part) > kQuadRows; });
   ProjectArgs args{.rows = rows, .adds = first > 0 ? 1 : 0};
