@@ -9,6 +9,7 @@ namespace varve {
 namespace {
 
 using ::testing::AllOf;
+using ::testing::ContainsRegex;
 using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 
@@ -27,6 +28,17 @@ TEST_F(BenchCommand, CountsAllOfSeveralRepliesInSharedRounds) {
   EXPECT_EQ(run_bench(options_with({"--replies=3"})), 0);
   EXPECT_THAT(::testing::internal::GetCapturedStdout(),
               AllOf(HasSubstr("prompt: 60 tokens"), HasSubstr("decode: 30 tokens"), HasSubstr("rounds: 10 at")));
+}
+
+TEST_F(BenchCommand, DoesNotCountAsDecodingWhatWasWrittenBesideALaterPrompt) {
+  BenchOptions options = options_with({"--replies=3"});
+  options.prompt_tokens = 100;
+  options.model.load.chunk_rows = 64;
+  ::testing::internal::CaptureStdout();
+  EXPECT_EQ(run_bench(options), 0);
+  // The last reply has all of its ten to write, and the others fewer.
+  EXPECT_THAT(::testing::internal::GetCapturedStdout(),
+              AllOf(ContainsRegex("decode: [12][0-9] tokens"), HasSubstr("rounds: 10 at")));
 }
 
 TEST_F(BenchCommand, RefusesMoreRepliesThanMayRunAtOnce) {

@@ -88,14 +88,15 @@ void time_model(const BenchOptions& options) {
   if (options.stages) device.profile_into(&decode_profile);
   phases.restart(options.stages ? &decode_profile : nullptr);
   const ExpertStatistics before = loaded->expert_statistics();
-  const double decode_seconds = seconds_of([&] { reply->write_until(1 + generated); });
+  Written decoded;
+  const double decode_seconds = seconds_of([&] { decoded = reply->write_until(1 + generated); });
   device.profile_into(nullptr);
 
-  const int read = options.replies * prompt_tokens, written = options.replies * generated;
+  const int read = options.replies * prompt_tokens;
+  const auto [written, drafts] = decoded;
   fmt::print("prompt: {} tokens in {:.3f} s, {:.1f} tokens/s\n", read, prompt_seconds, read / prompt_seconds);
   fmt::print("decode: {} tokens at {:.2f} ms, {:.1f} tokens/s\n", written, 1e3 * decode_seconds / written,
              written / decode_seconds);
-  const DraftCounts& drafts = reply->drafts();
   fmt::print("rounds: {} at {:.2f} ms, {:.2f} tokens each; {} of {} drafts accepted\n", drafts.rounds,
              1e3 * decode_seconds / drafts.rounds, static_cast<double>(written) / drafts.rounds, drafts.accepted,
              drafts.drafted);

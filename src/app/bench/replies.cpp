@@ -15,16 +15,22 @@ ServedReply::ServedReply(Executor& executor, const std::vector<Tokens>& prompts,
   }
 }
 
-void ServedReply::write_until(int tokens) {
+Written ServedReply::write_until(int tokens) {
+  std::vector<Written> earlier;
+  for (const Stream& stream : streams_) earlier.push_back(stream.written());
   while (std::ranges::any_of(streams_, [=](const Stream& stream) { return std::ssize(stream.tokens) < tokens; })) {
     scheduler_.step();
     for (Stream& stream : streams_) stream.take_events();
   }
-  drafts_ = {};
-  for (const Stream& stream : streams_) {
-    const auto [rounds, drafted, accepted] = stream.drafts;
-    drafts_ = {std::max(drafts_.rounds, rounds), drafts_.drafted + drafted, drafts_.accepted + accepted};
+  Written added;
+  for (std::size_t i = 0; i < streams_.size(); ++i) {
+    const Written before = earlier[i], after = streams_[i].written();
+    added.tokens += after.tokens - before.tokens;
+    added.drafts.rounds = std::max(added.drafts.rounds, after.drafts.rounds - before.drafts.rounds);
+    added.drafts.drafted += after.drafts.drafted - before.drafts.drafted;
+    added.drafts.accepted += after.drafts.accepted - before.drafts.accepted;
   }
+  return added;
 }
 
 void ServedReply::Stream::take_events() {
@@ -46,12 +52,16 @@ WindowedReply::WindowedReply(Executor& executor, const Tokens& prompt, const Tok
   text_.insert(text_.end(), reply.begin(), reply.end());
 }
 
-void WindowedReply::write_until(int tokens) {
+Written WindowedReply::write_until(int tokens) {
+  const int before = written();
   while (read_ < prompt_length_) {
     const int rows = std::min(prompt_length_ - read_, executor_.limits().chunk_after(read_));
     read(rows, read_ + rows == prompt_length_ ? 1 : 0);
   }
-  while (1 + read_ - prompt_length_ < tokens) run_round();
+  int rounds = 0;
+  for (; written() < tokens; ++rounds) run_round();
+  const int guesses = rounds * (window_ - 1);
+  return {written() - before, {rounds, guesses, guesses}};
 }
 
 void WindowedReply::read(int rows, int samples) {
@@ -73,7 +83,6 @@ void WindowedReply::run_round() {
     });
   }
   read(window_, window_);
-  drafts_ = {drafts_.rounds + 1, drafts_.drafted + guesses, drafts_.accepted + guesses};
 }
 
 }  // namespace varve::bench

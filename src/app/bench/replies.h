@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <vector>
 
@@ -7,29 +8,33 @@
 
 namespace varve::bench {
 
+struct Written {
+  int tokens = 0;
+  DraftCounts drafts;
+};
+
 /// A greedy reply to a prompt, written on demand. Its first token is that which reading the prompt gives.
 class Reply {
  public:
   virtual ~Reply() = default;
 
-  virtual void write_until(int tokens) = 0;
-  const DraftCounts& drafts() const { return drafts_; }
-
- protected:
-  DraftCounts drafts_;
+  /// Tells what this call has added.
+  virtual Written write_until(int tokens) = 0;
 };
 
-/// As the server would write it. Those to several prompts are written at once, and count as one.
+/// As the server would write it. Those to several prompts are written at once, and count as one. Some of them may be
+/// well ahead by the time that the last has its first token.
 class ServedReply final : public Reply {
  public:
   ServedReply(Executor& executor, const std::vector<Tokens>& prompts, int max_tokens);
 
-  void write_until(int tokens) override;
+  Written write_until(int tokens) override;
   const Tokens& first_tokens() const { return streams_.front().tokens; }
 
  private:
   struct Stream {
     void take_events();
+    Written written() const { return {static_cast<int>(tokens.size()), drafts}; }
 
     std::shared_ptr<EventQueue> events = std::make_shared<EventQueue>();
     Tokens tokens;
@@ -46,9 +51,10 @@ class WindowedReply final : public Reply {
  public:
   WindowedReply(Executor& executor, const Tokens& prompt, const Tokens& reply, int window);
 
-  void write_until(int tokens) override;
+  Written write_until(int tokens) override;
 
  private:
+  int written() const { return std::max(0, 1 + read_ - prompt_length_); }
   void read(int rows, int samples);
   void run_round();
 
