@@ -11,6 +11,7 @@
 #include "engine/self_check/race.h"
 #include "engine/self_check/timed_layers.h"
 #include "gpu/code_objects.h"
+#include "gpu/kernels/matmul.h"
 #include "gpu/kernels/narrow_experts.h"
 #include "gpu/kernels/rows.h"
 #include "platform/file.h"
@@ -76,6 +77,19 @@ TEST(FaultyCard, IsRefusedIfAKernelDoesNothing) {
 TEST(FaultyCard, IsRefusedIfItLosesTheExpertsThatAPromptKeeps) {
   const Outcome outcome = outcome_with([](EmulatedLaunch& launch) { launch.lost = launch.kernel == "copy_records"; });
   EXPECT_THAT(outcome.refusal, HasSubstr("experts, 19 rows"));
+}
+
+TEST(FaultyCard, IsRefusedIfOneFormatFailsInOneLoopOfTheWideProduct) {
+  for (const int most_rows : {gpu::kMatmulRows / 2, gpu::kMatmulRows}) {
+    const Outcome outcome = outcome_with([=](EmulatedLaunch& launch) {
+      if (launch.kernel != "matmul_Q4_K") return;
+      change_arguments<gpu::MatmulArgs>(launch, [&](const gpu::MatmulArgs& args) {
+        const int rows = args.runs != nullptr ? args.runs->count : std::min(args.rows, args.block_rows);
+        launch.lost = rows > most_rows / 2 && rows <= most_rows;
+      });
+    });
+    EXPECT_THAT(outcome.refusal, HasSubstr("(Q4_K)")) << most_rows;
+  }
 }
 
 TEST(FaultyCard, IsRefusedIfAKernelIsOnePercentOff) {

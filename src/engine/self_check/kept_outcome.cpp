@@ -14,7 +14,7 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Rises when the file or the trials change.
-constexpr int kVersion = 2;
+constexpr int kVersion = 3;
 constexpr std::string_view kNoFault = "no fault", kSlower = "no fault, but slower";
 
 std::uint64_t fingerprint_of(std::string_view text) {

@@ -1,6 +1,7 @@
 #include "engine/self_check/trials.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
 
@@ -307,14 +308,26 @@ PreparedTrial sampling(Device& device, SyntheticData& data, int rows) {
   return trial;
 }
 
+/// With kAlike, all rows choose the same experts, which are on the card.
+enum class Routes { kRandom, kAlike };
+
+const float* scores_of(SyntheticData& data, int rows, Routes routes) {
+  if (routes == Routes::kRandom) return rows_of(data, rows, kExperts);
+  constexpr std::array<float, kExperts> kRow{2, 0, 1};
+  std::vector<float> scores;
+  for (int row = 0; row < rows; ++row) scores.insert(scores.end(), kRow.begin(), kRow.end());
+  return data.place(scores);
+}
+
 /// A layer for each bank. Their scores are given, so that no rounding changes a route.
-PreparedTrial expert_layers(Device& device, SyntheticData& data, int rows, std::span<const ExpertBank> banks) {
+PreparedTrial expert_layers(Device& device, SyntheticData& data, int rows, std::span<const ExpertBank> banks,
+                            Routes choice) {
   PreparedTrial trial;
   const FeedForward shared = data.feed_forward({Q8_0, Q8_0, Q8_0}, kWidth, kHidden);
   std::vector<std::pair<RouteRows, Experts>> ops;
   for (const ExpertBank& bank : banks) {
     auto* routes = data.arena().take<Route>(static_cast<std::size_t>(rows) * kUsed);
-    ops.emplace_back(RouteRows{rows, kExperts, kUsed, rows_of(data, rows, kExperts), routes},
+    ops.emplace_back(RouteRows{rows, kExperts, kUsed, scores_of(data, rows, choice), routes},
                      Experts{rows, kUsed, bank, shared, rows_of(data, rows, kWidth), routes, data.floats(rows),
                              result(trial, data, info_of(bank.shape.gate.type).name, rows, kWidth, kExpertLimit)});
   }
@@ -378,8 +391,9 @@ SmallBanks::SmallBanks(Device& device) {
 }
 
 std::vector<Trial> trials(std::span<const ExpertBank> banks, bool reads_pinned) {
-  const auto experts_of = [](std::span<const ExpertBank> some) {
-    return [some](Device& device, SyntheticData& data, int rows) { return expert_layers(device, data, rows, some); };
+  const auto experts_of = [](std::span<const ExpertBank> some, Routes routes = Routes::kRandom) {
+    return
+        [=](Device& device, SyntheticData& data, int rows) { return expert_layers(device, data, rows, some, routes); };
   };
   std::vector<Trial> all{{"row ops", kFewRows, row_ops},
                          {"row ops", kWideRows, row_ops},
@@ -408,8 +422,12 @@ std::vector<Trial> trials(std::span<const ExpertBank> banks, bool reads_pinned) 
                    return long_pass(device, data, rows, bank);
                  },
                  2});
-  // Wide experts share their kernels with projections, so one format is enough. The second run reads what the first has
-  // kept on the card, which leaves no misses for a later trial.
+  // Each format's wide product has a loop for up to 32 rows, one for up to 64 and one for more. A projection that is
+  // too small to fill the card never takes the last.
+  all.push_back({"projections", 33, projections});
+  all.push_back({"experts", 65, experts_of(banks, Routes::kAlike)});
+  // One format is enough for the misses. The second run reads what the first has kept on the card, which leaves none
+  // for a later trial.
   all.push_back({"experts", kWideRows, experts_of(banks.last(1)), 2});
   return all;
 }
