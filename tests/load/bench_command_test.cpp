@@ -9,6 +9,7 @@ namespace varve {
 namespace {
 
 using ::testing::AllOf;
+using ::testing::AnyOf;
 using ::testing::ContainsRegex;
 using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
@@ -37,8 +38,9 @@ TEST_F(BenchCommand, DoesNotCountAsDecodingWhatWasWrittenBesideALaterPrompt) {
   ::testing::internal::CaptureStdout();
   EXPECT_EQ(run_bench(options), 0);
   // The last reply has all of its ten to write, and the others fewer.
-  EXPECT_THAT(::testing::internal::GetCapturedStdout(),
-              AllOf(ContainsRegex("decode: [12][0-9] tokens"), HasSubstr("rounds: 10 at")));
+  EXPECT_THAT(
+      ::testing::internal::GetCapturedStdout(),
+      AllOf(AnyOf(ContainsRegex("decode: 1. tokens"), ContainsRegex("decode: 2. tokens")), HasSubstr("rounds: 10 at")));
 }
 
 TEST_F(BenchCommand, RefusesMoreRepliesThanMayRunAtOnce) {
