@@ -71,8 +71,8 @@ class Card final : public GpuDevice {
   }
   void set_slot(int bank, int expert, const std::uint8_t* record) override { slots_->set(bank, expert, record); }
 
-  void offer_landings(int bank, std::span<std::uint8_t* const> slots, float link_share) override {
-    if (driver_->info().reads_pinned) slots_->set_landings(bank, slots, link_share);
+  void offer_landings(int bank, std::span<std::uint8_t* const> slots, PullShare share) override {
+    if (driver_->info().reads_pinned) slots_->set_landings(bank, slots, share);
   }
 
   void use_hot_parts(std::span<std::uint8_t* const> parts) override { hot_blocks_.use(parts); }

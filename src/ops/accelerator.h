@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ops/device.h"
+#include "ops/pull_share.h"
 
 namespace varve {
 
@@ -76,8 +77,7 @@ class Accelerator : public Device {
   virtual void set_slot(int bank, int expert, const std::uint8_t* record) = 0;
 
   /// Offers free slots to which narrow passes may pull misses of a pinned bank, in place of any offered before.
-  /// `link_share` is as in ExpertHost.
-  virtual void offer_landings(int bank, std::span<std::uint8_t* const> slots, float link_share) = 0;
+  virtual void offer_landings(int bank, std::span<std::uint8_t* const> slots, PullShare share) = 0;
 
   /// Lets attention read stubs (page_stub.h), through this memory on the card; empty once there are none, which cannot
   /// fail. There are always equally many parts, and a sequence's page i may be a stub only if there is a part i.

@@ -114,6 +114,8 @@ void CardResidence::on_end() {
   if (!cache_) return;
   const auto began = Clock::now();
   if (host_rate_.known()) cache_->share_misses(link_share());
+  gap_.end_pass();
+  cache_->set_gap_bytes(gap_.seconds() * link_rate_);
   cache_->end_pass();
   if (cache_->in_narrow_pass() && tier() != nullptr) tier()->tend();
   upkeep_seconds_ += seconds_since(began);
@@ -131,12 +133,14 @@ void CardResidence::compute(const ExpertBank& bank, std::span<const Miss> misses
   const auto turn = cache_->in_narrow_pass() ? std::unique_lock<std::mutex>() : pool_.take_turn();
   const auto began = Clock::now();
   kernels_.compute(banks_[bank.index], misses);
-  const double seconds = seconds_since(began);
+  const auto ended = Clock::now();
+  const double seconds = std::chrono::duration<double>(ended - began).count();
   compute_seconds_ += seconds;
   if (!cache_->in_narrow_pass()) return;  // the rate is for experts with a row or two
   std::size_t experts = 1;
   for (std::size_t i = 1; i < misses.size(); ++i) experts += misses[i].expert != misses[i - 1].expert ? 1 : 0;
   host_rate_.add(experts * bank.shape.record_bytes(), seconds);
+  gap_.note_misses(bank.index, began, ended);
 }
 
 void CardResidence::compute_beside(const ExpertBank& bank, std::span<const Miss> misses,

@@ -11,6 +11,7 @@
 #include "cpu/expert_kernels.h"
 #include "ops/accelerator.h"
 #include "tiers/expert_cache.h"
+#include "tiers/layer_gap.h"
 #include "tiers/recent_rate.h"
 #include "tiers/residence.h"
 #include "tiers/staged_experts.h"
@@ -70,6 +71,7 @@ class CardResidence final : public Residence, private ExpertHost {
   double upkeep_seconds_ = 0;
   double link_rate_ = 0;  // bytes a second, while the cache was first filled
   RecentRate host_rate_;
+  LayerGap gap_;
 };
 
 }  // namespace varve

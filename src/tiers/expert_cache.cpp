@@ -185,6 +185,9 @@ void ExpertCache::end_pass() {
     if (std::exchange(banks_[bank].used, false)) restock_landings(bank);
   }
   if (wanted_copies > copies_under_way()) order_copies(wanted_copies - copies_under_way());
+  if (ends_round) {
+    gaps_with_copy_ = std::min(1.0, static_cast<double>(copies_under_way()) / static_cast<double>(banks_.size()));
+  }
   plan_nominations();
   while (!attended_ && !unsent_.empty()) send_copy();
 }

@@ -48,6 +48,8 @@ class ExpertCache {
   std::vector<Placement> keep_streamed(int bank, std::span<const int> experts);
   /// From the end of this pass on, the card pulls about this share of the misses. 0 until this is called.
   void share_misses(float link_share) { link_share_ = link_share; }
+  /// What the link can bring between two layers' experts. A longer copy holds up pulls, so the card then pulls less.
+  void set_gap_bytes(double bytes) { gap_bytes_ = bytes; }
   /// Keeps what was pulled and orders copies, unless the pass was wide: a prompt's next chunk needs the link.
   void end_pass();
 
@@ -171,6 +173,7 @@ class ExpertCache {
   void restock_landings(int bank);
   void drop_landings(int slab);
   void offer_landings(int bank);
+  float link_backlog(int bank) const;
 
   // In expert_cache_review.cpp.
   void begin_review();
@@ -203,6 +206,8 @@ class ExpertCache {
   std::size_t lulls_ = 0;              // in this round, which ends with a pass through the first bank
   bool attended_ = false;              // the last round had lulls
   float link_share_ = 0;
+  double gap_bytes_ = std::numeric_limits<double>::infinity();
+  double gaps_with_copy_ = 0;  // their share, in this round
 
   std::deque<ExpertId> unsent_;
   std::deque<Flight> flights_;

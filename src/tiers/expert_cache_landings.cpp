@@ -70,7 +70,13 @@ void ExpertCache::offer_landings(int bank) {
   const std::vector<Landing>& landings = banks_[bank].landings;
   std::array<std::uint8_t*, kMostLandings> addresses{};
   std::ranges::transform(landings, addresses.begin(), &Landing::address);
-  card_.offer_landings(bank, std::span(addresses).first(landings.size()), link_share_);
+  card_.offer_landings(bank, std::span(addresses).first(landings.size()), {link_share_, link_backlog(bank)});
+}
+
+/// A copy is about as large as an expert of this bank.
+float ExpertCache::link_backlog(int bank) const {
+  const double copied_in_gap = std::min(1.0, gap_bytes_ / static_cast<double>(sources_[bank].shape.record_bytes()));
+  return static_cast<float>(gaps_with_copy_ * (1 - copied_in_gap));
 }
 
 }  // namespace varve

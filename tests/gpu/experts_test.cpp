@@ -83,11 +83,11 @@ class ExpertOps : public Twins {
 
   void TearDown() override { card_.reset(); }  // while what it has pinned still exists
 
-  void offer_landings(int count, float link_share) {
+  void offer_landings(int count, float link_share, float backlog = 0) {
     for (const ExpertBank& bank : banks_) {
       std::vector<std::uint8_t*> slots(count);
       for (std::uint8_t*& slot : slots) slot = card().reserve(bank.shape.record_bytes()).data();
-      card().offer_landings(bank.index, slots, link_share);
+      card().offer_landings(bank.index, slots, {link_share, backlog});
     }
   }
 
@@ -294,11 +294,12 @@ TEST_P(ExpertOps, PullTheLinksShareOfTheMisses) {
     int landings;
     float link_share;
     std::size_t pulls;  // in a layer
+    float backlog = 0;
   };
   // Nothing is cached, so one row has three misses; sixteen have many, some with more rows than a block takes.
-  for (const Case& c :
-       {Case{1, 4, 0.2f, 0}, Case{1, 4, 0.45f, 2}, Case{1, 4, 1, 3}, Case{1, 1, 1, 1}, Case{16, 8, 0.9f, 8}}) {
-    offer_landings(c.landings, c.link_share);
+  for (const Case& c : {Case{1, 4, 0.2f, 0}, Case{1, 4, 0.45f, 2}, Case{1, 4, 0.45f, 1, 0.8f}, Case{1, 4, 1, 3},
+                        Case{1, 1, 1, 1}, Case{16, 8, 0.9f, 8}}) {
+    offer_landings(c.landings, c.link_share, c.backlog);
     host_.pulls.clear();
     host_.computed = 0;
     expect_agreement(layers(c.rows), kNarrowError, c.rows);

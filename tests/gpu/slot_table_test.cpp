@@ -25,14 +25,15 @@ TEST_P(SlotTables, ReachTheCardWhetherFewOrManyEntriesChange) {
       table.set(1, expert, expected[expert]);
     }
     const std::vector<std::uint8_t*> landings(changes % 4, &records[changes % records.size()]);
-    table.set_landings(1, landings, static_cast<float>(changes));
+    table.set_landings(1, landings, {static_cast<float>(changes), 0.5F});
     table.publish();
 
     EXPECT_EQ(card().download(table.slots_on_card(1), kExperts), expected);
     EXPECT_EQ(card().download(table.slots_on_card(0), kExperts), std::vector<const std::uint8_t*>(kExperts));
     const gpu::Landings offered = card().download(table.landings_on_card(1), 1).front();
     EXPECT_EQ(std::vector(offered.slots, offered.slots + offered.count), landings);
-    EXPECT_EQ(offered.link_share, changes);
+    EXPECT_EQ(offered.share.link_share, changes);
+    EXPECT_EQ(offered.share.backlog, 0.5F);
   }
 }
 

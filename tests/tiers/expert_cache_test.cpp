@@ -194,6 +194,28 @@ TEST(ExpertCache, KeepsWhatIsPulledAndSoBeatsAnLruWithoutDelay) {
   EXPECT_GT(hits, lru_hits);
 }
 
+TEST(ExpertCache, CountsWhatACopyLeavesOverFromAGapAgainstPulls) {
+  Replay replay(0.2, kSlowLink);
+  replay.cache->share_misses(0.2F);
+  const auto backlogs_after_decoding = [&] {
+    replay.decode(20);
+    return std::vector{replay.card.offered_share[0].backlog, replay.card.offered_share[2].backlog};
+  };
+  EXPECT_EQ(backlogs_after_decoding(), (std::vector{0.0F, 0.0F}));
+  replay.cache->set_gap_bytes(256);  // of records with 512 and 1,024
+  EXPECT_EQ(backlogs_after_decoding(), (std::vector{0.5F, 0.75F}));
+  replay.cache->set_gap_bytes(768);
+  EXPECT_EQ(backlogs_after_decoding(), (std::vector{0.0F, 0.25F}));
+}
+
+TEST(ExpertCache, CountsNothingAgainstPullsWhileItCopiesNothing) {
+  Replay replay(1.2, kSlowLink);
+  replay.cache->share_misses(0.2F);
+  replay.cache->set_gap_bytes(256);
+  replay.decode(20);
+  EXPECT_EQ(replay.card.offered_share.at(2).backlog, 0);
+}
+
 TEST(ExpertCache, KeepsOnlyTheLastExpertPulledToALanding) {
   Replay replay(0.4, 0);
   replay.cache->share_misses(0.5F);

@@ -63,6 +63,7 @@ class FakeCard : public Accelerator {
   int pageable_copies = 0;
   std::map<const std::uint8_t*, std::size_t> pinned;
   std::size_t downloaded_bytes = 0;
+  std::map<int, PullShare> offered_share;  // by bank
   int waits = 0;
   int calls = 0;  // that start copies or ask after them
 
@@ -86,7 +87,8 @@ class FakeCard : public Accelerator {
   }
   void set_slot(int bank, int expert, const std::uint8_t* record) override { slots_[bank][expert] = record; }
 
-  void offer_landings(int bank, std::span<std::uint8_t* const> slots, float /*link_share*/) override {
+  void offer_landings(int bank, std::span<std::uint8_t* const> slots, PullShare share) override {
+    offered_share[bank] = share;
     landings_[bank].assign(slots.begin(), slots.end());
   }
 

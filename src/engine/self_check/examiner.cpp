@@ -72,7 +72,7 @@ class Examiner final : ExpertHost {
         card_->zero(slot_of(bank, expert), bank.shape.record_bytes());
       }
       std::uint8_t* landing = slot_of(bank, 1);
-      if (pinned) card_->offer_landings(bank.index, {&landing, 1}, link_share());
+      if (pinned) card_->offer_landings(bank.index, {&landing, 1}, {link_share()});
     }
   }
 

@@ -40,10 +40,10 @@ void SlotTable::set(int bank, int expert, const std::uint8_t* record) {
   note_change(static_cast<const void*>(slot), sizeof(record));
 }
 
-void SlotTable::set_landings(int bank, std::span<std::uint8_t* const> slots, float link_share) {
+void SlotTable::set_landings(int bank, std::span<std::uint8_t* const> slots, PullShare share) {
   Landings& landings = on_host_.landings[bank];
   landings.count = std::min(static_cast<int>(slots.size()), kMaxPulls);
-  landings.link_share = link_share;
+  landings.share = share;
   std::copy_n(slots.begin(), landings.count, landings.slots);
   note_change(&landings, sizeof(landings));
 }

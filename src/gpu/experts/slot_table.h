@@ -25,7 +25,7 @@ class SlotTable {
   const Landings* landings_on_card(int bank) const { return on_card_.landings + bank; }
 
   void set(int bank, int expert, const std::uint8_t* record);
-  void set_landings(int bank, std::span<std::uint8_t* const> slots, float link_share);
+  void set_landings(int bank, std::span<std::uint8_t* const> slots, PullShare share);
   /// Enqueues the changes since the last call.
   void publish();
 

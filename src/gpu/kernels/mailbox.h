@@ -3,6 +3,7 @@
 // What passes between the card and the host about a narrow batch's misses.
 
 #include "ops/experts.h"
+#include "ops/pull_share.h"
 
 namespace varve::gpu {
 
@@ -24,7 +25,7 @@ struct MailboxFlags {
 struct Landings {
   uint8_t* slots[kMaxPulls];
   int32_t count;
-  float link_share;
+  PullShare share;
 };
 
 struct alignas(16) JobCounts {

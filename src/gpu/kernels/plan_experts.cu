@@ -46,7 +46,7 @@ VARVE_DEVICE int busiest_first(PlanShared& shared, bool has_miss, int miss, int 
 }
 
 /// A warp is a row, and a lane one of its routes. An expert's first user sees to it.
-VARVE_DEVICE void plan(const PlanExpertsArgs& args, PlanShared& shared, int room, float link_share) {
+VARVE_DEVICE void plan(const PlanExpertsArgs& args, PlanShared& shared, int room, PullShare share) {
   const Experts& op = args.op;
   const int row = warp_index(), rank = lane_index();
   const bool routed = row < op.rows && rank < op.used;
@@ -70,9 +70,7 @@ VARVE_DEVICE void plan(const PlanExpertsArgs& args, PlanShared& shared, int room
   const Prefix prefix(first ? own : 0, shared.row_totals);
   const Tally all{prefix.total};
   const int misses = all.misses();
-  // The most that the link delivers before the host would have got round to the last of them. Asking the host takes
-  // about half as long as an expert.
-  const int pulls = minimum(minimum(room, misses), static_cast<int>((static_cast<float>(misses) + 1.5f) * link_share));
+  const int pulls = minimum(room, share.pulls_among(misses));
   int miss = Tally{prefix.before}.misses();
   if (pulls > 0 && pulls < misses) miss = busiest_first(shared, first && !cached, miss, users, misses);
   if (first) shared.first_jobs[expert] = cached ? prefix.before : miss;
@@ -127,11 +125,13 @@ VARVE_KERNEL(plan_experts, kPlanExperts) {
     shared.landings[thread_index()] = load_constant(landings->slots + thread_index());
   }
   const int room = landings != nullptr ? load_constant(&landings->count) : 0;
-  const float link_share = landings != nullptr ? load_constant(&landings->link_share) : 0;
+  PullShare share;
+  if (landings != nullptr)
+    share = {load_constant(&landings->share.link_share), load_constant(&landings->share.backlog)};
   block_barrier();
   await_previous();
   release_next();  // only now, so that the long launch after it finds the card empty
-  plan(args, shared, room, link_share);
+  plan(args, shared, room, share);
 }
 
 }  // namespace varve::gpu
