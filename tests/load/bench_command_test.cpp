@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <regex>
+
 #include "app/command_line.h"
 #include "support/files.h"
 
@@ -9,8 +11,6 @@ namespace varve {
 namespace {
 
 using ::testing::AllOf;
-using ::testing::AnyOf;
-using ::testing::ContainsRegex;
 using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 
@@ -37,10 +37,10 @@ TEST_F(BenchCommand, DoesNotCountAsDecodingWhatWasWrittenBesideALaterPrompt) {
   options.model.load.chunk_rows = 64;
   ::testing::internal::CaptureStdout();
   EXPECT_EQ(run_bench(options), 0);
-  // The last reply has all of its ten to write, and the others fewer.
-  EXPECT_THAT(
-      ::testing::internal::GetCapturedStdout(),
-      AllOf(AnyOf(ContainsRegex("decode: 1. tokens"), ContainsRegex("decode: 2. tokens")), HasSubstr("rounds: 10 at")));
+  const std::string report = ::testing::internal::GetCapturedStdout();
+  // The last reply has all of its ten to write, and the others fewer. GoogleTest's patterns have no ranges on Windows.
+  EXPECT_TRUE(std::regex_search(report, std::regex("decode: [12][0-9] tokens"))) << report;
+  EXPECT_THAT(report, HasSubstr("rounds: 10 at"));
 }
 
 TEST_F(BenchCommand, RefusesMoreRepliesThanMayRunAtOnce) {
